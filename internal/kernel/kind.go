@@ -1,5 +1,3 @@
-// Package kernel applies MPI's predefined operations to memory: in bulk, with
-// SIMD where the CPU has it, and to single elements, atomically.
 package kernel
 
 // Kind is a basic element type. Its values travel between ranks.

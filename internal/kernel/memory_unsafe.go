@@ -1,0 +1,54 @@
+package kernel
+
+import "unsafe"
+
+// The code here relies on a little-endian CPU that allows misaligned access.
+
+// Load reads size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
+func Load(p unsafe.Pointer, size int) Word {
+	switch size {
+	case 8:
+		return Word{Lo: *(*uint64)(p)}
+	case 4:
+		return Word{Lo: uint64(*(*uint32)(p))}
+	case 2:
+		return Word{Lo: uint64(*(*uint16)(p))}
+	case 1:
+		return Word{Lo: uint64(*(*uint8)(p))}
+	}
+	return *(*Word)(p)
+}
+
+// Store writes size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
+func Store(p unsafe.Pointer, size int, w Word) {
+	switch size {
+	case 8:
+		*(*uint64)(p) = w.Lo
+	case 4:
+		*(*uint32)(p) = uint32(w.Lo)
+	case 2:
+		*(*uint16)(p) = uint16(w.Lo)
+	case 1:
+		*(*uint8)(p) = uint8(w.Lo)
+	default:
+		*(*Word)(p) = w
+	}
+}
+
+// operands views the n bytes at each of dst, a and b as elements of type T.
+func operands[T any](dst, a, b *byte, n int) (_, _, _ []T) {
+	count := uintptr(n) / unsafe.Sizeof(*new(T))
+	return unsafe.Slice((*T)(unsafe.Pointer(dst)), count),
+		unsafe.Slice((*T)(unsafe.Pointer(a)), count),
+		unsafe.Slice((*T)(unsafe.Pointer(b)), count)
+}
+
+// view reads the first bytes of *p as a T.
+func view[T, From any](p *From) T { return *(*T)(unsafe.Pointer(p)) }
+
+// noEscape hides p from escape analysis, which assumes that a call through a
+// func value keeps its arguments. The assembly loops keep nothing.
+func noEscape(p *byte) *byte {
+	address := uintptr(unsafe.Pointer(p))
+	return *(**byte)(unsafe.Pointer(&address))
+}

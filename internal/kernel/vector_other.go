@@ -1,0 +1,5 @@
+package kernel
+
+func detectLevel() level { return none }
+
+var loops [NumOps][NumKinds]loop
