@@ -18,10 +18,17 @@ func Combine(op Op, k Kind, dst, a, b []byte) {
 		if &dst[0] != &a[0] {
 			copy(dst, a[:n:len(a)])
 		}
+	case n < minNarrowBytes:
+		_, _ = a[n-1], b[n-1]
+		combineScalars(op, k, &dst[0], &a[0], &b[0], n)
 	default:
 		_, _ = a[n-1], b[n-1]
-		if raceEnabled || n < minVectorBytes || !combineVectors(best, op, k, dst, a, b) {
-			combineScalars(op, k, &dst[0], &a[0], &b[0], n)
+		l := best
+		if raceEnabled {
+			l = none
+		}
+		for at := 0; at < n; at += pieceBytes {
+			combineAt(l, op, k, &dst[at], &a[at], &b[at], min(n-at, pieceBytes))
 		}
 	}
 }

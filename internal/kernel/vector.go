@@ -20,30 +20,37 @@ var best = detectLevel()
 func Level() string { return best.String() }
 
 const (
-	// minVectorBytes is the least that a loop takes.
-	minVectorBytes = 32
+	// The least that a narrow loop and a wide one take.
+	minNarrowBytes = 32
+	minWideBytes   = 64
 	// pieceBytes bounds one call of a loop, as assembly cannot be preempted.
 	pieceBytes = 256 << 10
 )
 
 // A loop is the assembly for one operation on one kind. It sets dst = a op b
-// over n bytes, a whole number of elements and at least minVectorBytes.
-type loop func(dst, a, b *byte, n int, useAVX512 bool)
+// over n bytes, a whole number of elements.
+type loop func(dst, a, b *byte, n int)
 
-// combineVectors is Combine at level l. If there is no loop for op and k, it
-// does nothing and reports false.
-func combineVectors(l level, op Op, k Kind, dst, a, b []byte) bool {
-	run := loops[op][k]
-	if run == nil || l == none {
-		return false
+// In a loopTable, the wide loops are those of AVX-512.
+type loopTable [NumOps][NumKinds]struct{ narrow, wide loop }
+
+func (t *loopTable) add(op Op, narrow, wide loop, kinds ...Kind) {
+	for _, k := range kinds {
+		t[op][k].narrow, t[op][k].wide = narrow, wide
 	}
-	for done, end := 0, len(dst)&-k.Size(); done < end; {
-		n := end - done
-		if n >= pieceBytes+minVectorBytes {
-			n = pieceBytes
-		}
-		run(noEscape(&dst[done]), noEscape(&a[done]), noEscape(&b[done]), n, l == avx512)
-		done += n
+}
+
+// combineAt sets dst = a op b over n bytes with the instructions of level l,
+// or in plain Go where l has no loop for op, k and n.
+func combineAt(l level, op Op, k Kind, dst, a, b *byte, n int) {
+	entry := &loops[op][k]
+	if n < minNarrowBytes || l == none || entry.narrow == nil {
+		combineScalars(op, k, dst, a, b, n)
+		return
 	}
-	return true
+	run := entry.narrow
+	if l == avx512 && n >= minWideBytes {
+		run = entry.wide
+	}
+	run(noEscape(dst), noEscape(a), noEscape(b), n&-k.Size())
 }

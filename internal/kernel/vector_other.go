@@ -1,5 +1,7 @@
+//go:build !amd64 && !arm64
+
 package kernel
 
 func detectLevel() level { return none }
 
-var loops [NumOps][NumKinds]loop
+var loops loopTable
