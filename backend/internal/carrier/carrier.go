@@ -3,10 +3,6 @@
 // server, in package wire, are the same on all of them.
 package carrier
 
-// Version is that of everything ranks say to each other. Ranks of different
-// versions refuse each other.
-const Version = 1
-
 // Carrier moves bytes between this rank and its peers, which it knows by their
 // ranks in the job. No method blocks or, in steady state, allocates.
 //

@@ -1,0 +1,171 @@
+// Package auth lets the two ends of a connection prove to each other that they
+// know the job's secret, without sending it. It does not protect what follows.
+//
+// There are four messages, each of a fixed size:
+//
+//	dialer    hello: magic, version, random nonce
+//	acceptor  hello
+//	dialer    HMAC-SHA256(secret, 'D', both hellos, purpose)
+//	acceptor  HMAC-SHA256(secret, 'A', both hellos, purpose), or zeros to refuse
+//
+// Each end's fresh nonce defeats replay, and the role's letter reflection. The
+// acceptor proves last, so a stranger who dials gets nothing to test guesses on.
+package auth
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+// Version is that of everything ranks say to each other. Ranks of different
+// versions refuse each other. The hello's layout is the same in all versions.
+const Version = 1
+
+var (
+	// ErrSecret means that the other end has another secret or purpose, or is not Oriel.
+	ErrSecret = errors.New("the other end did not prove that it knows this job's secret")
+
+	// ErrVersion means that the other end is Oriel, but of another Version.
+	ErrVersion = errors.New("protocol versions differ")
+
+	errNoSecret = errors.New("this job's secret is empty, so it would prove nothing")
+)
+
+const (
+	magic     = "ORIL"
+	versionAt = len(magic)
+	nonceAt   = versionAt + 4
+	helloSize = nonceAt + 32
+
+	dialerRole   = 'D'
+	acceptorRole = 'A'
+)
+
+type (
+	hello [helloSize]byte
+	proof [sha256.Size]byte
+)
+
+// Prove is the dialer's side. Both ends must give the same secret and purpose.
+// On success conn has no deadline; on failure the caller closes it.
+func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+	return handshake{conn, secret, purpose, Version}.run(handshake.prove, deadline)
+}
+
+// Verify is the acceptor's side of Prove.
+func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
+}
+
+type handshake struct {
+	conn    net.Conn
+	secret  []byte
+	purpose string
+	version uint32
+}
+
+func (h handshake) run(side func(handshake) error, deadline time.Time) error {
+	if len(h.secret) == 0 {
+		return errNoSecret
+	}
+	if err := h.conn.SetDeadline(deadline); err != nil {
+		return err
+	}
+	if err := side(h); err != nil {
+		return err
+	}
+	return h.conn.SetDeadline(time.Time{})
+}
+
+func (h handshake) prove() error {
+	ours := h.newHello()
+	if _, err := h.conn.Write(ours[:]); err != nil {
+		return err
+	}
+	theirs, err := h.readHello()
+	if err != nil {
+		return err
+	}
+	if err := h.checkVersion(theirs); err != nil {
+		return err
+	}
+	if _, err := h.conn.Write(h.sign(dialerRole, ours, theirs)); err != nil {
+		return err
+	}
+	return h.expect(h.sign(acceptorRole, ours, theirs))
+}
+
+func (h handshake) verify() error {
+	theirs, err := h.readHello()
+	if err != nil {
+		return err
+	}
+	// Another version gets an answer too, so that it can name ours.
+	ours := h.newHello()
+	if _, err := h.conn.Write(ours[:]); err != nil {
+		return err
+	}
+	if err := h.checkVersion(theirs); err != nil {
+		return err
+	}
+	if err := h.expect(h.sign(dialerRole, theirs, ours)); err != nil {
+		if errors.Is(err, ErrSecret) {
+			_, _ = h.conn.Write(new(proof)[:]) // A courtesy: the verdict stands either way.
+		}
+		return err
+	}
+	_, err = h.conn.Write(h.sign(acceptorRole, theirs, ours))
+	return err
+}
+
+func (h handshake) newHello() (m hello) {
+	copy(m[:], magic)
+	binary.BigEndian.PutUint32(m[versionAt:], h.version)
+	_, _ = rand.Read(m[nonceAt:]) // It never fails.
+	return m
+}
+
+func (h handshake) readHello() (m hello, err error) {
+	if _, err := io.ReadFull(h.conn, m[:]); err != nil {
+		return m, fmt.Errorf("waiting for the other end's hello: %w", err)
+	}
+	if string(m[:versionAt]) != magic {
+		return m, fmt.Errorf("%w: it does not speak Oriel's protocol", ErrSecret)
+	}
+	return m, nil
+}
+
+func (h handshake) checkVersion(theirs hello) error {
+	if v := binary.BigEndian.Uint32(theirs[versionAt:]); v != h.version {
+		return fmt.Errorf("%w: this end speaks version %d and the other version %d; build all ranks with one release of Oriel",
+			ErrVersion, h.version, v)
+	}
+	return nil
+}
+
+func (h handshake) sign(role byte, dialer, acceptor hello) []byte {
+	mac := hmac.New(sha256.New, h.secret)
+	mac.Write([]byte{role})
+	mac.Write(dialer[:])
+	mac.Write(acceptor[:])
+	mac.Write([]byte(h.purpose))
+	return mac.Sum(nil)
+}
+
+func (h handshake) expect(want []byte) error {
+	var got proof
+	if _, err := io.ReadFull(h.conn, got[:]); err != nil {
+		return fmt.Errorf("waiting for the other end's proof: %w", err)
+	}
+	if !hmac.Equal(got[:], want) {
+		return ErrSecret
+	}
+	return nil
+}
