@@ -1,0 +1,149 @@
+package layout
+
+import (
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+)
+
+// Of is the datatype of a T, whose extent is T's size in Go. Padding and blank
+// fields are not data. If T holds pointers the type is poisoned: see [Type.Err].
+func Of[T any]() *Type {
+	if t := scalarOf[T](); t != nil {
+		return t
+	}
+	return ofGoType(reflect.TypeFor[T]())
+}
+
+// scalars is indexed by reflect.Kind. It lacks Uint16, which may be a marked float.
+var scalars = [32]*Type{
+	reflect.Bool: Basic(kernel.Bool),
+	reflect.Int:  Basic(kernel.Int64), reflect.Uint: Basic(kernel.Uint64), reflect.Uintptr: Basic(kernel.Uint64),
+	reflect.Int8: Basic(kernel.Int8), reflect.Uint8: Basic(kernel.Uint8),
+	reflect.Int16: Basic(kernel.Int16),
+	reflect.Int32: Basic(kernel.Int32), reflect.Uint32: Basic(kernel.Uint32),
+	reflect.Int64: Basic(kernel.Int64), reflect.Uint64: Basic(kernel.Uint64),
+	reflect.Float32: Basic(kernel.Float32), reflect.Float64: Basic(kernel.Float64),
+	reflect.Complex64: Basic(kernel.Complex64), reflect.Complex128: Basic(kernel.Complex128),
+}
+
+// scalarOf is T's entry in scalars, or nil. It is small enough to inline.
+func scalarOf[T any]() *Type { return scalars[reflect.TypeFor[T]().Kind()%32] }
+
+type translation struct {
+	from reflect.Type
+	to   *Type
+}
+
+// translations holds every Go type met. The table in front of it, indexed by a
+// hash of the Go type's address, spares most look-ups the map.
+var (
+	translations sync.Map // reflect.Type to *translation
+	recent       [1 << recentBits]atomic.Pointer[translation]
+)
+
+const recentBits = 10
+
+func ofGoType(goType reflect.Type) *Type {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	slot := &recent[identity(goType)*goldenRatio>>(64-recentBits)]
+	if known := slot.Load(); known != nil && identity(known.from) == identity(goType) {
+		return known.to
+	}
+	entry, ok := translations.Load(goType)
+	if !ok {
+		entry, _ = translations.LoadOrStore(goType, &translation{goType, translate(goType)})
+	}
+	known, _ := entry.(*translation)
+	slot.Store(known)
+	return known.to
+}
+
+func translate(goType reflect.Type) *Type {
+	switch kind := goType.Kind(); {
+	case goType == reflect.TypeFor[kernel.HalfBits]():
+		return Basic(kernel.Float16)
+	case goType == reflect.TypeFor[kernel.BFloatBits]():
+		return Basic(kernel.BFloat16)
+	case kind == reflect.Uint16:
+		return Basic(kernel.Uint16)
+	case scalars[kind] != nil:
+		return scalars[kind]
+	case holdsPointers(goType):
+		return poisoned(goType.String(), errs.New(errs.Type,
+			"the element type %v holds Go pointers; use numbers, bools, and arrays and structs of them", goType))
+	case goType.Size() == 0:
+		return newType(goType.String(), typemap{})
+	case kind == reflect.Array:
+		var c checked
+		element := ofGoType(goType.Elem())
+		if element.err != nil {
+			return element
+		}
+		return sealGoType(&c, element.repeat(&c, goType.Len(), element.extent), goType)
+	default:
+		return translateStruct(goType)
+	}
+}
+
+func translateStruct(goType reflect.Type) *Type {
+	if pair := pairKind(goType); pair != kernel.Mixed {
+		return Basic(pair)
+	}
+	j := newJoiner(goType.NumField(), kernel.Mixed)
+	for field := range goType.Fields() {
+		if field.Name == "_" {
+			continue
+		}
+		t := ofGoType(field.Type)
+		if t.err != nil || t.basic && field.Type.Size() == goType.Size() {
+			return t
+		}
+		j.add(t, 1, int(field.Offset)) //nolint:gosec // An offset in a Go type fits an int.
+	}
+	return sealGoType(&j.checked, j.finish().pad(&j.checked), goType)
+}
+
+// sealGoType marks m's bounds only where Go's differ from those that MPI would give.
+func sealGoType(c *checked, m typemap, goType reflect.Type) *Type {
+	if size := int(goType.Size()); m.lb != 0 || m.ub != size { //nolint:gosec // So does its size.
+		m = m.resize(c, 0, size)
+	}
+	t, err := m.seal(c, goType.String())
+	if err != nil {
+		return poisoned(goType.String(), err)
+	}
+	return t
+}
+
+// pairKind is Mixed unless goType is an mpi.Pair of a number that has an order.
+// It goes by the name, because mpi imports this package.
+func pairKind(goType reflect.Type) kernel.Kind {
+	if goType.PkgPath() != "github.com/oriel-rma/oriel/mpi" || !strings.HasPrefix(goType.Name(), "Pair[") {
+		return kernel.Mixed
+	}
+	if value := ofGoType(goType.Field(0).Type); value.basic {
+		return value.kind.Pair()
+	}
+	return kernel.Mixed
+}
+
+func holdsPointers(goType reflect.Type) bool {
+	switch kind := goType.Kind(); kind {
+	case reflect.Array:
+		return goType.Len() > 0 && holdsPointers(goType.Elem())
+	case reflect.Struct:
+		for field := range goType.Fields() {
+			if holdsPointers(field.Type) {
+				return true
+			}
+		}
+		return false
+	default:
+		return scalars[kind] == nil && kind != reflect.Uint16
+	}
+}
