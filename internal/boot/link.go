@@ -1,0 +1,107 @@
+package boot
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/boot/pmi"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// answerTime is how long past the start timeout a rank waits to hear who is missing.
+const answerTime = time.Second
+
+// link is a rank's connection to one of Oriel's own servers: the launcher, or
+// rank 0 at a rendezvous. A goroutine reads all the time, to see the server die.
+type link struct {
+	member
+	conn    *pmi.Conn
+	server  string // its name in messages
+	timeout time.Duration
+
+	replies chan reply
+	closing atomic.Bool
+	lost    chan struct{} // closed if the connection ends before closing is set
+	done    chan struct{} // closed when the reader returns
+}
+
+type reply struct {
+	values [][]byte
+	err    error
+}
+
+func newLink(conn *pmi.Conn, m member, server string, timeout time.Duration) *link {
+	l := &link{
+		member: m, conn: conn, server: server, timeout: timeout,
+		replies: make(chan reply, 1), lost: make(chan struct{}), done: make(chan struct{}),
+	}
+	go l.read()
+	return l
+}
+
+func (l *link) read() {
+	defer close(l.done)
+	for {
+		r, err := receiveReply(l.conn, l.size)
+		if err != nil {
+			if !l.closing.Load() {
+				close(l.lost)
+			}
+			return
+		}
+		select {
+		case l.replies <- r:
+		default: // nobody asked
+		}
+	}
+}
+
+func receiveReply(conn *pmi.Conn, size int) (r reply, err error) {
+	line, err := conn.Receive()
+	switch {
+	case err != nil || line.Cmd() == "finalize_ack":
+	case line.Cmd() != "allgather_result":
+		err = pmi.ErrProtocol
+	case line.OK():
+		r.values, err = conn.ReceiveParts(size)
+	default:
+		r.err = line.Refusal()
+	}
+	return r, err
+}
+
+func (l *link) await() reply {
+	select {
+	case r := <-l.replies:
+		return r
+	case <-l.done:
+		if len(l.replies) > 0 { // the server's last words
+			return <-l.replies
+		}
+		return reply{err: errs.New(errs.ProcFailed, "%s went away during start-up", l.server)}
+	case <-time.After(max(l.timeout, l.timeout+answerTime)): // the sum may overflow
+		_ = l.Close() // a late reply must not pass for the next one
+		return reply{err: errs.New(errs.Other, "%s did not answer within %v (ORIEL_START_TIMEOUT)", l.server, l.timeout)}
+	}
+}
+
+func (l *link) Allgather(value []byte) ([][]byte, error) {
+	if err := pmi.CheckValue(value); err != nil {
+		return nil, err
+	}
+	_ = l.conn.SendAllgather(value, l.timeout) // if the connection broke, the reader sees it too
+	r := l.await()
+	if r.err == nil && len(r.values) != l.size {
+		return nil, errs.New(errs.Other, "%s answered out of turn during start-up", l.server)
+	}
+	return r.values, r.err
+}
+
+func (l *link) Abort(status int) { tell(l.conn, "cmd=abort exitcode=%d", status) }
+
+func (l *link) Close() error {
+	l.closing.Store(true)
+	_ = l.conn.Close() // nothing is unsent, and it may be closed already
+	<-l.done
+	return nil
+}

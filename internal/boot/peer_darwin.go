@@ -1,0 +1,13 @@
+package boot
+
+import "golang.org/x/sys/unix"
+
+const knowsPeerUser = true
+
+func peerUser(fd int) (int, error) {
+	cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return int(cred.Uid), nil
+}

@@ -1,0 +1,13 @@
+package boot
+
+import "golang.org/x/sys/unix"
+
+const knowsPeerUser = true
+
+func peerUser(fd int) (int, error) {
+	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return int(cred.Uid), nil
+}

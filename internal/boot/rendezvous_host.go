@@ -1,0 +1,150 @@
+package boot
+
+import (
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/boot/pmi"
+	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// host is rank 0 at a rendezvous.
+type host struct {
+	member
+	table    *pmi.Table
+	timeout  time.Duration
+	listener net.Listener
+
+	mu      sync.Mutex
+	conns   map[*pmi.Conn]struct{} // all that proved the token; nil once closed
+	seated  map[int]bool
+	running sync.WaitGroup
+}
+
+func (r *rendezvous) host() (Job, error) {
+	const spare = 32
+	if limit := pmi.DescriptorLimit(); r.size+spare > limit {
+		return nil, errs.New(errs.Other, "rank 0 needs %d open files to serve %d ranks, and ulimit -n allows %d", r.size+spare, r.size, limit)
+	}
+	listener, err := net.Listen(r.network, r.listen)
+	if err != nil {
+		return nil, errs.New(errs.Other, "rank 0 cannot serve the rendezvous at %s, which must be a free address on its host: %v", r.dial, err)
+	}
+	h := newHost(r.size, r.timeout, listener)
+	verify := func(conn net.Conn, deadline time.Time) error { return r.handshake(conn, deadline, auth.Verify) }
+	h.running.Go(func() { pmi.Admit(listener, verify, h.serve) })
+
+	nonce := newSecret()
+	if _, err := h.Allgather(nonce); err != nil {
+		_ = h.Close()
+		return nil, err
+	}
+	h.secret = r.derive("job secret", nonce)
+	return h, nil
+}
+
+func newHost(size int, timeout time.Duration, listener net.Listener) *host {
+	return &host{
+		member: member{place: place{0, size}}, table: pmi.NewTable(size), timeout: timeout, listener: listener,
+		conns: map[*pmi.Conn]struct{}{}, seated: map[int]bool{0: true},
+	}
+}
+
+// serve attends to a caller that has proved the token.
+func (h *host) serve(conn *pmi.Conn) {
+	defer conn.Close()
+	if !h.track(conn) {
+		return
+	}
+	defer h.untrack(conn)
+	hello, err := conn.Expect("hello")
+	if err != nil {
+		return
+	}
+	rank, err := h.seat(hello)
+	if err != nil {
+		// Read the request first: closing on unread data would reset the connection.
+		_, _ = conn.Receive()
+		_ = conn.Refuse(err)
+		return
+	}
+	h.table.Fail(h.attend(conn, rank))
+}
+
+// attend serves a rank's requests, and returns why it will make no more.
+func (h *host) attend(conn *pmi.Conn, rank int) error {
+	for {
+		line, err := conn.Receive()
+		if line.Cmd() == "abort" {
+			status, _ := line.Int("exitcode", math.MinInt, math.MaxInt)
+			return errAborted(rank, status)
+		}
+		if err != nil || line.Cmd() != "allgather" || h.table.Serve(conn, rank, line) != nil {
+			return errLeft(rank)
+		}
+	}
+}
+
+func (h *host) seat(hello pmi.Line) (rank int, err error) {
+	size, err := hello.Int("size", 1, config.MaxRanks)
+	if err != nil {
+		return 0, err
+	}
+	if size != h.size {
+		return 0, errs.New(errs.Arg, "this rank takes the job's size to be %d, but rank 0 takes it to be %d", size, h.size)
+	}
+	if rank, err = hello.Int("rank", 0, size-1); err != nil {
+		return 0, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.seated[rank] {
+		return 0, errs.New(errs.Arg, "another process has joined as rank %d already: each needs its own ORIEL_RANK", rank)
+	}
+	h.seated[rank] = true
+	if len(h.seated) == h.size {
+		_ = h.listener.Close()
+	}
+	return rank, nil
+}
+
+func (h *host) track(conn *pmi.Conn) (open bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.conns == nil {
+		return false
+	}
+	h.conns[conn] = struct{}{}
+	h.running.Add(1)
+	return true
+}
+
+func (h *host) untrack(conn *pmi.Conn) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.conns, conn)
+	h.running.Done()
+}
+
+func (h *host) Allgather(value []byte) ([][]byte, error) {
+	return h.table.Gather(0, value, h.timeout)
+}
+
+func (h *host) Abort(status int) { h.table.Fail(errAborted(0, status)) }
+
+func (h *host) Close() error {
+	h.table.Fail(errLeft(0))
+	_ = h.listener.Close() // closed already if everyone came
+	h.mu.Lock()
+	for conn := range h.conns {
+		_ = conn.Close()
+	}
+	h.conns = nil
+	h.mu.Unlock()
+	h.running.Wait()
+	return nil
+}

@@ -1,0 +1,40 @@
+package boot
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/boot/pmi"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// supervised is a rank that Oriel's own launcher started.
+type supervised struct{ *link }
+
+func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Duration) (Job, error) {
+	if m.secret == nil { // on an inherited socket, which nobody else can read
+		m.secret, _ = welcome.Bytes("secret")
+	}
+	if len(m.secret) != pmi.SecretSize {
+		return nil, fmt.Errorf("%w: the launcher gave no secret", pmi.ErrProtocol)
+	}
+	if err := conn.SetReadDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	return supervised{newLink(conn, m, "the launcher", timeout)}, nil
+}
+
+func (supervised) Supervised() bool            { return true }
+func (s supervised) Blame(rank int)            { tell(s.conn, "cmd=blame rank=%d", rank) }
+func (s supervised) Orphaned() <-chan struct{} { return s.lost }
+
+// Close waits for the launcher's word, so that it knows of the finalize before it sees the exit.
+func (s supervised) Close() error {
+	defer s.link.Close()
+	s.closing.Store(true)
+	tell(s.conn, "cmd=finalize")
+	if err := s.await().err; err != nil {
+		return errs.New(errs.Other, "the launcher did not acknowledge the end of this rank")
+	}
+	return nil
+}
