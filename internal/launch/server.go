@@ -1,0 +1,203 @@
+package launch
+
+import (
+	"crypto/rand"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/boot/pmi"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// server answers the ranks in PMI-1, with three additions: the job's secret in the
+// answer to init, allgather, and blame.
+type server struct {
+	ledger   *ledger
+	size     int
+	listener net.Listener // nil where ranks inherit a socket
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	store   map[string]string
+	secrets map[int][]byte // for the first, second, ... program that the ranks run
+	finish  []func()       // each makes a connection's reader reach the end
+	closed  bool
+}
+
+func newServer(l *ledger, overPort bool) (*server, error) {
+	s := &server{ledger: l, size: len(l.ranks), secrets: map[int][]byte{}}
+	s.store = map[string]string{"PMI_process_mapping": fmt.Sprintf("(vector,(0,1,%d))", s.size)}
+	if !overPort {
+		return s, nil
+	}
+	var err error
+	if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		return nil, errs.New(errs.Other, "cannot open a loopback port for the ranks: %v", err)
+	}
+	verify := func(conn net.Conn, deadline time.Time) error {
+		return auth.Verify(conn, s.secret(1), pmi.Purpose, deadline)
+	}
+	s.running.Go(func() { pmi.Admit(s.listener, verify, s.serveCaller) })
+	return s, nil
+}
+
+func (s *server) secret(program int) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.secrets[program] == nil {
+		s.secrets[program] = make([]byte, pmi.SecretSize)
+		_, _ = rand.Read(s.secrets[program]) // never fails
+	}
+	return s.secrets[program]
+}
+
+// connect returns what a rank needs to reach the server: variables, and perhaps a
+// socket to inherit as descriptor 3.
+func (s *server) connect(rank int) (socket *os.File, env []string, err error) {
+	if s.listener != nil {
+		return nil, []string{
+			"PMI_PORT=" + s.listener.Addr().String(), "PMI_ID=" + strconv.Itoa(rank),
+			pmi.SecretVariable + "=" + pmi.Encode(s.secret(1)),
+		}, nil
+	}
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	from := &source{File: ours}
+	s.track(from.finish)
+	go func() {
+		defer s.running.Done()
+		defer ours.Close()
+		s.serve(pmi.NewConn(from), rank)
+	}()
+	return theirs, []string{"PMI_FD=3"}, nil
+}
+
+func (s *server) track(finish func()) (open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.finish = append(s.finish, finish)
+		s.running.Add(1)
+	}
+	return !s.closed
+}
+
+// serveCaller serves a rank that came by the port and has proved the secret.
+func (s *server) serveCaller(conn *pmi.Conn) {
+	defer conn.Close()
+	if !s.track(func() { _ = conn.SetReadDeadline(time.Now().Add(lingerTime)) }) {
+		return
+	}
+	defer s.running.Done()
+	hello, err := conn.Expect("initack")
+	if err != nil {
+		return
+	}
+	rank, err := hello.Int("pmiid", 0, s.size-1)
+	if err == nil && conn.Send("cmd=initack\ncmd=set size=%d\ncmd=set rank=%d\ncmd=set debug=0", s.size, rank) == nil {
+		s.serve(conn, rank)
+	}
+}
+
+func (s *server) serve(conn *pmi.Conn, rank int) {
+	for {
+		request, err := conn.Receive()
+		if err != nil {
+			return
+		}
+		reply, err := s.answer(conn, rank, request)
+		if err != nil {
+			return
+		}
+		if reply != "" {
+			_ = conn.Send("%s", reply) // a rank that has died may have said more
+		}
+	}
+}
+
+func (s *server) answer(conn *pmi.Conn, rank int, request pmi.Line) (reply string, err error) {
+	switch request.Cmd() {
+	case "init":
+		return s.welcome(rank, request), nil
+	case "allgather":
+		return "", s.ledger.table.Serve(conn, rank, request)
+	case "blame":
+		if culprit, err := request.Int("rank", 0, s.size-1); err == nil {
+			s.ledger.blamed(rank, culprit)
+		}
+		return "", nil
+	case "abort":
+		status, err := request.Int("exitcode", math.MinInt, math.MaxInt)
+		if err != nil {
+			status = statusFailed
+		}
+		s.ledger.aborted(rank, status)
+		return "", nil
+	case "finalize":
+		s.ledger.finalized(rank)
+		return "cmd=finalize_ack rc=0", nil
+	case "barrier_in":
+		_, err := s.ledger.table.Gather(rank, nil, 0)
+		return "cmd=barrier_out rc=0", err
+	case "put", "get":
+		return s.access(request), nil
+	case "get_maxes":
+		return "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024", nil
+	case "get_my_kvsname":
+		return "cmd=my_kvsname rc=0 kvsname=oriel-" + strconv.Itoa(os.Getpid()), nil
+	case "get_appnum":
+		return "cmd=appnum rc=0 appnum=0", nil
+	case "get_universe_size":
+		return "cmd=universe_size rc=0 size=" + strconv.Itoa(s.size), nil
+	}
+	return "", pmi.ErrProtocol
+}
+
+func (s *server) welcome(rank int, request pmi.Line) string {
+	const version = " pmi_version=1 pmi_subversion=1"
+	if request.Get("pmi_version") != "1" {
+		return "cmd=response_to_init rc=-1" + version
+	}
+	program := s.ledger.joined(rank)
+	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version
+	if s.listener == nil {
+		reply += " secret=" + pmi.Encode(s.secret(program))
+	}
+	return reply
+}
+
+func (s *server) access(request pmi.Line) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if request.Cmd() == "put" {
+		s.store[request.Get("key")] = request.Get("value")
+		return "cmd=put_result rc=0"
+	}
+	if value, ok := s.store[request.Get("key")]; ok {
+		return "cmd=get_result rc=0 value=" + value
+	}
+	return "cmd=get_result rc=-1 msg=key_not_found"
+}
+
+// close returns when all that the ranks said before they ended has been heard.
+func (s *server) close() {
+	s.ledger.table.Fail(errs.New(errs.ProcFailed, "the job is over"))
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	for _, finish := range s.finish {
+		finish()
+	}
+	s.running.Wait()
+}
