@@ -1,0 +1,68 @@
+package tcp
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+)
+
+func descriptors(t *testing.T) int {
+	entries, err := os.ReadDir("/proc/self/fd")
+	require.NoError(t, err)
+	return len(entries)
+}
+
+func TestCloseLeavesNoDescriptor(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		before := descriptors(t)
+		t.Run("job", func(t *testing.T) {
+			carriertest.Each(g.job(t, 2), func(rank int, r *carriertest.Rank) {
+				message := map[int][]byte{1 - rank: []byte("at once")}
+				r.Exchange(message, message)
+			})
+		})
+		assert.Equal(t, before, descriptors(t))
+	})
+}
+
+// silentPeer returns rank 0 of a pair whose rank 1 drops every packet, as a dead host does.
+func silentPeer(t *testing.T, timeout time.Duration) *carriertest.Rank {
+	g := rig{newStreams: newNativeStreams, configure: func(c *Config) {
+		if c.Rank == 0 {
+			c.Timeout = timeout
+		}
+	}}
+	ranks := g.job(t, 2)
+	carriertest.Transfer(ranks, 0, 1, []byte("open"))
+	fd := int(g.carriers[1].streams.(*sockets).peers[0].fd.Load())
+	dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
+	require.NoError(t, unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll))
+	return ranks[0]
+}
+
+func TestSilentHost(t *testing.T) {
+	unanswered := map[int][]byte{1: []byte("anyone there?")}
+	for name, send := range map[string]map[int][]byte{"idle": nil, "sending": unanswered} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := silentPeer(t, time.Second)
+			r.Exchange(send, nil)
+			_, err := failure(t, r, 1)
+			assert.ErrorContains(t, err, "timed out")
+		})
+	}
+	t.Run("closing", func(t *testing.T) {
+		t.Parallel()
+		r := silentPeer(t, time.Minute)
+		r.Exchange(unanswered, nil)
+		start := time.Now()
+		require.NoError(t, r.Close())
+		assert.Less(t, time.Since(start), patience, "Close waited for the timeout")
+	})
+}

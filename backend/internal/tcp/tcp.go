@@ -1,0 +1,199 @@
+// Package tcp is the carrier between hosts: one connection for each pair of
+// ranks that talk, opened on first use and proved with the job's secret.
+package tcp
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/oriel-rma/oriel/backend/internal/carrier"
+	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// Config describes one rank's carrier.
+type Config struct {
+	Rank, Size int
+	Secret     []byte
+
+	// Loopback says that the job is on one host: listen on 127.0.0.1 only, whatever Iface is.
+	Loopback bool
+
+	// Iface is ORIEL_IFACE: an interface's name, a subnet in CIDR form, or empty for all.
+	Iface string
+
+	// Timeout is ORIEL_PEER_TIMEOUT. It bounds connecting and Close. A stream breaks
+	// when its peer's host is silent for about this long, or takes no waiting byte.
+	Timeout time.Duration
+
+	Wake carrier.Wake
+}
+
+// streams moves bytes on connections once they are open. Its methods are those
+// of carrier.Carrier, and two that any goroutine may call, one for each peer.
+type streams interface {
+	// adopt takes conn over, unless it fails.
+	adopt(peer int, conn *net.TCPConn) error
+	// fail says that there will be no connection.
+	fail(peer int, err error)
+
+	write(peer int, head, body []byte) (int, error)
+	read(peer int, p []byte) (int, error)
+	ready(peers []int) []int
+	idle() bool
+	arm()
+	close()
+}
+
+// Carrier is a carrier.Carrier on TCP. Once Read has returned a peer's error,
+// Ready no longer names that peer.
+type Carrier struct {
+	config   Config
+	listener net.Listener
+	address  []byte
+	subnets  []netip.Prefix // this host's addresses
+	links    []link         // by rank
+	streams  streams
+
+	life       context.Context // ends with Close
+	end        context.CancelFunc
+	background sync.WaitGroup
+	closeOnce  sync.Once
+
+	// calls is held for reading around each use of a descriptor, so that Close
+	// can't free one that is in use.
+	calls    sync.RWMutex
+	unusable error // why not, before Start and after Close
+}
+
+var _ carrier.Carrier = (*Carrier)(nil)
+
+// Listen opens this rank's port. Callers queue there until Start.
+func Listen(config Config) (*Carrier, error) { return listen(config, newNativeStreams) }
+
+func listen(config Config, newStreams func(Config) (streams, error)) (*Carrier, error) {
+	if config.Rank < 0 || config.Rank >= config.Size || len(config.Secret) == 0 || config.Timeout <= 0 {
+		return nil, errs.New(errs.Arg, "TCP needs a rank in the job, a secret and a positive timeout, not rank %d of %d, %d bytes and %v",
+			config.Rank, config.Size, len(config.Secret), config.Timeout)
+	}
+	host, subnets, err := localAddresses(config)
+	if err != nil {
+		return nil, err
+	}
+	listenConfig := net.ListenConfig{KeepAliveConfig: keepAlive(config.Timeout)}
+	listenConfig.SetMultipathTCP(false)
+	listener, err := listenConfig.Listen(context.Background(), "tcp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		return nil, errs.New(errs.Other, "can't open a TCP port: %v", err)
+	}
+	s, err := newStreams(config)
+	if err != nil {
+		_ = listener.Close()
+		return nil, errs.New(errs.Other, "can't watch TCP connections: %v", err)
+	}
+	c := &Carrier{
+		config:   config,
+		listener: listener,
+		address:  formatAddress(subnets, uint16(listener.Addr().(*net.TCPAddr).Port)),
+		subnets:  subnets,
+		links:    make([]link, config.Size),
+		streams:  s,
+		unusable: errs.New(errs.Other, "the TCP carrier has not been started"),
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// keepAlive probes an idle connection so as to give up after about timeout.
+func keepAlive(timeout time.Duration) net.KeepAliveConfig {
+	const probes = 5
+	step := min(max(timeout/(probes+1), time.Second), time.Hour)
+	return net.KeepAliveConfig{Enable: true, Idle: step, Interval: step, Count: probes}
+}
+
+// Address says where this rank listens, in under 512 bytes.
+func (c *Carrier) Address() []byte { return c.address }
+
+// Start takes every rank's Address, by rank, and begins to accept connections.
+// It is called once. A rank that will never be dialled may have an empty address.
+func (c *Carrier) Start(addresses [][]byte) error {
+	c.calls.Lock()
+	defer c.calls.Unlock()
+	if len(addresses) != len(c.links) {
+		return errs.New(errs.Arg, "got %d TCP addresses for a job of %d ranks", len(addresses), len(c.links))
+	}
+	for peer, address := range addresses {
+		routes, err := parseAddress(address)
+		if err != nil {
+			return errs.New(errs.Arg, "rank %d's TCP address %q is not a list of ip:port: %v", peer, address, err)
+		}
+		l := &c.links[peer]
+		l.routes = routes
+		l.opening, l.settled = context.WithCancel(c.life)
+	}
+	if c.life.Err() == nil {
+		c.unusable = nil
+		c.background.Go(func() { auth.Serve(c.listener, c.accept) })
+	}
+	return c.unusable
+}
+
+// Write implements carrier.Carrier. All bytes are urgent on a socket.
+func (c *Carrier) Write(peer int, head, body []byte, _ bool) (int, error) {
+	c.calls.RLock()
+	defer c.calls.RUnlock()
+	if c.unusable != nil {
+		return 0, c.unusable
+	}
+	if !c.links[peer].wanted {
+		c.want(peer)
+	}
+	return c.streams.write(peer, head, body)
+}
+
+// Read implements carrier.Carrier.
+func (c *Carrier) Read(peer int, p []byte) (int, error) {
+	c.calls.RLock()
+	defer c.calls.RUnlock()
+	if c.unusable != nil {
+		return 0, c.unusable
+	}
+	return c.streams.read(peer, p)
+}
+
+// Ready implements carrier.Carrier.
+func (c *Carrier) Ready(peers []int) []int {
+	c.calls.RLock()
+	defer c.calls.RUnlock()
+	if c.unusable != nil {
+		return peers
+	}
+	return c.streams.ready(peers)
+}
+
+// Idle implements carrier.Carrier. It is true only with no connection and no error to report.
+func (c *Carrier) Idle() bool { return c.streams.idle() }
+
+// Arm implements carrier.Carrier.
+func (c *Carrier) Arm() { c.streams.arm() }
+
+// Close implements carrier.Carrier. It waits for any Wake that is running.
+func (c *Carrier) Close() (err error) {
+	c.closeOnce.Do(func() {
+		c.calls.Lock()
+		c.unusable = errs.New(errs.Other, "the TCP carrier is closed")
+		c.end()
+		c.calls.Unlock()
+		err = c.listener.Close()
+		c.background.Wait()
+		c.streams.close()
+	})
+	return err
+}
+
+func errBroken(peer int, cause error) error {
+	return errs.New(errs.ProcFailed, "the TCP connection to rank %d has ended: %v", peer, cause)
+}
