@@ -48,8 +48,8 @@ func ExampleView() {
 	mem := make([]byte, 64)
 	words := mpi.View[int32](mem)
 	words[1] = -1
-	fmt.Println(len(words), mem[:8])
-	// Output: 16 [0 0 0 0 255 255 255 255]
+	fmt.Printf("%d words: % x\n", len(words), mem[:8])
+	// Output: 16 words: 00 00 00 00 ff ff ff ff
 }
 
 func ExampleHalfFrom() {

@@ -155,6 +155,7 @@ func TestDataSpansObjects(t *testing.T) {
 			d := Data{BytesData(first[60:]).Ptr, Shape{spanning, 1}}
 			d.Unpack(noise(16, 1), 0)
 			d.Each(0, 16, func(run []byte) { assert.NotEmpty(t, run) })
+			Copy(dataOf(t, SliceOf(make([]byte, 32)).As(1, must(byteType.Vector(2, 8, 16)))), d, 16)
 			assert.Equal(t, byte(4), second[0])
 		}
 		return
@@ -176,12 +177,12 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 	}))
 }
 
-var benchBuffer Buffer
-
 func benchmarkValueOf[T any](b *testing.B) {
 	p := new(T)
 	for range b.N {
-		benchBuffer = ValueOf(p)
+		if _, ok := ValueOf(p).Dense(); !ok {
+			b.Fatal("the value is not dense")
+		}
 	}
 }
 

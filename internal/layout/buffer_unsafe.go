@@ -29,7 +29,7 @@ var (
 
 // SliceOf is the elements of s.
 func SliceOf[T any](s []T) Buffer {
-	t := scalarOf[T]() // Of, by hand: it is too large to inline.
+	t := scalars[reflect.TypeFor[T]().Kind()%32] // Of, by hand: it is too large to inline.
 	if t == nil {
 		t = ofGoType(reflect.TypeFor[T]())
 	}
@@ -38,7 +38,7 @@ func SliceOf[T any](s []T) Buffer {
 
 // ValueOf is the one element at p.
 func ValueOf[T any](p *T) Buffer {
-	t := scalarOf[T]()
+	t := scalars[reflect.TypeFor[T]().Kind()%32]
 	if t == nil {
 		t = ofGoType(reflect.TypeFor[T]())
 	}
@@ -81,7 +81,7 @@ func (b Buffer) Items(first, count int) Buffer {
 	off := c.mul(first, t.extent)
 	lo, hi, err := Shape{t, count}.Bounds()
 	if rest := b.length() - off; err == nil && !c.overflow && off >= 0 && lo >= 0 && hi <= rest {
-		return Buffer{ptr: unsafe.Add(b.ptr, off), room: rest}.As(count, t)
+		return Buffer{ptr: at(b.ptr, off), room: rest}.As(count, t)
 	}
 	// The items reach before their own origin, or outside the memory. Moving the
 	// type instead of the pointer keeps all of the memory for Data to check against.
@@ -122,7 +122,7 @@ func (b Buffer) Data() (Data, error) {
 		return Data{}, errs.New(errs.Buffer, "%d items of %v touch bytes %d..%d, outside their buffer of %d bytes",
 			b.count, b.t, lo, hi, b.length())
 	}
-	return Data{unsafe.Add(b.ptr, lo), shape}, nil
+	return Data{at(b.ptr, lo), shape}, nil
 }
 
 // Memory is all of the memory that b was made from, whatever its shape.

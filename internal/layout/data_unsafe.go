@@ -38,7 +38,7 @@ func (d Data) Pack(dst []byte, skip int) {
 	}
 	packed, done := unsafe.Pointer(unsafe.SliceData(dst)), 0
 	d.walk(skip, len(dst), func(s strip) bool {
-		move(unsafe.Add(packed, done), unsafe.Add(d.Ptr, s.off), s.length, s.stride, s.length, s.count)
+		move(at(packed, done), at(d.Ptr, s.off), s.length, s.stride, s.length, s.count)
 		done += s.length * s.count
 		return true
 	})
@@ -52,7 +52,7 @@ func (d Data) Unpack(src []byte, skip int) {
 	}
 	packed, done := unsafe.Pointer(unsafe.SliceData(src)), 0
 	d.walk(skip, len(src), func(s strip) bool {
-		move(unsafe.Add(d.Ptr, s.off), unsafe.Add(packed, done), s.stride, s.length, s.length, s.count)
+		move(at(d.Ptr, s.off), at(packed, done), s.stride, s.length, s.length, s.count)
 		done += s.length * s.count
 		return true
 	})
@@ -62,7 +62,7 @@ func (d Data) Unpack(src []byte, skip int) {
 func (d Data) Each(skip, n int, f func(run []byte)) {
 	d.walk(skip, n, func(s strip) bool {
 		for i := range s.count {
-			f(bytesAt(unsafe.Add(d.Ptr, s.off+i*s.stride), s.length))
+			f(bytesAt(at(d.Ptr, s.off+i*s.stride), s.length))
 		}
 		return true
 	})
@@ -87,7 +87,7 @@ func copyLikeStrips(dst, src Data, n int) bool {
 	if !toOK || !fromOK || to.length != from.length || n <= 0 || n%to.length != 0 || n > min(dst.Bytes(), src.Bytes()) {
 		return false
 	}
-	move(unsafe.Add(dst.Ptr, to.off), unsafe.Add(src.Ptr, from.off), to.stride, from.stride, to.length, n/to.length)
+	move(at(dst.Ptr, to.off), at(src.Ptr, from.off), to.stride, from.stride, to.length, n/to.length)
 	return true
 }
 
@@ -98,7 +98,7 @@ func copyScattered(dst, src Data, n int) {
 	done := 0
 	if src.Type.size/src.Type.runs() >= longRun {
 		src.Runs(0, n, func(off, length int) bool {
-			dst.Unpack(bytesAt(unsafe.Add(src.Ptr, off), length), done)
+			dst.Unpack(bytesAt(at(src.Ptr, off), length), done)
 			done += length
 			return true
 		})

@@ -13,13 +13,14 @@ import (
 // Of is the datatype of a T, whose extent is T's size in Go. Padding and blank
 // fields are not data. If T holds pointers the type is poisoned: see [Type.Err].
 func Of[T any]() *Type {
-	if t := scalarOf[T](); t != nil {
+	if t := scalars[reflect.TypeFor[T]().Kind()%32]; t != nil {
 		return t
 	}
 	return ofGoType(reflect.TypeFor[T]())
 }
 
-// scalars is indexed by reflect.Kind. It lacks Uint16, which may be a marked float.
+// scalars is indexed by reflect.Kind, modulo its length to spare a bounds check.
+// It lacks Uint16, which may be a marked float.
 var scalars = [32]*Type{
 	reflect.Bool: Basic(kernel.Bool),
 	reflect.Int:  Basic(kernel.Int64), reflect.Uint: Basic(kernel.Uint64), reflect.Uintptr: Basic(kernel.Uint64),
@@ -30,9 +31,6 @@ var scalars = [32]*Type{
 	reflect.Float32: Basic(kernel.Float32), reflect.Float64: Basic(kernel.Float64),
 	reflect.Complex64: Basic(kernel.Complex64), reflect.Complex128: Basic(kernel.Complex128),
 }
-
-// scalarOf is T's entry in scalars, or nil. It is small enough to inline.
-func scalarOf[T any]() *Type { return scalars[reflect.TypeFor[T]().Kind()%32] }
 
 type translation struct {
 	from reflect.Type

@@ -2,6 +2,12 @@ package layout
 
 import "unsafe"
 
+// at is unsafe.Add, which checkptr would stop at the end of p's object. It is a
+// function because closures don't inherit the directive.
+//
+//go:nocheckptr
+func at(p unsafe.Pointer, off int) unsafe.Pointer { return unsafe.Add(p, off) }
+
 //go:nocheckptr
 func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
 
@@ -20,7 +26,7 @@ func move(dst, src unsafe.Pointer, dstStride, srcStride, length, count int) {
 		moveWords[[16]byte](dst, src, dstStride, srcStride, count)
 	default:
 		for i := range count {
-			copy(bytesAt(unsafe.Add(dst, i*dstStride), length), bytesAt(unsafe.Add(src, i*srcStride), length))
+			copy(bytesAt(at(dst, i*dstStride), length), bytesAt(at(src, i*srcStride), length))
 		}
 	}
 }
@@ -32,12 +38,12 @@ func move(dst, src unsafe.Pointer, dstStride, srcStride, length, count int) {
 func moveWords[W any](dst, src unsafe.Pointer, dstStride, srcStride, count int) {
 	for ; count > 4; count -= 4 {
 		*(*W)(dst) = *(*W)(src)
-		*(*W)(unsafe.Add(dst, dstStride)) = *(*W)(unsafe.Add(src, srcStride))
-		*(*W)(unsafe.Add(dst, 2*dstStride)) = *(*W)(unsafe.Add(src, 2*srcStride))
-		*(*W)(unsafe.Add(dst, 3*dstStride)) = *(*W)(unsafe.Add(src, 3*srcStride))
-		dst, src = unsafe.Add(dst, 4*dstStride), unsafe.Add(src, 4*srcStride)
+		*(*W)(at(dst, dstStride)) = *(*W)(at(src, srcStride))
+		*(*W)(at(dst, 2*dstStride)) = *(*W)(at(src, 2*srcStride))
+		*(*W)(at(dst, 3*dstStride)) = *(*W)(at(src, 3*srcStride))
+		dst, src = at(dst, 4*dstStride), at(src, 4*srcStride)
 	}
 	for i := range count {
-		*(*W)(unsafe.Add(dst, i*dstStride)) = *(*W)(unsafe.Add(src, i*srcStride))
+		*(*W)(at(dst, i*dstStride)) = *(*W)(at(src, i*srcStride))
 	}
 }

@@ -39,5 +39,8 @@ func BytesOf[T any](s []T) []byte {
 	return bytesAt(unsafe.Pointer(unsafe.SliceData(s)), len(s)*int(unsafe.Sizeof(s[0])))
 }
 
-// identity is the address of a Go type's descriptor, which never moves.
-func identity(goType reflect.Type) uintptr { return uintptr(reflect.ValueOf(goType).UnsafePointer()) }
+// identity is the address of a Go type's descriptor, which never moves: the
+// interface's data word. Asking reflect for it costs more than a small Put.
+func identity(goType reflect.Type) uintptr {
+	return uintptr((*[2]unsafe.Pointer)(unsafe.Pointer(&goType))[1])
+}
