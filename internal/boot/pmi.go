@@ -95,10 +95,7 @@ func proveToLauncher(socket net.Conn, deadline time.Time) ([]byte, error) {
 	if err != nil || len(secret) == 0 {
 		return nil, err
 	}
-	if err := auth.Prove(socket, secret, pmi.Purpose, deadline); err != nil {
-		return nil, err
-	}
-	return secret, socket.SetDeadline(time.Time{})
+	return secret, auth.Prove(socket, secret, pmi.Purpose, deadline)
 }
 
 // askPlace is the opening that PMI-1 has on a port.

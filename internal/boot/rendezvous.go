@@ -97,10 +97,7 @@ func (r *rendezvous) handshake(conn net.Conn, deadline time.Time, side func(net.
 			return err
 		}
 	}
-	if err := side(conn, r.derive("admission", nil), pmi.Purpose, deadline); err != nil {
-		return err
-	}
-	return conn.SetDeadline(time.Time{})
+	return side(conn, r.derive("admission", nil), pmi.Purpose, deadline)
 }
 
 // call tries until rank 0 answers, for it may start later than this rank.

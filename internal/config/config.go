@@ -42,10 +42,19 @@ func Default() Config {
 
 // Load reads the environment. An empty variable counts as unset. A bad value is
 // an error of class Arg that lists the valid ones.
-func Load() (Config, error) {
+func Load() (Config, error) { return LoadFrom(os.Environ()) }
+
+// LoadFrom is Load for the environment env, in which later entries win.
+func LoadFrom(env []string) (Config, error) {
+	values := map[string]string{}
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "ORIEL_") {
+			values[name] = value
+		}
+	}
 	c := Default()
 	for _, v := range variables() {
-		text := os.Getenv(v.Name)
+		text := values[v.Name]
 		if text != "" && !v.set(&c, text) {
 			return Default(), errs.New(errs.Arg, "%s=%q is not valid: it takes %s", v.Name, text, v.Valid)
 		}

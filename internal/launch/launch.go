@@ -120,7 +120,7 @@ func withoutLauncher(env []string) []string {
 		env = os.Environ()
 	}
 	var kept []string
-	seen := map[string]bool{pmi.SecretVariable: true, "ORIEL_INTERNAL_JOINED": true}
+	seen := map[string]bool{pmi.SecretVariable: true}
 	for _, entry := range slices.Backward(env) {
 		name, _, _ := strings.Cut(entry, "=")
 		if !seen[name] && !strings.HasPrefix(name, "PMI_") {

@@ -52,11 +52,17 @@ func samePlace(a, b io.Writer) bool {
 }
 
 // say writes a line of the launcher's own.
-func (c *console) say(line string) { c.stderr.write(nobody, []byte(line+"\n"), true) }
+func (c *console) say(line string) { c.stderr.write(&author{rank: nobody}, []byte(line+"\n"), true) }
+
+// author is one stream of one rank.
+type author struct {
+	rank int
+	cut  bool // its current line has been ended for it; guarded by the sink's lock
+}
 
 // sink is a writer that the ranks share.
 //
-// No line holds text of two ranks. A rank that leaves a line open holds the sink,
+// No line holds text of two authors. One that leaves a line open holds the sink,
 // and others wait for its newline. It may be waiting for them in turn, so the hold
 // runs out; the next writer then ends the open line for it.
 type sink struct {
@@ -66,17 +72,17 @@ type sink struct {
 
 	mu        sync.Mutex
 	released  sync.Cond
-	open      bool // the last byte written was no newline
-	holder    int  // who wrote that byte
+	open      bool    // the last byte written was no newline
+	holder    *author // who wrote that byte
 	heldUntil time.Time
 	failed    bool
 }
 
-// write writes a rank's text. If another holds the sink, it waits or gives up.
-func (k *sink) write(rank int, text []byte, wait bool) (written bool) {
+// write writes an author's text. If another holds the sink, it waits or gives up.
+func (k *sink) write(by *author, text []byte, wait bool) (written bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for k.open && k.holder != rank && time.Now().Before(k.heldUntil) {
+	for k.open && k.holder != by && !k.holder.cut && time.Now().Before(k.heldUntil) {
 		if !wait {
 			return false
 		}
@@ -84,13 +90,15 @@ func (k *sink) write(rank int, text []byte, wait bool) (written bool) {
 		k.released.Wait()
 		expiry.Stop()
 	}
-	if k.open && k.holder != rank {
+	if k.open && k.holder != by {
 		k.emit([]byte{'\n'})
+		k.holder.cut = true
 	}
-	// A trickle, such as a progress bar, does not renew its hold.
-	renew := !k.open || len(text) >= longLine || bytes.IndexByte(text, '\n') >= 0
-	k.emit(k.tagged(rank, text))
-	k.holder = rank
+	// A trickle, such as a progress bar, gets one hold for each line.
+	endsLine := bytes.IndexByte(text, '\n') >= 0
+	renew := !k.open || endsLine || len(text) >= longLine
+	k.emit(k.tagged(by.rank, text))
+	k.holder, by.cut = by, by.cut && !endsLine
 	if !k.open {
 		k.released.Broadcast()
 	} else if renew {
@@ -105,11 +113,11 @@ func (k *sink) wake() {
 	k.released.Broadcast()
 }
 
-// leave gives up the hold of a rank that will write no more.
-func (k *sink) leave(rank int) {
+// leave gives up the hold of an author that will write no more.
+func (k *sink) leave(by *author) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.holder == rank {
+	if k.holder == by {
 		k.heldUntil = time.Time{}
 		k.released.Broadcast()
 	}
@@ -146,8 +154,8 @@ func (k *sink) emit(text []byte) {
 
 // lineWriter passes one stream of one rank to a sink, in whole lines where it can.
 type lineWriter struct {
-	to   *sink
-	rank int
+	to *sink
+	by author
 
 	mu     sync.Mutex
 	rest   []byte      // the unfinished line, as far as it is unwritten
@@ -156,7 +164,7 @@ type lineWriter struct {
 
 func copyLines(to *sink, from io.ReadCloser, rank int) {
 	defer from.Close()
-	w := &lineWriter{to: to, rank: rank}
+	w := &lineWriter{to: to, by: author{rank: rank}}
 	defer w.close()
 	buffer := make([]byte, 1<<10)
 	for {
@@ -190,7 +198,7 @@ func (w *lineWriter) flush(wait bool) {
 		w.prompt.Stop()
 		w.prompt = nil
 	}
-	if len(w.rest) > 0 && w.to.write(w.rank, w.rest, wait) {
+	if len(w.rest) > 0 && w.to.write(&w.by, w.rest, wait) {
 		w.rest = w.rest[:0]
 	}
 }
@@ -211,5 +219,5 @@ func (w *lineWriter) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.flush(true)
-	w.to.leave(w.rank)
+	w.to.leave(&w.by)
 }

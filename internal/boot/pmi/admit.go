@@ -31,7 +31,8 @@ type candidate struct {
 }
 
 // Admit accepts connections until l is closed, and runs serve on each one that
-// passes verify. It returns when all others have been dropped.
+// passes verify, which must leave it without a deadline. It returns when all
+// others have been dropped.
 //
 // Unproven connections sit in a ring of fixed size, where a newcomer displaces
 // the oldest. So strangers cost bounded memory and can't keep ranks out by
@@ -63,7 +64,7 @@ func Admit(l net.Listener, verify func(net.Conn, time.Time) error, serve func(*C
 
 func (c *candidate) judge(verify func(net.Conn, time.Time) error) (admitted bool) {
 	defer close(c.judged)
-	if verify(c.conn, c.arrival.Add(proofTime)) == nil && c.conn.SetDeadline(time.Time{}) == nil {
+	if verify(c.conn, c.arrival.Add(proofTime)) == nil {
 		c.settle.Do(func() { admitted = true })
 	}
 	c.settle.Do(func() { _ = c.conn.Close() })
