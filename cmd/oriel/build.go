@@ -54,17 +54,21 @@ func build(sources []string, dir string) (path string, status int, err error) {
 	if err := cmd.Start(); err != nil {
 		return "", statusFailed, fmt.Errorf("%s has to be built first, which needs the go command: %w", sources[0], err)
 	}
-	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
+	done := make(chan struct{})
+	var buildErr error
+	go func() {
+		defer close(done)
+		buildErr = cmd.Wait()
+	}()
 	select {
-	case err = <-done:
+	case <-done:
 	case sig := <-signals:
 		_ = cmd.Process.Kill()
 		<-done
 		number, _ := sig.(syscall.Signal)
 		return "", 128 + int(number), nil
 	}
-	if err != nil {
+	if buildErr != nil {
 		return "", statusFailed, fmt.Errorf("cannot build %s", sources[0])
 	}
 	programs, _ := os.ReadDir(bin)
