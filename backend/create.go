@@ -1,0 +1,113 @@
+package backend
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// The constructors of regions are collective. Each takes this rank's refusal, if
+// its arguments were bad, and fails on every rank if it fails on any.
+
+// Expose makes a region of memory that the caller has.
+func (t *Team) Expose(mem []byte, unit int, refusal error) (Region, error) {
+	return t.openRegion(&region{mem: mem}, unit, refusal)
+}
+
+// ExposeDynamic makes a region to which memory is attached later.
+func (t *Team) ExposeDynamic(refusal error) (Region, error) {
+	return t.openRegion(&region{dynamic: true}, 1, refusal)
+}
+
+// Allocate makes a region of zeroed heap memory.
+func (t *Team) Allocate(size, unit int, refusal error) (Region, error) {
+	return t.allocate(&region{}, size, unit, refusal)
+}
+
+func (t *Team) allocate(r *region, size, unit int, refusal error) (Region, error) {
+	if refusal == nil {
+		r.owned, refusal = t.rt.heap.Alloc(size, false)
+	}
+	r.mem = r.owned
+	return t.openRegion(r, unit, refusal)
+}
+
+// AllocateShared is Allocate for ranks of one host, all of which can then load and
+// store anywhere in it. If every rank wants it contiguous, it is one block in rank 0's heap.
+func (t *Team) AllocateShared(size, unit int, contiguous bool, refusal error) (Region, error) {
+	type wish struct {
+		size       int
+		contiguous bool
+	}
+	wishes, err := Exchange(t, wish{size, contiguous}, cmp.Or(refusal, t.checkOneHost()))
+	if err != nil {
+		return nil, err
+	}
+	r := &region{shared: true}
+	total, offset := 0, 0
+	for rank, w := range wishes {
+		if !w.contiguous {
+			return t.allocate(r, size, unit, nil)
+		}
+		if rank == t.rank {
+			offset = total
+		}
+		total += min(w.size, math.MaxInt/2-total) // too much either way
+	}
+	if t.rank == 0 {
+		r.owned, err = t.rt.heap.Alloc(total+1, false) // an empty last part has to point at something
+	}
+	blocks, err := Exchange(t, t.rt.host.Space.Locate(r.owned), err)
+	if err != nil {
+		return nil, err
+	}
+	block, err := t.rt.host.Space.Map(blocks[0], total+1)
+	if err == nil {
+		r.block, r.mem = block[:total], heap.Cut(block, offset, size)
+	}
+	return t.openRegion(r, unit, err)
+}
+
+func (t *Team) checkOneHost() error {
+	for rank := range t.members {
+		if t.Host(rank) != t.Host(0) {
+			return errs.New(errs.RMAShared, "ranks 0 and %d are on different hosts; use a communicator from SplitShared", rank)
+		}
+	}
+	return nil
+}
+
+// part is what every rank is told of each.
+type part struct {
+	Part
+	id       uint32 // under which its owner serves it
+	location heap.Location
+}
+
+func (t *Team) openRegion(r *region, unit int, refusal error) (_ Region, err error) {
+	rt := t.rt
+	if r.team, err = t.Dup(); err != nil {
+		rt.heap.Free(r.owned, false)
+		return nil, err
+	}
+	r.rt = rt
+	mine := part{Part: Part{len(r.mem), unit}, location: rt.host.Space.Locate(r.mem)}
+	if len(r.mem) > 0 {
+		r.table.Add(&direct.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
+	}
+	r.id = rt.endpoint.Expose(&wire.Exposure{
+		Table: &r.table, Space: rt.host.Space, Lock: &r.team.cell(t.rank).lock,
+		WakeLockers: func() { r.wakeLockers(t.rank) },
+	})
+	mine.id = r.id
+	if r.parts, err = Exchange(r.team, mine, refusal); err != nil {
+		r.release()
+		return nil, err
+	}
+	r.connect()
+	return r, nil
+}

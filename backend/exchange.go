@@ -1,0 +1,112 @@
+package backend
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// Exchange returns every member's value, which must hold no pointers. If any
+// member gives a refusal, all get an error: their own, or else the first's. It
+// is how collective constructors fail together.
+func Exchange[T any](t *Team, value T, refusal error) ([]T, error) {
+	type record struct {
+		class errs.Class
+		value T
+	}
+	records := make([]record, t.Size())
+	records[t.rank].value = value
+	if refusal != nil {
+		records[t.rank].class = errs.ClassOf(refusal)
+	}
+	if err := t.allgather(layout.BytesOf(records)); err != nil {
+		return nil, err
+	}
+	if refuser := slices.IndexFunc(records, func(r record) bool { return r.class != 0 }); refuser >= 0 {
+		return nil, t.shareRefusal(refuser, records[refuser].class, refusal)
+	}
+	values := make([]T, len(records))
+	for rank := range records {
+		values[rank] = records[rank].value
+	}
+	return values, nil
+}
+
+// Agree is Exchange without a value.
+func (t *Team) Agree(refusal error) error {
+	_, err := Exchange(t, struct{}{}, refusal)
+	return err
+}
+
+func (t *Team) shareRefusal(refuser int, class errs.Class, own error) error {
+	text := make([]byte, 512)
+	if t.rank == refuser {
+		copy(text, errs.Detail(own))
+	}
+	if err := t.broadcast(text, refuser); err != nil {
+		return err
+	}
+	if own != nil {
+		return own
+	}
+	return errs.New(class, "the call failed on rank %d: %s", refuser, bytes.TrimRight(text, "\x00"))
+}
+
+// allgather goes up a binomial tree and down again, which opens the fewest streams.
+func (t *Team) allgather(all []byte) error {
+	n := t.Size()
+	each := len(all) / n
+	subtree := func(root, width int) []byte { return all[root*each : min(root+width, n)*each] }
+	for width := 1; width < n; width *= 2 {
+		if t.rank&width != 0 {
+			if err := t.sendBytes(subtree(t.rank, width), t.rank-width); err != nil {
+				return err
+			}
+			break
+		}
+		if child := t.rank + width; child < n {
+			if err := t.receiveBytes(subtree(child, width), child); err != nil {
+				return err
+			}
+		}
+	}
+	return t.broadcast(all, 0)
+}
+
+func (t *Team) broadcast(data []byte, root int) error {
+	n := t.Size()
+	me, width := (t.rank-root+n)%n, 1
+	for ; width < n; width *= 2 {
+		if me&width != 0 {
+			if err := t.receiveBytes(data, (t.rank-width+n)%n); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	for width /= 2; width > 0; width /= 2 {
+		if me+width < n {
+			if err := t.sendBytes(data, (t.rank+width)%n); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Team) sendBytes(data []byte, dest int) error {
+	r := t.Send(syncLane, layout.BytesData(data), dest, exchangeTag)
+	return r.Wait()
+}
+
+func (t *Team) receiveBytes(data []byte, source int) error {
+	r := t.Receive(syncLane, layout.BytesData(data), source, exchangeTag)
+	err := r.Wait()
+	if errors.Is(err, errs.Truncate) || err == nil && r.Status().Bytes != len(data) {
+		return errs.New(errs.Other, "rank %d is in another collective call; all ranks must make the same calls in the same order", source)
+	}
+	return err
+}

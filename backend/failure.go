@@ -1,0 +1,52 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/host"
+)
+
+// Failure is the first thing that went wrong in a job.
+type Failure = host.Failure
+
+// Failure is the job's failure as far as this rank knows, or nil.
+func (rt *Runtime) Failure() *Failure {
+	f := rt.host.Failure()
+	if f != nil && f.Rank != rt.rank {
+		rt.blamed.Do(func() { rt.boot.Blame(f.Rank) })
+	}
+	return f
+}
+
+// Err is the error of any call that waits in a failed job, or nil.
+func (rt *Runtime) Err() error {
+	if f := rt.Failure(); f != nil {
+		return f.Err()
+	}
+	return nil
+}
+
+// Failed is closed once the job has failed.
+func (rt *Runtime) Failed() <-chan struct{} { return rt.failed }
+
+// noticeFailure is called by the service, which every failure wakes.
+func (rt *Runtime) noticeFailure() {
+	if rt.Failure() != nil {
+		rt.noticed.Do(func() {
+			rt.endpoint.SpreadFailure()
+			close(rt.failed)
+		})
+	}
+}
+
+// Fail ends every wait in the job. It reports whether this failure is the first
+// on the host, which the caller must then tell the user of.
+func (rt *Runtime) Fail(status int, cause string) (first bool) {
+	first = rt.host.Fail(rt.index, Failure{Rank: rt.rank, Status: status, Cause: cause, Reported: true})
+	rt.endpoint.SpreadFailure()
+	return first
+}
+
+// failures is the runtime as its endpoint sees it.
+type failures Runtime
+
+func (f *failures) Failure() *Failure         { return f.host.Failure() }
+func (f *failures) Fail(failure Failure) bool { return f.host.Fail(f.index, failure) }

@@ -1,0 +1,212 @@
+package direct
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Bulletin is what the owner of a dynamic region tells its host, in shared memory.
+type Bulletin struct {
+	Detaches           atomic.Uint32
+	Mappable, Ordinary atomic.Int32 // its attachments of each kind
+}
+
+// Remote is a dynamic region in another process of this host.
+type Remote struct {
+	Bulletin *Bulletin
+	// Query asks the owner for the attachment that holds an address, and maps it if it can. It gives nil for none.
+	Query func(address int) (*Attachment, error)
+	// Port reaches what can't be mapped.
+	Port engine.Port
+}
+
+// Dynamic is an engine.Port on a dynamic region. In its own process it reads the
+// owner's table. Otherwise it keeps the attachments that it has asked about until
+// the owner next detaches something.
+type Dynamic struct {
+	memory Port
+	rank   int
+	table  *Table
+	remote *Remote
+	known  atomic.Pointer[knownAttachments]
+}
+
+type knownAttachments struct {
+	Table
+	detaches uint32
+}
+
+// NewDynamic returns a port on rank's region, which is either table or remote.
+func NewDynamic(a *Actor, owner *wait.Door, rank int, table *Table, remote *Remote) *Dynamic {
+	d := &Dynamic{rank: rank, table: table, remote: remote}
+	d.memory.actor, d.memory.owner, d.memory.self = a, owner, owner == a.Waiter.Door
+	d.known.Store(&knownAttachments{})
+	return d
+}
+
+// route says how to reach a span that locate did not find.
+type route uint8
+
+const (
+	mapped    route = iota
+	byRequest       // it is in ordinary memory
+	// It may be partly in mapped memory, so later loads and stores must not overtake it.
+	byRequestAtOnce
+)
+
+func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) {
+	if d.remote == nil {
+		data, guards := d.table.Locate(at)
+		if guards == nil {
+			return nil, nil, mapped, engine.NotAttached(d.rank, at.Offset, End(at))
+		}
+		return data.Ptr, guards, mapped, nil
+	}
+	if d.remote.Bulletin.Mappable.Load() == 0 {
+		return nil, nil, byRequest, nil
+	}
+	known := d.known.Load()
+	a := known.Find(at.Offset)
+	if detaches := d.remote.Bulletin.Detaches.Load(); a == nil || detaches != known.detaches {
+		var err error
+		if a, err = d.learn(at, known, detaches); err != nil {
+			return nil, nil, mapped, err
+		}
+	}
+	switch {
+	case End(at) > a.End:
+		return nil, nil, byRequestAtOnce, nil
+	case a.Mem == nil:
+		return nil, nil, byRequest, nil
+	}
+	return a.pointer(at.Offset), a.Guards, mapped, nil
+}
+
+func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32) (*Attachment, error) {
+	a, err := d.remote.Query(at.Offset)
+	if err != nil {
+		return nil, err
+	}
+	if a == nil {
+		return nil, engine.NotAttached(d.rank, at.Offset, End(at))
+	}
+	if detaches != known.detaches {
+		known = &knownAttachments{detaches: detaches}
+		d.known.Store(known)
+	}
+	known.Add(a)
+	return a, nil
+}
+
+func (d *Dynamic) requested(r route, t engine.Ticket, err error) (engine.Ticket, error) {
+	if err == nil && r == byRequestAtOnce {
+		return 0, d.remote.Port.Flush()
+	}
+	return t, err
+}
+
+// Put implements engine.Port.
+func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
+	ptr, _, r, err := d.locate(at)
+	if r != mapped {
+		t, err := d.remote.Port.Put(at, src)
+		return d.requested(r, t, err)
+	}
+	if err == nil {
+		d.memory.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
+	}
+	return 0, err
+}
+
+// Get implements engine.Port.
+func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
+	ptr, _, r, err := d.locate(at)
+	if r != mapped {
+		t, err := d.remote.Port.Get(at, dst)
+		return d.requested(r, t, err)
+	}
+	if err == nil {
+		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+	}
+	return 0, err
+}
+
+// Accumulate implements engine.Port.
+func (d *Dynamic) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (engine.Ticket, error) {
+	ptr, guards, r, err := d.locate(at)
+	if r != mapped {
+		t, err := d.remote.Port.Accumulate(at, op, src, result)
+		return d.requested(r, t, err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return 0, d.memory.accumulate(guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
+}
+
+func element(offset int, k kernel.Kind) engine.Span {
+	return engine.Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
+}
+
+// Update implements engine.Port.
+func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+	ptr, guards, r, err := d.locate(element(offset, k))
+	if r != mapped {
+		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result)
+		return d.requested(r, t, err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	old, err := d.memory.fetch(guards, ptr, op, k, operand, compare)
+	if result != nil && err == nil {
+		kernel.Store(result, k.Size(), old)
+	}
+	return 0, err
+}
+
+// Fetch implements engine.Port.
+func (d *Dynamic) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+	ptr, guards, r, err := d.locate(element(offset, k))
+	if r != mapped {
+		return d.remote.Port.Fetch(offset, op, k, operand, compare)
+	}
+	if err != nil {
+		return kernel.Word{}, err
+	}
+	return d.memory.fetch(guards, ptr, op, k, operand, compare)
+}
+
+// Request implements engine.Port.
+func (d *Dynamic) Request(t engine.Ticket) request.Request { return d.remote.Port.Request(t) }
+
+// Push implements engine.Port.
+func (d *Dynamic) Push() {
+	if d.remote != nil {
+		d.remote.Port.Push()
+	}
+}
+
+// FlushLocal implements engine.Port.
+func (d *Dynamic) FlushLocal() error {
+	if d.remote != nil {
+		return d.remote.Port.FlushLocal()
+	}
+	return d.memory.FlushLocal()
+}
+
+// Flush implements engine.Port.
+func (d *Dynamic) Flush() error {
+	if d.remote == nil {
+		return d.memory.Flush()
+	}
+	err := d.remote.Port.Flush()
+	d.memory.owner.Written()
+	return err
+}

@@ -1,0 +1,186 @@
+package direct
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/race"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Port is an engine.Port on one piece of memory. Every operation is complete at the call.
+type Port struct {
+	base   atomic.Pointer[byte]
+	guards Guards
+	actor  *Actor
+	owner  *wait.Door
+	self   bool
+	mapper func() ([]byte, error)
+}
+
+// NewPort returns a port on the memory that mapper returns at its first use.
+// Owner is the door of the rank that may wait on that memory.
+func NewPort(a *Actor, owner *wait.Door, guards Guards, mapper func() ([]byte, error)) *Port {
+	return &Port{guards: guards, actor: a, owner: owner, self: owner == a.Waiter.Door, mapper: mapper}
+}
+
+// at is the address of an offset, or nil if the memory is not yet mapped.
+func (p *Port) at(offset int) unsafe.Pointer {
+	if base := p.base.Load(); base != nil {
+		return unsafe.Add(unsafe.Pointer(base), offset)
+	}
+	return nil
+}
+
+func (p *Port) mapped(offset int) (unsafe.Pointer, error) {
+	mem, err := p.mapper()
+	if err != nil {
+		return nil, err
+	}
+	p.base.Store(&mem[0])
+	return p.at(offset), nil
+}
+
+// Put implements engine.Port.
+func (p *Port) Put(at engine.Span, src layout.Data) (_ engine.Ticket, err error) {
+	ptr := p.at(at.Offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(at.Offset); err != nil {
+			return 0, err
+		}
+	}
+	p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
+	return 0, nil
+}
+
+func (p *Port) put(dst, src layout.Data) {
+	if race.Enabled && p.order().Strict() {
+		p.order().Enter()
+		defer p.order().Leave()
+	}
+	move(dst, src, src.Bytes())
+}
+
+func move(dst, src layout.Data, n int) {
+	switch {
+	case !dst.Type.Dense() || !src.Type.Dense():
+		layout.Copy(dst, src, n)
+	case n == 8:
+		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(src.Ptr)
+	default:
+		copy(bytesAt(dst.Ptr, n), bytesAt(src.Ptr, n))
+	}
+}
+
+// bytesAt may span attachments, which the collector takes for separate objects.
+//
+//go:nocheckptr
+func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
+
+// Get implements engine.Port.
+func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error) {
+	ptr := p.at(at.Offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(at.Offset); err != nil {
+			return 0, err
+		}
+	}
+	p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+	return 0, nil
+}
+
+func (p *Port) get(src, dst layout.Data) {
+	if race.Enabled && p.order().Strict() {
+		p.order().Enter()
+		defer p.order().Leave()
+	}
+	move(dst, src, src.Bytes())
+}
+
+// Accumulate implements engine.Port.
+func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (_ engine.Ticket, err error) {
+	ptr := p.at(at.Offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(at.Offset); err != nil {
+			return 0, err
+		}
+	}
+	return 0, p.accumulate(p.guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
+}
+
+func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
+	p.order().Enter()
+	err := p.actor.Accumulate(gs, target, op, src, result)
+	p.order().Leave()
+	if err == nil && op == kernel.NoOp {
+		return p.actor.Waiter.Tick()
+	}
+	return err
+}
+
+// Update implements engine.Port.
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+	old, err := p.Fetch(offset, op, k, operand, compare)
+	if result != nil && err == nil {
+		kernel.Store(result, k.Size(), old)
+	}
+	return 0, err
+}
+
+// Fetch implements engine.Port.
+func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
+	ptr := p.at(offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(offset); err != nil {
+			return old, err
+		}
+	}
+	return p.fetch(p.guards, ptr, op, k, operand, compare)
+}
+
+func (p *Port) fetch(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+	p.order().Enter()
+	old, err := p.actor.Update(gs, ptr, op, k, operand, compare)
+	p.order().Leave()
+	switch {
+	case err != nil:
+	case op == kernel.NoOp, op == kernel.CompareSwap && old.Lo != compare, op == kernel.Sum && operand == kernel.Word{}:
+		err = p.actor.Waiter.Tick() // it changed nothing, so it may be a poll
+	default:
+		p.owner.Written()
+	}
+	return old, err
+}
+
+func (p *Port) order() *race.Order { return p.actor.Waiter.Order }
+
+// Request implements engine.Port.
+func (p *Port) Request(engine.Ticket) request.Request { return request.Completed(request.Status{}) }
+
+// Push implements engine.Port.
+func (p *Port) Push() {}
+
+// FlushLocal implements engine.Port.
+func (p *Port) FlushLocal() error {
+	p.order().Touch()
+	if p.self {
+		return p.actor.Waiter.Tick()
+	}
+	return nil
+}
+
+// Flush implements engine.Port.
+func (p *Port) Flush() error {
+	p.order().Touch()
+	cpu.Fence()
+	p.owner.Written()
+	if p.self || p.actor.Waiter.Crowded {
+		return p.actor.Waiter.Tick()
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package direct
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// Attachment is a piece of a region.
+type Attachment struct {
+	Start, End int    // offsets in the region
+	Mem        []byte // nil in a copy of a peer's table, for memory that we can't map
+	Guards     Guards // just one
+}
+
+// Table is a region's attachments, which do not overlap. It is a treap that is
+// never changed in place, so readers take no lock. The zero Table is empty.
+type Table struct {
+	root atomic.Pointer[node]
+	mu   sync.Mutex
+}
+
+type node struct {
+	*Attachment
+	left, right *node
+}
+
+func (n *node) priority() uint64 {
+	x := uint64(n.Start) * 0x9e3779b97f4a7c15
+	return (x ^ x>>29) * 0xbf58476d1ce4e5b9
+}
+
+// Find is the attachment that holds offset, or nil.
+func (t *Table) Find(offset int) *Attachment { return t.overlap(offset, offset+1) }
+
+func (t *Table) overlap(start, end int) *Attachment {
+	for n := t.root.Load(); n != nil; {
+		switch {
+		case end <= n.Start:
+			n = n.left
+		case start >= n.End:
+			n = n.right
+		default:
+			return n.Attachment
+		}
+	}
+	return nil
+}
+
+// Add adds a, unless it overlaps another attachment, which it then returns.
+func (t *Table) Add(a *Attachment) (overlapped *Attachment) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if overlapped = t.overlap(a.Start, a.End); overlapped == nil {
+		below, above := split(t.root.Load(), a.Start)
+		t.root.Store(merge(merge(below, &node{Attachment: a}), above))
+	}
+	return overlapped
+}
+
+// Remove removes and returns the attachment that begins at start, or returns nil.
+func (t *Table) Remove(start int) *Attachment {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.Find(start)
+	if a == nil || a.Start != start {
+		return nil
+	}
+	t.root.Store(without(t.root.Load(), start))
+	return a
+}
+
+// Clear removes everything.
+func (t *Table) Clear() { t.root.Store(nil) }
+
+func without(n *node, start int) *node {
+	switch {
+	case start < n.Start:
+		return &node{n.Attachment, without(n.left, start), n.right}
+	case start > n.Start:
+		return &node{n.Attachment, n.left, without(n.right, start)}
+	}
+	return merge(n.left, n.right)
+}
+
+func split(n *node, start int) (below, rest *node) {
+	switch {
+	case n == nil:
+		return nil, nil
+	case n.Start < start:
+		below, rest = split(n.right, start)
+		return &node{n.Attachment, n.left, below}, rest
+	}
+	below, rest = split(n.left, start)
+	return below, &node{n.Attachment, rest, n.right}
+}
+
+func merge(below, above *node) *node {
+	switch {
+	case below == nil || above == nil:
+		return cmp.Or(below, above)
+	case below.priority() > above.priority():
+		return &node{below.Attachment, below.left, merge(below.right, above)}
+	}
+	return &node{above.Attachment, merge(below, above.left), above.right}
+}
+
+// End is the offset after the last byte of at, or MaxInt if it has none or that overflows.
+func End(at engine.Span) int {
+	lo, hi, err := at.Bounds()
+	if end := at.Offset + hi - lo; err == nil && at.Offset >= 0 && end > at.Offset {
+		return end
+	}
+	return math.MaxInt
+}
+
+func (a *Attachment) pointer(offset int) unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
+}
+
+// Locate returns the memory of a span, which may come from anyone, and its
+// guards, or nil guards unless every byte that it touches is attached. A span
+// can reach over several attachments only where offsets are addresses.
+func (t *Table) Locate(at engine.Span) (layout.Data, Guards) {
+	first, end := t.Find(at.Offset), End(at)
+	if first == nil || end == math.MaxInt {
+		return layout.Data{}, nil
+	}
+	guards := first.Guards
+	if end > first.End {
+		if guards = t.cover(at.Offset, end, guards); guards == nil && t.Find(end-1) != nil {
+			guards = t.coverRuns(at, first.Guards)
+		}
+	}
+	return layout.Data{Ptr: first.pointer(at.Offset), Shape: at.Shape}, guards
+}
+
+// coverRuns is for a span whose gaps are not attached.
+func (t *Table) coverRuns(at engine.Span, guards Guards) Guards {
+	at.Runs(0, at.Bytes(), func(offset, length int) bool {
+		guards = t.cover(at.Offset+offset, at.Offset+offset+length, guards)
+		return guards != nil
+	})
+	return guards
+}
+
+// cover adds the guards of start..end to guards, or returns nil if part of it is not attached.
+func (t *Table) cover(start, end int, guards Guards) Guards {
+	for start < end {
+		a := t.Find(start)
+		if a == nil {
+			return nil
+		}
+		if g := a.Guards[0]; !slices.Contains(guards, g) {
+			guards = append(slices.Clone(guards), g)
+			slices.SortFunc(guards, func(a, b *Guard) int {
+				return cmp.Compare(uintptr(unsafe.Pointer(a)), uintptr(unsafe.Pointer(b)))
+			})
+		}
+		start = a.End
+	}
+	return guards
+}

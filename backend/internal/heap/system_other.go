@@ -1,0 +1,11 @@
+//go:build !linux
+
+package heap
+
+// assumedMemory stands in where we don't ask the system: it refuses only the absurd.
+const assumedMemory = 1 << 40
+
+func probeAddressSpace(int) error          { return nil }
+func dropPages(pages []byte)               { clear(pages) }
+func populate([]byte)                      {}
+func systemMemory() (total, available int) { return assumedMemory, assumedMemory }

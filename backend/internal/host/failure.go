@@ -1,0 +1,66 @@
+package host
+
+import (
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// Failure is the first thing that went wrong in a job.
+type Failure struct {
+	Rank     int // in the job
+	Status   int // for the process's exit
+	Cause    string
+	Reported bool // the rank itself has told the user
+}
+
+// Err is what the failure is to the other ranks' calls.
+func (f *Failure) Err() error {
+	return errs.New(errs.ProcFailed, "rank %d of the job has failed: %s", f.Rank, f.Cause)
+}
+
+// MaxCause is the most of a cause that other ranks learn.
+const MaxCause = 480
+
+type failureRecord struct {
+	rank, status, length, reported int
+	cause                          [MaxCause]byte
+}
+
+// Fail records f on behalf of self and wakes every rank, unless another failure came first.
+func (h *Host) Fail(self int, f Failure) (first bool) {
+	h.failing.Lock()
+	defer h.failing.Unlock()
+	if h.Failed() {
+		return false
+	}
+	// The record is whole before it is named, so dying in between harms nobody.
+	r := &h.slots[self].failure
+	r.rank, r.status, r.length = f.Rank, f.Status, copy(r.cause[:], f.Cause)
+	if f.Reported {
+		r.reported = 1
+	}
+	if !h.header.failed.CompareAndSwap(0, int32(self+1)) {
+		return false
+	}
+	for _, door := range h.doors {
+		door.Ring()
+		door.Kick()
+	}
+	return true
+}
+
+// Failed reports whether the job has failed.
+func (h *Host) Failed() bool { return h.header.failed.Load() != 0 }
+
+// Failure is the job's failure, or nil.
+func (h *Host) Failure() *Failure {
+	if f := h.failure.Load(); f != nil {
+		return f
+	}
+	index := h.header.failed.Load()
+	if index == 0 {
+		return nil
+	}
+	r := &h.slots[index-1].failure
+	h.failure.CompareAndSwap(nil, &Failure{r.rank, r.status, string(r.cause[:r.length]), r.reported != 0})
+	return h.failure.Load()
+}

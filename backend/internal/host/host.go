@@ -1,0 +1,114 @@
+// Package host is what the ranks on one host share: a space of memory and, at its
+// start, their doorbells, guards and news of failure.
+package host
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/race"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+type header struct {
+	failed   atomic.Int32 // 1 + the index of the rank whose slot tells of the first failure
+	watchers atomic.Int32
+	_        [cpu.CacheLine - 8]byte
+	ledger   heap.Ledger
+	_        [cpu.CacheLine - 16]byte
+}
+
+type slot struct {
+	bell    wait.Doorbell
+	guard   direct.Guard
+	callers atomic.Uint32 // counts the rings that peers have opened to this rank
+	left    atomic.Bool   // it has been through Finalize
+	_       [cpu.CacheLine - 8]byte
+	failure failureRecord
+}
+
+// Host is a process's view of its host. Ranks in one process share it. Here a
+// rank is known by its index among the host's ranks.
+type Host struct {
+	Space *heap.Space
+	Order race.Order
+	// Private reports that the ranks are goroutines of this process.
+	Private bool
+
+	header *header
+	slots  []slot
+	rings  []atomic.Int64 // by reader and writer
+	guards direct.Guards
+	doors  []*wait.Door
+
+	failing sync.Mutex
+	failure atomic.Pointer[Failure]
+	links   *links
+}
+
+func controlChunk(size int) heap.ChunkID {
+	bytes := heap.SizeOf[header](1) + heap.SizeOf[slot](size) + heap.SizeOf[atomic.Int64](size*size)
+	return heap.ChunkID{Size: heap.RoundChunk(bytes)}
+}
+
+// open lays a host over space. Every rank of it creates the control chunk, which changes nothing if it is there.
+func open(space *heap.Space, size int, private bool) (*Host, error) {
+	id := controlChunk(size)
+	mem, err := space.Create(id)
+	if err != nil {
+		return nil, fmt.Errorf("setting up %d ranks on this host: %w", size, err)
+	}
+	h := &Host{Space: space, Private: private}
+	headers, mem := heap.Carve[header](mem, 1)
+	h.header = &headers[0]
+	h.slots, mem = heap.Carve[slot](mem, size)
+	h.rings, _ = heap.Carve[atomic.Int64](mem, size*size)
+	h.header.ledger.End.CompareAndSwap(0, int64(id.Size))
+	space.SetLedger(&h.header.ledger)
+	for i := range h.slots {
+		h.guards = append(h.guards, &h.slots[i].guard)
+		h.doors = append(h.doors, wait.NewDoor(&h.slots[i].bell, !private))
+	}
+	return h, nil
+}
+
+// NewPrivate returns a host for size ranks in this process.
+func NewPrivate(size int) (*Host, error) { return open(heap.NewPrivateSpace(), size, true) }
+
+// Size is the number of ranks on the host.
+func (h *Host) Size() int { return len(h.slots) }
+
+// Door is a rank's door.
+func (h *Host) Door(index int) *wait.Door { return h.doors[index] }
+
+// Guards is the guard of memory at l, or of self's ordinary memory if l is not
+// valid. Ranks in one process may have ordinary memory in common.
+func (h *Host) Guards(l heap.Location, self int) direct.Guards {
+	index := self
+	if l.Valid() || h.Private {
+		index = l.Chunk.Owner
+	}
+	return h.guards[index : index+1 : index+1]
+}
+
+// Watchers counts the waits on user memory that sleep on this host.
+func (h *Host) Watchers() *atomic.Int32 { return &h.header.watchers }
+
+// Ring is the word in which writer tells reader where their ring is.
+func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*len(h.slots)+writer] }
+
+// Callers counts the rings that have been opened to reader.
+func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.slots[reader].callers }
+
+// Leave says that this rank's end is no failure, and lets go of the host.
+func (h *Host) Leave(self int) {
+	if !h.Private {
+		h.slots[self].left.Store(true)
+		h.links.close()
+		h.Space.Close()
+	}
+}

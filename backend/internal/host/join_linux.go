@@ -1,0 +1,209 @@
+package host
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+)
+
+// Identity is equal for processes that can share memory: those of one user and one
+// kernel that see the same abstract sockets. Host names would not tell.
+func Identity() [16]byte {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		boot = []byte(rand.Text()) // with nothing to go by, be a host of one
+	}
+	network, _ := os.Readlink("/proc/self/ns/net") // kernels without namespaces have no such link
+	sum := sha256.Sum256(fmt.Appendf(boot, " %s %d", network, os.Geteuid()))
+	return [16]byte(sum[:16])
+}
+
+// Lobby is the socket at which a host's leader hands out its memfd. Every rank
+// opens one, because none knows yet who leads. It is abstract, and leaves no file.
+type Lobby struct {
+	Name     [16]byte
+	listener *net.UnixListener
+}
+
+func lobbyAddress(name [16]byte) *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@oriel-%x", name)}
+}
+
+// OpenLobby opens a lobby with a random name.
+func OpenLobby() (l *Lobby, err error) {
+	l = &Lobby{}
+	_, _ = rand.Read(l.Name[:]) // it never fails
+	l.listener, err = net.ListenUnix("unix", lobbyAddress(l.Name))
+	return l, err
+}
+
+// Close closes the lobby.
+func (l *Lobby) Close() { _ = l.listener.Close() }
+
+// Join brings the host's processes together. Each stays connected to the leader,
+// for a socket that closes is how they learn of a death.
+func (l *Lobby) Join(m Meeting) (*Host, error) {
+	links := &links{conns: make([]*net.UnixConn, len(m.Ranks))}
+	var fd int
+	var err error
+	if m.Self == 0 {
+		if fd, err = heap.NewFile(); err == nil {
+			if err = l.admit(m, fd, links); err != nil {
+				_ = unix.Close(fd)
+			}
+		}
+	} else {
+		fd, err = callLeader(m, links)
+	}
+	if err != nil {
+		links.close()
+		return nil, err
+	}
+	space := heap.NewSharedSpace(fd)
+	h, err := open(space, len(m.Ranks), false)
+	if err != nil {
+		links.close()
+		space.Close()
+		return nil, err
+	}
+	h.links = links
+	for index, conn := range links.conns {
+		if conn != nil {
+			links.watchers.Go(func() { h.watch(m, index, conn) })
+		}
+	}
+	return h, nil
+}
+
+// A pass is a rank's index and a proof that it knows the job's secret.
+const passSize = 4 + sha256.Size
+
+func pass(m Meeting, index int) []byte {
+	text := binary.LittleEndian.AppendUint32(nil, uint32(index))
+	mac := hmac.New(sha256.New, m.Secret)
+	mac.Write(slices.Concat([]byte("oriel lobby"), m.Lobby[:], text))
+	return mac.Sum(text)
+}
+
+func (l *Lobby) admit(m Meeting, fd int, links *links) error {
+	_ = l.listener.SetDeadline(m.Deadline) // it fails only when closed, as Accept then does
+	for missing := len(m.Ranks) - 1; missing > 0; {
+		conn, err := l.listener.AcceptUnix()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			late := 1 + slices.Index(links.conns[1:], nil)
+			return fmt.Errorf("rank %d did not come for this host's shared memory within ORIEL_START_TIMEOUT", m.Ranks[late])
+		} else if err != nil {
+			return fmt.Errorf("taking in this host's %d ranks: %w", len(m.Ranks), err)
+		}
+		index := checkPass(m, conn)
+		if index <= 0 || index >= len(m.Ranks) || links.conns[index] != nil {
+			_ = conn.Close()
+			continue
+		}
+		links.conns[index] = conn
+		if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fd), nil); err != nil {
+			return fmt.Errorf("giving rank %d this host's shared memory: %w", m.Ranks[index], err)
+		}
+		// Descriptors in flight count against ulimit -n, so each is taken before the next is sent.
+		if _, err := conn.Read(make([]byte, 1)); err != nil {
+			return fmt.Errorf("rank %d did not take this host's shared memory: %w", m.Ranks[index], err)
+		}
+		missing--
+	}
+	return nil
+}
+
+// checkPass is the index of the rank that calls on conn, or -1 for a stranger.
+func checkPass(m Meeting, conn *net.UnixConn) int {
+	var shown [passSize]byte
+	if !sameUser(conn) || conn.SetDeadline(m.Deadline) != nil {
+		return -1
+	}
+	if _, err := io.ReadFull(conn, shown[:]); err != nil {
+		return -1
+	}
+	index := int(binary.LittleEndian.Uint32(shown[:]))
+	if !hmac.Equal(shown[:], pass(m, index)) {
+		return -1
+	}
+	return index
+}
+
+func sameUser(conn *net.UnixConn) (same bool) {
+	raw, err := conn.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		same = err == nil && int(peer.Uid) == os.Geteuid()
+	}) == nil && same
+}
+
+func callLeader(m Meeting, links *links) (fd int, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("getting this host's shared memory from rank %d: %w", m.Ranks[0], err)
+		}
+	}()
+	conn, err := net.DialUnix("unix", nil, lobbyAddress(m.Lobby))
+	if err != nil {
+		return -1, err
+	}
+	links.conns[0] = conn
+	if !sameUser(conn) {
+		return -1, errors.New("its socket belongs to another user")
+	}
+	_ = conn.SetDeadline(m.Deadline) // it fails only when closed, as Write then does
+	if _, err := conn.Write(pass(m, m.Self)); err != nil {
+		return -1, err
+	}
+	control := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return -1, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:n])
+	if err != nil || len(messages) != 1 {
+		return -1, errors.New("no descriptor came; ulimit -n may be too low")
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return -1, err
+	}
+	_, _ = conn.Write([]byte{0}) // if the leader is gone, watch says so
+	return fds[0], nil
+}
+
+// links is the connections on which nothing more is sent, by the index of the other end.
+type links struct {
+	conns    []*net.UnixConn
+	watchers sync.WaitGroup
+}
+
+func (h *Host) watch(m Meeting, index int, conn *net.UnixConn) {
+	_ = conn.SetDeadline(time.Time{})
+	_, err := conn.Read(make([]byte, 1))
+	if !errors.Is(err, net.ErrClosed) && !h.slots[index].left.Load() {
+		h.Fail(m.Self, Failure{Rank: m.Ranks[index], Status: 1, Cause: "its process ended before Finalize"})
+	}
+}
+
+func (l *links) close() {
+	for _, conn := range l.conns {
+		if conn != nil {
+			_ = conn.Close()
+		}
+	}
+	l.watchers.Wait()
+}

@@ -1,0 +1,165 @@
+// Package ring is the carrier of the Copy engine: a ring in shared memory for each
+// rank that writes to another on its host, made when it first does.
+package ring
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/internal/cpu"
+)
+
+// Carrier is a carrier.Carrier between the ranks of a host. It wakes its owner
+// through the host's doors, which are always armed.
+type Carrier struct {
+	host    *host.Host
+	self    int
+	ranks   []int   // in the job, by the host's index
+	indexes []int32 // the reverse
+	size    int     // of a ring
+	callers *atomic.Uint32
+
+	writers []*writer // by the host's index
+	readers []*reader
+	broken  []error
+	// These are what may be read without the caller's lock. Slices are replaced, not changed.
+	seenCallers atomic.Uint32
+	reading     atomic.Pointer[[]*reader]
+	writing     atomic.Pointer[[]*writer]
+}
+
+// New returns the carrier of the host's rank self. Ranks lists the host's ranks in rising order.
+func New(h *host.Host, self int, ranks []int) *Carrier {
+	c := &Carrier{
+		host: h, self: self, ranks: ranks, callers: h.Callers(self), size: 256 << 10,
+		indexes: make([]int32, ranks[len(ranks)-1]-ranks[0]+1),
+		writers: make([]*writer, len(ranks)), readers: make([]*reader, len(ranks)), broken: make([]error, len(ranks)),
+	}
+	if len(ranks) > 16 {
+		c.size = 64 << 10 // the number of rings can grow with the square of that of ranks
+	}
+	for index, rank := range ranks {
+		c.indexes[rank-ranks[0]] = int32(index)
+	}
+	c.reading.Store(new([]*reader))
+	c.writing.Store(new([]*writer))
+	return c
+}
+
+func (c *Carrier) index(rank int) int { return int(c.indexes[rank-c.ranks[0]]) }
+
+// Write implements carrier.Carrier.
+func (c *Carrier) Write(peer int, head, body []byte, urgent bool) (n int, err error) {
+	w := c.writers[c.index(peer)]
+	if w == nil {
+		if w, err = c.openWriter(c.index(peer)); err != nil {
+			return 0, err
+		}
+	}
+	if n = w.write(head); n == len(head) && len(body) > 0 {
+		n += w.write(body)
+	}
+	if n > 0 {
+		cpu.Fence()
+		w.peer.Ring()
+		if urgent {
+			w.peer.Kick()
+		}
+	}
+	return n, nil
+}
+
+func (c *Carrier) openWriter(index int) (*writer, error) {
+	id, mem, err := c.host.Space.Grow(c.size, c.self)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{ring: newRing(mem, c.host.Door(index))}
+	c.writers[index] = w
+	c.writing.Store(new(append(slices.Clip(*c.writing.Load()), w)))
+	c.host.Ring(index, c.self).Store(int64(id.Start))
+	c.host.Callers(index).Add(1)
+	return w, nil
+}
+
+// Read implements carrier.Carrier.
+func (c *Carrier) Read(peer int, p []byte) (int, error) {
+	r := c.readers[c.index(peer)]
+	if r == nil {
+		return 0, c.broken[c.index(peer)]
+	}
+	n := r.read(p)
+	if n > 0 {
+		cpu.Fence()
+		if r.progress.wantsRoom.Load() && r.progress.wantsRoom.Swap(false) {
+			r.peer.Ring()
+			r.peer.Nudge()
+			r.peer.Kick()
+		}
+	}
+	return n, nil
+}
+
+// Ready implements carrier.Carrier.
+func (c *Carrier) Ready(peers []int) []int {
+	if callers := c.callers.Load(); callers != c.seenCallers.Load() {
+		peers = c.openReaders(peers)
+		c.seenCallers.Store(callers)
+	}
+	for _, r := range *c.reading.Load() {
+		if r.ready() {
+			peers = append(peers, r.rank)
+		}
+	}
+	return peers
+}
+
+// openReaders maps the rings that are new, and appends the peers whose rings it can't.
+func (c *Carrier) openReaders(failed []int) []int {
+	for index, rank := range c.ranks {
+		start := int(c.host.Ring(c.self, index).Load())
+		if start == 0 || c.readers[index] != nil || c.broken[index] != nil {
+			continue
+		}
+		mem, err := c.host.Space.Map(heap.Location{Chunk: heap.ChunkID{Start: start, Size: c.size, Owner: index}}, c.size)
+		if err != nil {
+			c.broken[index], failed = err, append(failed, rank)
+			continue
+		}
+		c.readers[index] = &reader{ring: newRing(mem, c.host.Door(index)), rank: rank}
+		c.reading.Store(new(append(slices.Clip(*c.reading.Load()), c.readers[index])))
+	}
+	return failed
+}
+
+// Idle implements carrier.Carrier.
+func (c *Carrier) Idle() bool {
+	if c.callers.Load() != c.seenCallers.Load() {
+		return false
+	}
+	for _, r := range *c.reading.Load() {
+		if r.ready() {
+			return false
+		}
+	}
+	return true
+}
+
+// Nudge wakes the peers that have not read all we wrote; if patient, only those
+// that have read nothing since the last call. Any goroutine may call it.
+func (c *Carrier) Nudge(patient bool) {
+	for _, w := range *c.writing.Load() {
+		read := w.progress.slots.Load()
+		if read != w.sequence.Load() && (!patient || w.nudgedAt.Swap(read) == read) {
+			w.peer.Nudge()
+		}
+	}
+}
+
+// Arm implements carrier.Carrier.
+func (c *Carrier) Arm() {}
+
+// Close implements carrier.Carrier. The rings go with the host's space.
+func (c *Carrier) Close() error { return nil }

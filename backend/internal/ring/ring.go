@@ -1,0 +1,153 @@
+package ring
+
+import (
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+const (
+	slotCount = 128
+	// inlineSize lets a request with its operand, or a reply, cross in one cache line.
+	inlineSize = 56
+	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
+	pieceSize = 16 << 10
+)
+
+// A ring has one writer and one reader. The writer fills the next slot, and the
+// bulk area if the bytes don't fit the slot, and then stores the slot's sequence
+// number; the reader polls that number, so the news and the bytes arrive together.
+// The reader publishes how far it is, and the writer looks only when it seems to be out of room.
+type ring struct {
+	progress *progress
+	slots    *[slotCount]slot
+	bulk     []byte
+	peer     *wait.Door
+}
+
+type progress struct {
+	slots, bulk atomic.Uint32 // what the reader has finished with
+	_           [cpu.CacheLine - 8]byte
+	wantsRoom   atomic.Bool
+	_           [cpu.CacheLine - 4]byte
+}
+
+type slot struct {
+	sequence atomic.Uint32
+	length   uint32
+	inline   [inlineSize]byte
+}
+
+// overhead is a ring's size without its bulk area, in whole pages.
+const overhead = 12 << 10
+
+func newRing(mem []byte, peer *wait.Door) ring {
+	slots, rest := heap.Carve[[slotCount]slot](mem, 1)
+	progresses, _ := heap.Carve[progress](rest, 1)
+	return ring{&progresses[0], &slots[0], mem[overhead:], peer}
+}
+
+// place is where a piece lies in the bulk area, and how much of the area it uses
+// up: it starts on a cache line, and at the beginning if it does not fit at the end.
+func (r *ring) place(position, length int) (start, used int) {
+	length = (length + 63) &^ 63
+	if position+length > len(r.bulk) {
+		return 0, len(r.bulk) - position + length
+	}
+	return position, length
+}
+
+type writer struct {
+	ring
+	sequence            atomic.Uint32 // of the last slot written
+	bulkUsed            uint32
+	position            int
+	seenSlots, seenBulk uint32
+	nudgedAt            atomic.Uint32
+}
+
+func (w *writer) fits(bulk int) bool {
+	return w.sequence.Load()-w.seenSlots < slotCount && int(w.bulkUsed-w.seenBulk)+bulk <= len(w.bulk)
+}
+
+func (w *writer) look(bulk int) bool {
+	w.seenSlots, w.seenBulk = w.progress.slots.Load(), w.progress.bulk.Load()
+	return w.fits(bulk)
+}
+
+func (w *writer) hasRoom(bulk int) bool {
+	if w.fits(bulk) || w.look(bulk) {
+		return true
+	}
+	w.progress.wantsRoom.Store(true)
+	return w.look(bulk)
+}
+
+func (w *writer) write(p []byte) (written int) {
+	for written < len(p) {
+		piece := p[written:min(len(p), written+pieceSize)]
+		start, used := 0, 0
+		if len(piece) > inlineSize {
+			start, used = w.place(w.position, len(piece))
+		}
+		if !w.hasRoom(used) {
+			break
+		}
+		sequence := w.sequence.Load()
+		s := &w.slots[sequence%slotCount]
+		if used == 0 {
+			copy(s.inline[:], piece)
+		} else {
+			copy(w.bulk[start:], piece)
+			w.position, w.bulkUsed = start+(len(piece)+63)&^63, w.bulkUsed+uint32(used)
+		}
+		s.length = uint32(len(piece))
+		cpu.StoreRelease(&s.sequence, sequence+1)
+		cpu.StoreRelease(&w.sequence, sequence+1)
+		written += len(piece)
+	}
+	return written
+}
+
+type reader struct {
+	ring
+	rank     int           // the writer's, in the job
+	sequence atomic.Uint32 // of the last slot finished
+	bulkUsed uint32
+	position int
+	rest     []byte // of the slot after that
+}
+
+func (r *reader) ready() bool {
+	sequence := r.sequence.Load()
+	return r.slots[sequence%slotCount].sequence.Load() == sequence+1
+}
+
+func (r *reader) read(p []byte) (n int) {
+	for n < len(p) && r.ready() {
+		sequence := r.sequence.Load()
+		if len(r.rest) == 0 {
+			r.rest = r.open(&r.slots[sequence%slotCount])
+		}
+		copied := copy(p[n:], r.rest)
+		n, r.rest = n+copied, r.rest[copied:]
+		if len(r.rest) == 0 {
+			cpu.StoreRelease(&r.sequence, sequence+1)
+			cpu.StoreRelease(&r.progress.bulk, r.bulkUsed)
+			cpu.StoreRelease(&r.progress.slots, sequence+1)
+		}
+	}
+	return n
+}
+
+func (r *reader) open(s *slot) []byte {
+	length := int(s.length)
+	if length <= inlineSize {
+		return s.inline[:length]
+	}
+	start, used := r.place(r.position, length)
+	r.position, r.bulkUsed = start+(length+63)&^63, r.bulkUsed+uint32(used)
+	return r.bulk[start : start+length]
+}

@@ -1,0 +1,108 @@
+// Package rwlock is a window's lock on one rank: a reader-writer lock in shared
+// memory that never blocks, and leaves the waiting to its callers.
+//
+// Arrivals barge, which keeps the lock fast when ranks outnumber cores. A waiter
+// that has starved for a millisecond claims the lock; the oldest claim stands, and
+// only its maker may acquire. So every waiter is in time the oldest, and gets it.
+//
+// A claim can itself close a cycle: a reader holds the lock until another reader,
+// kept out by a writer's claim, has had it. So a reader that has waited very long
+// overtakes a claim, and each time that happens "very long" doubles.
+package rwlock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	exclusively = -1
+	starvation  = time.Millisecond
+	standstill  = 100 * time.Millisecond
+)
+
+// Lock is the shared state. The zero Lock is free.
+type Lock struct {
+	holders   atomic.Int32 // readers, or exclusively
+	waiters   atomic.Int32
+	claim     atomic.Uint64 // the ticket of the claim that stands, or 0
+	tickets   atomic.Uint64
+	overtakes atomic.Uint32
+	// Proxied counts the waiters for which the owner's runtime waits.
+	Proxied atomic.Int32
+}
+
+// Try takes the lock if it is free and nobody has claimed it.
+func (l *Lock) Try(exclusive bool) bool { return l.claim.Load() == 0 && l.take(exclusive) }
+
+func (l *Lock) take(exclusive bool) bool {
+	if exclusive {
+		return l.holders.Load() == 0 && l.holders.CompareAndSwap(0, exclusively)
+	}
+	for {
+		readers := l.holders.Load()
+		if readers == exclusively {
+			return false
+		}
+		if l.holders.CompareAndSwap(readers, readers+1) {
+			return true
+		}
+	}
+}
+
+// Release gives the lock up, and reports whether there are waiters to wake.
+func (l *Lock) Release(exclusive bool) (wake bool) {
+	delta := int32(-1)
+	if exclusive {
+		delta = -exclusively
+	}
+	return l.holders.Add(delta) == 0 && l.waiters.Load() != 0
+}
+
+// Forever is the patience of a waiter that never gives up.
+const Forever = time.Duration(1<<63 - 1)
+
+// Waiter is someone whose Try failed. It must call Retry whenever it is woken,
+// and every few milliseconds besides, until that says it is over.
+type Waiter struct {
+	lock      *Lock
+	exclusive bool
+	ticket    uint64
+	since     time.Time
+	patience  time.Duration
+}
+
+// Join starts to wait, for at most patience.
+func (l *Lock) Join(exclusive bool, patience time.Duration) Waiter {
+	l.waiters.Add(1)
+	return Waiter{l, exclusive, l.tickets.Add(1), time.Now(), patience}
+}
+
+// Retry tries again. When the wait is over the caller must call Leave.
+func (w *Waiter) Retry() (over, acquired bool) {
+	l := w.lock
+	claim := l.claim.Load()
+	if (claim == 0 || claim >= w.ticket) && l.take(w.exclusive) {
+		return true, true
+	}
+	waited := time.Since(w.since)
+	if waited >= starvation && (claim == 0 || claim > w.ticket) {
+		l.claim.CompareAndSwap(claim, w.ticket)
+	}
+	if !w.exclusive && waited >= standstill<<min(l.overtakes.Load(), 6) && l.holders.Load() > 0 && l.take(false) {
+		l.overtakes.Add(1)
+		return true, true
+	}
+	return waited >= w.patience, false
+}
+
+// Leave ends the wait, and reports whether there are waiters to wake.
+func (w *Waiter) Leave() (wake bool) {
+	l := w.lock
+	others := l.waiters.Add(-1) != 0
+	if !l.claim.CompareAndSwap(w.ticket, 0) {
+		return false
+	}
+	l.overtakes.Store(0)
+	return others
+}

@@ -1,0 +1,182 @@
+package wire
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/internal/extent"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// Exposure is this rank's part of a region, as its server sees it.
+type Exposure struct {
+	Table *direct.Table
+	Space *heap.Space
+	Lock  *rwlock.Lock
+	// WakeLockers wakes those on this host who wait for Lock.
+	WakeLockers func()
+}
+
+type exposures struct {
+	byID   map[uint32]*Exposure
+	nextID uint32
+	lastID uint32
+	last   *Exposure
+}
+
+// Expose serves requests for x under the id returned.
+func (e *Endpoint) Expose(x *Exposure) (id uint32) {
+	e.lock()
+	defer e.unlock()
+	s := &e.exposures
+	if s.byID == nil {
+		s.byID = map[uint32]*Exposure{}
+	}
+	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
+		s.nextID++
+	}
+	s.byID[s.nextID] = x
+	return s.nextID
+}
+
+// Withdraw undoes Expose.
+func (e *Endpoint) Withdraw(id uint32) {
+	e.lock()
+	defer e.unlock()
+	delete(e.exposures.byID, id)
+	e.exposures.lastID, e.exposures.last = 0, nil
+}
+
+// Exposed is what is exposed under id, or nil.
+func (e *Endpoint) Exposed(id uint32) *Exposure {
+	e.lock()
+	defer e.unlock()
+	return e.exposures.find(id)
+}
+
+func (s *exposures) find(id uint32) *Exposure {
+	if id != s.lastID {
+		s.lastID, s.last = id, s.byID[id]
+	}
+	return s.last
+}
+
+func (c *conn) typeOf(shape uint8) *layout.Type {
+	switch {
+	case kernel.Kind(shape).Size() > 0:
+		return layout.Basic(kernel.Kind(shape))
+	case shape >= firstSlot && shape < firstSlot+typeSlots:
+		return c.served[shape-firstSlot]
+	}
+	return nil
+}
+
+func (c *conn) serveDefine(h *header) error {
+	t, err := layout.Parse(c.in.gathered)
+	if err != nil || h.shape < firstSlot || h.shape >= firstSlot+typeSlots {
+		return violation("a bad datatype for slot %d: %v", h.shape, err)
+	}
+	c.served[h.shape-firstSlot] = t
+	return nil
+}
+
+// locate checks a request's whole target against the region. If it is out of
+// range the origin is told, and the guards are nil.
+func (c *conn) locate(h *header, at engine.Span) (data layout.Data, guards direct.Guards) {
+	if x := c.e.exposures.find(h.region); x != nil {
+		data, guards = x.Table.Locate(at)
+	}
+	if guards == nil {
+		c.in.refused = true
+		c.frame(&header{kind: faultFrame, region: h.region, offset: at.Offset, count: direct.End(at)})
+	}
+	return data, guards
+}
+
+func (c *conn) noteFault(h *header) {
+	if c.faults == nil {
+		c.faults = map[uint32]extent.Range{}
+	}
+	if _, ok := c.faults[h.region]; !ok {
+		c.faults[h.region] = extent.Range{Start: h.offset, End: h.count}
+		c.anyFault.Store(true)
+	}
+}
+
+func (c *conn) beginAccess(h *header) error {
+	t := c.typeOf(h.shape)
+	if t == nil {
+		return violation("the undefined datatype %d", h.shape)
+	}
+	data, guards := c.locate(h, engine.Span{Offset: h.offset, Shape: layout.Shape{Type: t, Count: h.count}})
+	if guards == nil {
+		return nil
+	}
+	size, length := data.Bytes(), int(h.length)
+	if h.skip < 0 || h.skip >= size || length > size-h.skip {
+		return violation("%d bytes at %d of a target of %d", length, h.skip, size)
+	}
+	switch h.kind {
+	case getFrame:
+		return c.serveGet(h, data)
+	case accumulateFrame:
+		k := t.Kind()
+		if !kernel.Supports(h.op, k) || h.op == kernel.CompareSwap || (h.skip|length)&(k.Size()-1) != 0 {
+			return violation("%v on %d bytes at %d of %v", h.op, length, h.skip, k)
+		}
+		c.in.guards = guards
+	}
+	c.in.into(data, h.skip, length)
+	if h.kind == accumulateFrame && length == 0 {
+		return c.accumulate(nil, min(fetchPiece, size-h.skip))
+	}
+	return nil
+}
+
+func (c *conn) serveGet(h *header, data layout.Data) error {
+	t := transfer{header: header{kind: replyFrame, id: h.id}, data: data, size: data.Bytes()}
+	switch {
+	case t.size <= copyLimit:
+		c.piece(&t, copyLimit, nil)
+	case c.streams.Len() > maxExpected+len(c.e.all):
+		return violation("more gets than it may have unanswered")
+	default:
+		*c.streams.Push() = t
+	}
+	return nil
+}
+
+// accumulate applies src to the next n bytes of the arriving frame's target.
+func (c *conn) accumulate(src []byte, n int) error {
+	in := &c.in
+	if n == 0 {
+		return nil
+	}
+	var earlier []byte
+	if in.flags&wantsReply != 0 {
+		earlier = c.frame(&header{kind: replyFrame, id: in.id, length: uint32(n)})
+	}
+	return c.e.config.Actor.AccumulatePiece(in.guards, in.data, in.at, in.op, src, earlier)
+}
+
+func (c *conn) serveAtomic(h *header) error {
+	k := kernel.Kind(h.shape)
+	if !kernel.Supports(h.op, k) || h.length != 0 {
+		return violation("%v on one %v, with %d bytes of payload", h.op, k, h.length)
+	}
+	data, guards := c.locate(h, engine.Span{Offset: h.offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}})
+	if guards == nil {
+		return nil
+	}
+	operand := kernel.Word{Lo: uint64(h.skip)}
+	if h.op != kernel.CompareSwap {
+		operand.Hi = uint64(h.count)
+	}
+	old, err := c.e.config.Actor.Update(guards, data.Ptr, h.op, k, operand, uint64(h.count))
+	if h.flags&wantsReply != 0 {
+		c.send(header{kind: replyFrame, id: h.id}, wordBytes(&old)[:k.Size()])
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Lane keeps a team's kinds of message apart.
+type Lane uint8
+
+// The lanes.
+const (
+	UserLane Lane = iota
+	CollectiveLane
+	syncLane
+)
+
+// The wildcards of Receive and Probe, and the largest tag.
+const (
+	AnySource = wire.AnyPeer
+	AnyTag    = wire.AnyTag
+	MaxTag    = wire.MaxTag
+)
+
+// The tags of syncLane.
+const (
+	barrierTag = iota
+	exchangeTag
+	postTag
+	completeTag
+)
+
+var (
+	forCollective = wait.Subject{Text: "its part in a collective call", Mode: wait.NeedsProgram}
+	forSend       = [...]wait.Subject{{Text: "a receive that matches", Mode: wait.NeedsProgram}, forCollective, forCollective}
+	forReceive    = [...]wait.Subject{{Text: "a message", Mode: wait.NeedsProgram}, forCollective, forCollective}
+)
+
+func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {
+	if rank != AnySource {
+		rank = t.members[rank]
+	}
+	return wire.Envelope{Context: t.id<<2 | uint64(lane), Peer: rank, Tag: tag}
+}
+
+// Send starts a message. The caller has checked the arguments, here and below.
+func (t *Team) Send(lane Lane, data layout.Data, dest, tag int) request.Request {
+	return t.rt.endpoint.Send(t.envelope(lane, dest, tag), t.rank, data, forSend[lane])
+}
+
+// Receive starts to receive a message. One that is too long gives ErrTruncate.
+func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) request.Request {
+	return t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
+}
+
+// Probe describes the message that Receive would get, if there is one or block is set.
+func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Status, found bool, err error) {
+	from := t.envelope(lane, source, tag)
+	look := func() bool {
+		status, found = t.rt.endpoint.Probe(from)
+		return found
+	}
+	if block {
+		err = t.rt.waiter.Until(forReceive[lane], func() int { return from.Peer }, look)
+	} else if !look() {
+		if err = t.rt.waiter.Step(); look() {
+			err = nil
+		}
+	}
+	return status, found, err
+}
+
+func (t *Team) notify(rank, tag int) { t.rt.endpoint.Notify(t.envelope(syncLane, rank, tag), t.rank) }
+
+func (t *Team) expect(rank, tag int, s wait.Subject) request.Request {
+	return t.rt.endpoint.Receive(t.envelope(syncLane, rank, tag), layout.Data{}, s)
+}

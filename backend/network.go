@@ -1,0 +1,59 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/carrier"
+	"github.com/oriel-rma/oriel/backend/internal/tcp"
+	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// network is a carrier that ranks find each other on by address.
+type network interface {
+	carrier.Carrier
+	Address() []byte
+	Start(addresses [][]byte) error
+}
+
+// Usable says why the engine that cfg asks for can't be had, if it can't.
+func Usable(cfg config.Config) error {
+	e, err := ParseEngine(cfg.Engine)
+	if e == Fabric {
+		if a := surveyFabric(); !a.Usable {
+			return errs.New(errs.Unsupported, "the engine fabric was asked for, but %s", a.Detail)
+		}
+	}
+	return err
+}
+
+// listen opens the network of a job that needs one. It is the one place that picks among them.
+func (rt *Runtime) listen(cfg config.Config) (err error) {
+	if rt.Size() == 1 || rt.oneHost() && !rt.forced.networked() {
+		return nil
+	}
+	listener, err := tcp.Listen(tcp.Config{
+		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(),
+		Iface: cfg.Iface, Timeout: cfg.PeerTimeout, Wake: rt.wake,
+	})
+	if err == nil {
+		rt.network, rt.networkEngine = listener, TCP
+	}
+	return err
+}
+
+// wake is for the network, which may hear from a peer before this rank is ready.
+func (rt *Runtime) wake() {
+	if rt.serving.Load() {
+		rt.waiter.Wake()
+	}
+}
+
+func (rt *Runtime) connect() error {
+	if rt.network == nil {
+		return nil
+	}
+	addresses, err := rt.boot.Allgather(rt.network.Address())
+	if err != nil {
+		return err
+	}
+	return rt.network.Start(addresses)
+}

@@ -1,0 +1,151 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// region is the Region that moves data.
+type region struct {
+	rt   *Runtime
+	team *Team
+	id   uint32
+
+	dynamic, shared bool
+	mem             []byte // this rank's part
+	owned           []byte // what Free gives back to the heap
+	block           []byte
+	table           direct.Table
+
+	parts    []part
+	ports    []Port
+	requests []*wire.Port // by rank, for those that need their owner's runtime
+	remote   []Port       // the ports that can have operations outstanding
+
+	generalActive
+}
+
+// connect chooses an engine for each part, once.
+func (r *region) connect() {
+	rt := r.rt
+	r.ports, r.requests = make([]Port, len(r.parts)), make([]*wire.Port, len(r.parts))
+	for rank, peer := range r.team.members {
+		if !r.isDirect(rank) {
+			r.requests[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
+			r.ports[rank] = r.requests[rank]
+		}
+		switch {
+		case !r.dynamic && r.requests[rank] == nil:
+			guards := rt.host.Guards(r.parts[rank].location, rt.index)
+			r.ports[rank] = direct.NewPort(&rt.actor, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
+		case r.requests[rank] == nil:
+			r.ports[rank] = direct.NewDynamic(&rt.actor, rt.door(peer), rank, r.tableOf(rank), nil)
+		case r.dynamic && r.mayBeDirect(rank):
+			remote := &direct.Remote{Bulletin: &r.team.cell(rank).bulletin, Query: r.querier(rank), Port: r.requests[rank]}
+			r.ports[rank] = direct.NewDynamic(&rt.actor, rt.door(peer), rank, nil, remote)
+		}
+		if r.requests[rank] != nil {
+			r.remote = append(r.remote, r.ports[rank])
+		}
+	}
+}
+
+func (r *region) mayBeDirect(rank int) bool {
+	return r.rt.onIsland(r.team.members[rank]) && r.rt.forced != Copy
+}
+
+// isDirect reports whether loads and stores reach all of rank's part, now and later.
+func (r *region) isDirect(rank int) bool {
+	p := r.parts[rank]
+	return rank == r.team.rank ||
+		r.mayBeDirect(rank) && (r.rt.host.Private || p.location.Valid() || p.Size == 0 && !r.dynamic)
+}
+
+// tableOf is that of a rank in this process.
+func (r *region) tableOf(rank int) *direct.Table {
+	if rank == r.team.rank {
+		return &r.table
+	}
+	if x := r.rt.siblings[r.team.members[rank]].endpoint.Exposed(r.parts[rank].id); x != nil {
+		return x.Table
+	}
+	return &direct.Table{} // that rank has failed
+}
+
+// reach maps the part of a rank on this host.
+func (r *region) reach(rank int) ([]byte, error) {
+	switch p := r.parts[rank]; {
+	case rank == r.team.rank && r.mem != nil:
+		return r.mem, nil
+	case r.block != nil && p.Size == 0:
+		offset := 0
+		for _, before := range r.parts[:rank] {
+			offset += before.Size
+		}
+		return heap.Cut(r.block[:cap(r.block)], offset, 0), nil
+	case p.Size == 0:
+		return []byte{}, nil
+	case p.location.Valid():
+		return r.rt.host.Space.Map(p.location, p.Size)
+	}
+	if a := r.tableOf(rank).Find(0); a != nil {
+		return a.Mem, nil
+	}
+	return nil, errs.New(errs.Win, "rank %d has freed the window", rank)
+}
+
+func (r *region) querier(rank int) func(address int) (*direct.Attachment, error) {
+	return func(address int) (*direct.Attachment, error) {
+		found, err := r.requests[rank].Query(address)
+		if err != nil || found.Start == found.End {
+			return nil, err
+		}
+		a := &direct.Attachment{Start: found.Start, End: found.End}
+		if found.Location.Valid() {
+			a.Guards = r.rt.host.Guards(found.Location, r.rt.index)
+			a.Mem, err = r.rt.host.Space.Map(found.Location, a.End-a.Start)
+		}
+		return a, err
+	}
+}
+
+func (r *region) Team() *Team        { return r.team }
+func (r *region) Part(rank int) Part { return r.parts[rank].Part }
+func (r *region) Port(rank int) Port { return r.ports[rank] }
+func (r *region) Block() []byte      { return r.block[:len(r.block):len(r.block)] }
+
+func (r *region) Engine(rank int) Engine {
+	switch c := r.team.cell(rank); {
+	case r.requests[rank] == nil:
+		return Direct
+	case c == nil:
+		return r.rt.networkEngine
+	case r.dynamic && r.mayBeDirect(rank) && c.bulletin.Mappable.Load() > 0 && c.bulletin.Ordinary.Load() == 0:
+		return Direct
+	}
+	return Copy
+}
+
+func (r *region) Memory(rank int) ([]byte, error) {
+	if r.shared || r.requests[rank] == nil {
+		return r.reach(rank)
+	}
+	return nil, nil
+}
+
+func (r *region) Free() error {
+	err := r.Fence(0)
+	r.release()
+	return err
+}
+
+func (r *region) release() {
+	r.rt.endpoint.Withdraw(r.id)
+	r.table.Clear()
+	if r.rt.Failure() == nil { // or else peers may still be using it
+		r.rt.heap.Free(r.owned, false)
+	}
+	r.team.Free()
+}

@@ -1,0 +1,64 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/epoch"
+)
+
+// Port is how this rank reaches one rank's part of a region.
+type Port = engine.Port
+
+// Span is memory in a part.
+type Span = engine.Span
+
+// Ticket names an operation that is not yet complete at its origin; 0 is one that is.
+type Ticket = engine.Ticket
+
+// Part is one rank's share of a region.
+type Part struct {
+	Size int // in bytes
+	Unit int // of displacements
+}
+
+// Region is memory on each rank of a team that the others may reach, with a lock
+// on each rank and the means to synchronise. A window is a region and the rules
+// of its epochs; the caller keeps those, and checks all arguments.
+type Region interface {
+	// Team is the region's own.
+	Team() *Team
+	Part(rank int) Part
+	Port(rank int) Port
+	Engine(rank int) Engine
+	// Memory is rank's part, or nil where loads and stores don't reach it.
+	Memory(rank int) ([]byte, error)
+	// Block is all parts of a contiguous shared region, or else nil.
+	Block() []byte
+
+	// Attach and Detach change this rank's part of a dynamic region.
+	Attach(mem []byte) error
+	Detach(mem []byte) error
+
+	// FlushAll and FlushLocalAll are those of every port.
+	FlushAll() error
+	FlushLocalAll() error
+	// Sync orders this rank's loads and stores against those of others.
+	Sync() error
+
+	// The unlocks, Fence, Complete and Free first complete this rank's operations.
+	Lock(rank int, t epoch.LockType, a epoch.Assert) error
+	Unlock(rank int, t epoch.LockType, a epoch.Assert) error
+	LockAll(a epoch.Assert) error
+	UnlockAll(a epoch.Assert) error
+	Fence(a epoch.Assert) error
+
+	// Start does not wait: AwaitPost must come before an operation on a target.
+	Start(targets []int, a epoch.Assert) error
+	AwaitPost(target int) error
+	Complete() error
+	Post(origins []int, a epoch.Assert) error
+	// Wait ends the epoch of Post if every origin has completed, or block is set.
+	Wait(block bool) (done bool, err error)
+
+	// Free is collective.
+	Free() error
+}

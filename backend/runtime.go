@@ -1,0 +1,158 @@
+package backend
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/boot"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/fifo"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Runtime is one rank of a job.
+//
+// Ranks that synchronise through shared memory form an island. That is a host,
+// unless a network engine is forced, which makes each rank an island of its own.
+type Runtime struct {
+	boot    boot.Job
+	rank    int
+	forced  Engine
+	checked bool
+
+	places     []place
+	host       *host.Host
+	index      int        // on the host
+	neighbours []int      // the host's ranks
+	siblings   []*Runtime // every rank, if all are in this process
+
+	heap          *heap.Heap
+	waiter        *wait.Waiter
+	actor         direct.Actor
+	endpoint      *wire.Endpoint
+	ring          *ring.Carrier
+	network       network
+	networkEngine Engine
+
+	world, self, last *Team
+	serving, closed   atomic.Bool
+	blamed, noticed   sync.Once
+	failed            chan struct{}
+
+	mu      sync.Mutex
+	teams   map[*Team]struct{}
+	teamIDs uint64
+	retired fifo.Queue[retiredBlock]
+}
+
+// Rank is this rank's number in the job.
+func (rt *Runtime) Rank() int { return rt.rank }
+
+// Size is the job's number of ranks.
+func (rt *Runtime) Size() int { return len(rt.places) }
+
+// World is the team of all ranks.
+func (rt *Runtime) World() *Team { return rt.world }
+
+// Self is the team of this rank alone.
+func (rt *Runtime) Self() *Team { return rt.self }
+
+// Waiter is this rank's way to wait.
+func (rt *Runtime) Waiter() *wait.Waiter { return rt.waiter }
+
+func (rt *Runtime) oneHost() bool        { return len(rt.neighbours) == rt.Size() }
+func (rt *Runtime) onHost(rank int) bool { return rt.places[rank].host == rt.places[rt.rank].host }
+
+// island names a rank's island by its lowest rank.
+func (rt *Runtime) island(rank int) int {
+	if rt.forced.networked() {
+		return rank
+	}
+	return int(rt.places[rank].host)
+}
+
+func (rt *Runtime) onIsland(rank int) bool { return rt.island(rank) == rt.island(rt.rank) }
+
+// door is that of a rank on this host.
+func (rt *Runtime) door(rank int) *wait.Door { return rt.host.Door(int(rt.places[rank].index)) }
+
+// AllocMem returns zeroed memory in this rank's heap.
+func (rt *Runtime) AllocMem(size int) ([]byte, error) { return rt.heap.Alloc(size, true) }
+
+// FreeMem undoes AllocMem.
+func (rt *Runtime) FreeMem(mem []byte) error {
+	if !rt.heap.Free(mem, true) {
+		return errs.New(errs.Base, "the memory at %#x is not from AllocMem, or is already freed", heap.Address(mem))
+	}
+	return nil
+}
+
+// Finalize ends this rank's part in the job, once every rank has come this far.
+func (rt *Runtime) Finalize() error {
+	defer rt.Close()
+	for _, t := range rt.liveTeams() {
+		if t.atFinalize != nil {
+			t.atFinalize()
+		}
+	}
+	if err := rt.endpoint.Depart(); err != nil {
+		return err
+	}
+	if err := rt.last.barrier(forFinalize); err != nil {
+		return err
+	}
+	if err := rt.endpoint.Farewell(); err != nil {
+		return err
+	}
+	rt.Close()
+	return rt.boot.Close()
+}
+
+func (rt *Runtime) liveTeams() []*Team {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return slices.Collect(maps.Keys(rt.teams))
+}
+
+// Close frees this rank's goroutines, sockets and memory, and waits for nobody.
+// Unless Finalize has succeeded, the job must have failed.
+func (rt *Runtime) Close() {
+	if rt.closed.Swap(true) {
+		return
+	}
+	for _, t := range rt.liveTeams() {
+		t.freed.Store(true)
+	}
+	rt.endpoint.SpreadFailure()
+	if rt.serving.Swap(false) {
+		rt.waiter.Stop()
+	}
+	rt.endpoint.Close()
+	if rt.network != nil {
+		_ = rt.network.Close() // every peer has had what it needs, or the job has failed
+	}
+	rt.host.Leave(rt.index)
+}
+
+// traffic is the runtime as its waiter sees it.
+type traffic Runtime
+
+func (t *traffic) Poll() wait.Activity    { return t.endpoint.Poll() }
+func (t *traffic) Unread() bool           { return !t.ring.Idle() }
+func (t *traffic) Nudge(patient bool)     { t.ring.Nudge(patient) }
+func (t *traffic) Departed(peer int) bool { return t.endpoint.Departed(peer) }
+
+func (t *traffic) Tend() { (*Runtime)(t).noticeFailure() }
+
+func (t *traffic) Arm() {
+	if t.network != nil {
+		t.network.Arm()
+	}
+}

@@ -1,0 +1,131 @@
+package epoch
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
+)
+
+// The kinds of access epoch. Those from locked on are passive.
+const (
+	none     uint32 = iota
+	fenced          // after a fence, with no operation yet: any epoch may still follow
+	fenceOps        // after a fence and an operation
+	started
+	locked
+	lockedAll
+	lockedAllNoCheck
+)
+
+// What a rank is to this one, in the started and locked epochs.
+const (
+	outside uint32 = iota
+	unposted
+	posted
+	lockedNoCheck
+	lockedShared
+	lockedExclusive
+)
+
+// Rules is the epochs of one rank on one window. A method that returns an error
+// has changed nothing. Operations only read the state; changes, which are a few
+// stores, take turns under a spin lock, at half the cost of a mutex.
+type Rules struct {
+	access atomic.Uint32
+	ranks  []atomic.Uint32
+
+	busy    atomic.Uint32
+	locks   int
+	targets []int
+	exposed bool
+}
+
+// NewRules returns the rules of a new window over g.
+func NewRules(g group.Group) *Rules {
+	return &Rules{ranks: make([]atomic.Uint32, len(group.Members(g)))}
+}
+
+func (r *Rules) enter() {
+	for !r.busy.CompareAndSwap(0, 1) {
+		runtime.Gosched()
+	}
+}
+
+func (r *Rules) leave() { cpu.StoreRelease(&r.busy, 0) }
+
+// Open reports whether an operation on rank may go ahead with nothing more to do.
+// If not, CheckAccess says whether it is illegal or merely the first.
+func (r *Rules) Open(rank int) bool {
+	access := r.access.Load()
+	return access >= lockedAll || access == fenceOps || r.ranks[rank].Load() >= posted
+}
+
+// CheckAccess says why an operation on rank is illegal, if it is.
+func (r *Rules) CheckAccess(rank int) error {
+	switch access := r.access.Load(); {
+	case access == none:
+		return errs.New(errs.RMASync, "no access epoch is open for rank %d; call Fence, Start, Lock or LockAll first", rank)
+	case r.ranks[rank].Load() != outside:
+		return nil
+	case access == started:
+		return errs.New(errs.RMASync, "rank %d is not in the group that was given to Start", rank)
+	case access == locked:
+		return errs.New(errs.RMASync, "rank %d is not locked; Lock it first", rank)
+	}
+	return nil
+}
+
+// Unposted reports whether an operation on rank must first wait for that rank's Post.
+func (r *Rules) Unposted(rank int) bool { return r.ranks[rank].Load() == unposted }
+
+// Access records that an operation on rank goes ahead.
+func (r *Rules) Access(rank int) {
+	if !r.access.CompareAndSwap(fenced, fenceOps) {
+		r.ranks[rank].CompareAndSwap(unposted, posted)
+	}
+}
+
+// Locked reports whether this rank has a lock on that one.
+func (r *Rules) Locked(rank int) bool {
+	return r.access.Load() >= lockedAll || r.ranks[rank].Load() >= lockedNoCheck
+}
+
+// CheckLocked says why a call that needs a lock on rank is illegal, if it is.
+func (r *Rules) CheckLocked(rank int) error {
+	if r.Locked(rank) {
+		return nil
+	}
+	return errs.New(errs.RMASync, "rank %d is not locked, and this call needs a passive epoch; call Lock or LockAll first", rank)
+}
+
+// CheckPassive says why a call that needs some lock is illegal, if it is.
+func (r *Rules) CheckPassive() error {
+	if r.access.Load() >= locked {
+		return nil
+	}
+	return errs.New(errs.RMASync, "no rank is locked, and this call needs a passive epoch; call Lock or LockAll first")
+}
+
+// stillOpen is the error of a call that the access epoch forbids.
+func stillOpen(access uint32) error {
+	switch access {
+	case fenceOps:
+		return errs.New(errs.RMASync, "operations have followed the last Fence; complete them with another Fence first")
+	case started:
+		return errs.New(errs.RMASync, "the epoch of an earlier Start is open; call Complete first")
+	case locked:
+		return errs.New(errs.RMASync, "a Lock is held; call Unlock first")
+	default:
+		return errs.New(errs.RMASync, "the epoch of an earlier LockAll is open; call UnlockAll first")
+	}
+}
+
+func checkAsserts(given, allowed Assert) error {
+	if given&^allowed == 0 {
+		return nil
+	}
+	return errs.New(errs.Assert, "this call does not take the assertion %v; it takes %v", given&^allowed, allowed)
+}

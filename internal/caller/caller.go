@@ -1,0 +1,56 @@
+// Package caller finds the place in a user's program from which Oriel was called.
+package caller
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+)
+
+// Site is a call of the library.
+type Site struct {
+	Call  string // such as "win.Fence"
+	Place string // file:line
+}
+
+const module = "github.com/oriel-rma/oriel/"
+
+// Here is the site of the call that the calling goroutine is in.
+func Here() Site {
+	var stack [32]uintptr
+	return Of(stack[:runtime.Callers(2, stack[:])])
+}
+
+// Of is the site of the innermost call from outside the library in a stack from
+// runtime.Callers. Main and Run, which call Finalize for the program, are passed over.
+func Of(stack []uintptr) Site {
+	site := Site{Call: "the library", Place: "an unknown place"}
+	frames := runtime.CallersFrames(stack)
+	for more := len(stack) > 0; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		name, ours := strings.CutPrefix(frame.Function, module)
+		if !ours || !inLibrary(name) || strings.HasSuffix(frame.File, "_test.go") {
+			if !strings.HasPrefix(frame.Function, "runtime.") {
+				site.Place = fmt.Sprintf("%s:%d", frame.File, frame.Line)
+			}
+			break
+		}
+		if call, ok := publicName(name); ok && (site.Call != "mpi.Finalize" || call != "mpi.Main") {
+			site.Call = call
+		}
+	}
+	return site
+}
+
+func inLibrary(function string) bool {
+	return !strings.HasPrefix(function, "examples/") && !strings.HasPrefix(function, "bench/")
+}
+
+// publicName turns "win.(*Win).Fence" into "win.Fence" and "win.Load[...]" into "win.Load".
+func publicName(function string) (string, bool) {
+	parts := strings.Split(strings.ReplaceAll(function, "[...]", ""), ".")
+	pkg, name := parts[0], parts[len(parts)-1]
+	public := !strings.Contains(pkg, "/") && name != "" && name[0] >= 'A' && name[0] <= 'Z'
+	return pkg + "." + name, public
+}

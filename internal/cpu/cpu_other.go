@@ -1,0 +1,21 @@
+//go:build !amd64 && !arm64
+
+package cpu
+
+import "sync/atomic"
+
+// Sizes and displacements are ints, so this fails to compile on a 32-bit machine.
+const _ int = 1 << 62
+
+// Pause tells the CPU that this is a spin loop.
+func Pause() {}
+
+// Fence orders all earlier loads and stores before all later ones.
+func Fence() {
+	var word atomic.Uint32
+	word.Add(1)
+	word.Load()
+}
+
+// FenceAfterAtomic is Fence just after an atomic read-modify-write.
+func FenceAfterAtomic() { Fence() }

@@ -1,0 +1,12 @@
+//go:build amd64 && !race
+
+package cpu
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// StoreRelease stores v after all earlier loads and stores. Later loads may pass
+// it, which saves the locked instruction of an atomic store.
+func StoreRelease(word *atomic.Uint32, v uint32) { *(*uint32)(unsafe.Pointer(word)) = v }

@@ -1,0 +1,42 @@
+package errs
+
+import "sync/atomic"
+
+// Reporter is the error handler of a communicator, a window or a PE.
+type Reporter struct {
+	rank    int
+	job     Aborter
+	handler atomic.Pointer[func(error) error]
+}
+
+// NewReporter returns a reporter that hands errors back to the caller.
+func NewReporter(rank int, job Aborter) *Reporter { return &Reporter{rank: rank, job: job} }
+
+// Inherit returns a reporter with r's handler, for a handle in which the caller has the given rank.
+func (r *Reporter) Inherit(rank int) *Reporter {
+	child := NewReporter(rank, r.job)
+	child.handler.Store(r.handler.Load())
+	return child
+}
+
+// SetHandler replaces the handler; nil hands errors back to the caller.
+func (r *Reporter) SetHandler(h func(error) error) { r.handler.Store(&h) }
+
+// Fail is what the public call named returns for err, which may be nil. So may r.
+func (r *Reporter) Fail(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return r.handle(call, err)
+}
+
+func (r *Reporter) handle(call string, err error) error {
+	if r == nil {
+		return In(call, NoRank, nil, err)
+	}
+	err = In(call, r.rank, r.job, err)
+	if h := r.handler.Load(); h != nil && *h != nil {
+		return (*h)(err)
+	}
+	return err
+}

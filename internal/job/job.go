@@ -1,0 +1,98 @@
+// Package job starts a rank, and ends it well or badly: with one message for a
+// job's first failure, and an account of every blocked call when it hangs.
+package job
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// Rank is one rank of a job.
+type Rank struct {
+	Runtime *backend.Runtime
+	ending  ending
+}
+
+// ending is how a rank's failure ends the job, which differs between processes and goroutines.
+type ending interface {
+	// abort does not return.
+	abort(r *Rank, status int, cause error)
+	finalized()
+}
+
+// Abort ends the job. It does not return.
+func (r *Rank) Abort(status int, cause error) { r.ending.abort(r, status, cause) }
+
+// Finalize is collective.
+func (r *Rank) Finalize() error {
+	err := r.Runtime.Finalize()
+	if err == nil {
+		r.ending.finalized()
+	}
+	return err
+}
+
+// Guard runs body. If that returns an error, panics or ends its goroutine, it aborts the job.
+func (r *Rank) Guard(body func() error) {
+	err := errors.New("its goroutine ended without returning, as it does in t.FailNow")
+	defer func() {
+		if p := recover(); p != nil {
+			err = panicError(p)
+		}
+		if err != nil {
+			r.Abort(1, err)
+		}
+	}()
+	err = body()
+}
+
+func panicError(p any) error {
+	stack := strings.TrimSpace(string(debug.Stack()))
+	if _, below, ok := strings.Cut(stack, "\npanic("); ok {
+		stack = strings.SplitN(below, "\n", 3)[2] // from the frame that panicked
+	}
+	if err, ok := p.(error); ok {
+		return fmt.Errorf("panic: %w\n%s", err, stack)
+	}
+	return fmt.Errorf("panic: %v\n%s", p, stack)
+}
+
+// summary is what other ranks are told of a failure.
+func summary(cause error) string {
+	first, _, _ := strings.Cut(cause.Error(), "\n")
+	return first
+}
+
+// explain says where the rank is blocked.
+func (r *Rank) explain() {
+	lines := r.Runtime.Waiter().Blocked()
+	if len(lines) == 0 {
+		lines = []string{"not blocked in any call of Oriel's: it computes, polls, or waits for something else"}
+	}
+	var text strings.Builder
+	for _, line := range lines {
+		fmt.Fprintf(&text, "oriel: rank %d: %s\n", r.Runtime.Rank(), line)
+	}
+	_, _ = os.Stderr.WriteString(text.String())
+}
+
+// spareP makes sure that requests find a P while the program computes.
+func spareP() {
+	if runtime.GOMAXPROCS(0) < 2 && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(2)
+	}
+}
+
+func checkSize(n, limit int) error {
+	if n < 1 || n > limit {
+		return errs.New(errs.Arg, "a job of %d ranks was asked for; on one host it can have 1 to %d", n, limit)
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/boot"
+	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/launch"
+)
+
+// grace is how long a managed rank has to end by itself after another's failure.
+const grace = 500 * time.Millisecond
+
+// process is the ending of a rank that has a process to itself.
+type process struct {
+	boot     boot.Job
+	exiting  sync.Mutex // never unlocked
+	finished chan struct{}
+	watcher  sync.WaitGroup
+}
+
+// Start joins the job that a launcher started. With none it runs cfg.NP or else
+// ranks copies of the program and exits, or is a job of one. A managed rank ends
+// when another fails, whatever its program is doing.
+func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
+	job, err := boot.Join(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if job == nil {
+		if err := runCopies(cmp.Or(cfg.NP, ranks)); err != nil {
+			return nil, err
+		}
+		job = boot.InProcess(1)[0]
+	}
+	if job.Size() > 1 {
+		spareP()
+	}
+	rt, err := backend.Join(job, cfg)
+	if err != nil {
+		if managed {
+			failToStart(job, err)
+		}
+		return nil, err
+	}
+	p := &process{boot: job, finished: make(chan struct{})}
+	r := &Rank{rt, p}
+	quit := make(chan os.Signal, 1)
+	signal.Notify(quit, syscall.SIGQUIT)
+	p.watcher.Go(func() { p.watch(r, quit, managed) })
+	return r, nil
+}
+
+// runCopies returns only if there is no need for copies, or no way to run them.
+func runCopies(n int) error {
+	if err := checkSize(n, config.MaxLocalRanks); err != nil || n == 1 {
+		return err
+	}
+	status, err := launch.Self(n)
+	if err == nil {
+		os.Exit(status)
+	}
+	return err
+}
+
+func failToStart(job boot.Job, err error) {
+	fmt.Fprintf(os.Stderr, "oriel: rank %d could not start: %v\n", job.Rank(), err)
+	job.Abort(1)
+	os.Exit(1)
+}
+
+func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
+	defer signal.Stop(quit)
+	failed := r.Runtime.Failed()
+	var overdue <-chan time.Time
+	for {
+		select {
+		case <-p.finished:
+			return
+		case <-quit:
+			r.explain()
+			if !p.boot.Supervised() { // Oriel's launcher ends the job itself, once all have spoken
+				time.Sleep(grace / 2)
+				os.Exit(128 + int(syscall.SIGQUIT))
+			}
+		case <-p.boot.Orphaned():
+			os.Exit(1)
+		case <-failed:
+			if failed = nil; managed {
+				overdue = time.After(grace)
+			}
+		case <-overdue:
+			p.abort(r, 1, r.Runtime.Err())
+		}
+	}
+}
+
+func (p *process) finalized() {
+	close(p.finished)
+	p.watcher.Wait()
+}
+
+func (p *process) abort(r *Rank, status int, cause error) {
+	p.exiting.Lock()
+	rt := r.Runtime
+	if rt.Fail(status, summary(cause)) {
+		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %v\n", rt.Rank(), cause)
+		p.boot.Abort(status)
+		os.Exit(status)
+	}
+	f := rt.Failure()
+	witness := 0
+	if f.Rank == 0 {
+		witness = 1
+	}
+	switch {
+	case p.boot.Supervised():
+	case !f.Reported && (rt.Rank() == witness || rt.Size() == 1):
+		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", f.Rank, f.Cause)
+	default:
+		time.Sleep(grace / 5) // other launchers kill every rank when one exits, perhaps before the message is out
+	}
+	os.Exit(cmp.Or(f.Status, 1))
+}

@@ -1,0 +1,4 @@
+// Package race shows the race detector the order that it can't see: it ignores
+// atomics on mapped memory, and knows nothing of sockets or other processes.
+// Without the detector all of this compiles to nothing.
+package race

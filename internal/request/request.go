@@ -1,0 +1,113 @@
+// Package request is the inside of req.Request.
+package request
+
+import (
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Status describes the message of a completed receive.
+type Status struct{ Source, Tag, Bytes int }
+
+// Source is whatever carries out operations, which it tells apart by tokens. That
+// is why a request needs no allocation.
+type Source interface {
+	// Ready reports whether the operation is over. It stays true after Finish.
+	Ready(token uint64) bool
+	// Await returns once Ready is true, or with the reason why it never will be.
+	Await(token uint64) error
+	// Finish gives the outcome, after Ready or a failed Await, and may forget the operation.
+	Finish(token uint64) (Status, error)
+	// Waiter is that of the rank that started the operation.
+	Waiter() *wait.Waiter
+}
+
+// Request is an operation that has been started. The zero Request is inactive.
+type Request struct {
+	source   Source // nil once there is nothing to wait for
+	token    uint64
+	reporter *errs.Reporter
+	done     chan struct{}
+	status   Status
+	active   bool
+}
+
+// New returns an active request.
+func New(s Source, token uint64) Request { return Request{source: s, token: token, active: true} }
+
+// Completed returns an active request that is complete at birth.
+func Completed(s Status) Request { return Request{status: s, active: true} }
+
+// ReportTo names the error handler of the handle that r came from.
+func (r *Request) ReportTo(reporter *errs.Reporter) { r.reporter = reporter }
+
+// Fail is what the public call named returns for an error of r.
+func (r *Request) Fail(call string, err error) error { return r.reporter.Fail(call, err) }
+
+// Active reports whether r's completion has yet to be reported.
+func (r *Request) Active() bool { return r.active }
+
+// Status is that of a completed receive.
+func (r *Request) Status() Status { return r.status }
+
+// Ready reports whether Wait would return at once.
+func (r *Request) Ready() bool { return r.source == nil || r.source.Ready(r.token) }
+
+// Waiter is the one to wait with, or nil if r is known to be ready.
+func (r *Request) Waiter() *wait.Waiter {
+	if r.source == nil {
+		return nil
+	}
+	return r.source.Waiter()
+}
+
+// Await blocks until r is ready, and leaves it active.
+func (r *Request) Await() error {
+	if r.source == nil {
+		return nil
+	}
+	return r.source.Await(r.token)
+}
+
+// Wait completes r.
+func (r *Request) Wait() error {
+	r.active = false
+	if r.source == nil {
+		return nil
+	}
+	return r.finish()
+}
+
+func (r *Request) finish() error {
+	waitErr := r.Await()
+	status, err := r.source.Finish(r.token)
+	r.source, r.status = nil, status
+	if waitErr != nil {
+		return waitErr
+	}
+	return err
+}
+
+// Poll makes progress and reports whether Wait would return at once, as it does in a failed job.
+func (r *Request) Poll() bool { return r.Ready() || r.Waiter().Step() != nil || r.Ready() }
+
+var closed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Done is closed once Wait would not block.
+func (r *Request) Done() <-chan struct{} {
+	if r.Ready() {
+		return closed
+	}
+	if r.done == nil {
+		r.done = make(chan struct{})
+		go func(watched Request) {
+			_ = watched.Await() // Wait meets the same error
+			close(watched.done)
+		}(*r)
+	}
+	return r.done
+}

@@ -1,0 +1,1 @@
+// This file lets futex_unsafe_linux.go declare functions without bodies.

@@ -1,0 +1,322 @@
+// Package wait does all of a rank's waiting. A wait spins, then yields, then
+// sleeps on the rank's doorbell, and until it sleeps it serves the rank's peers.
+// A service goroutine serves them when nothing waits.
+package wait
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/race"
+)
+
+// Activity is what a poll found. Zero lets the poller sleep.
+type Activity uint8
+
+// The kinds of activity.
+const (
+	Moved   Activity = 1 << iota // bytes came in, or a backlog went out: more is likely
+	Flushed                      // a batch went out
+	Busy                         // someone else is polling, and may miss what came last
+	Timed                        // something is due later, and nobody will ring for it
+)
+
+// Traffic is a rank's communication, which waiting drives.
+type Traffic interface {
+	// Poll sends and serves what it can without blocking.
+	Poll() Activity
+	// Unread reports whether bytes are waiting that came without a call of Wake.
+	Unread() bool
+	// Nudge wakes the peers that are not reading what we sent; if patient, only
+	// those that have read nothing since the last call.
+	Nudge(patient bool)
+	// Arm asks for a call of Wake when there is more to poll.
+	Arm()
+	// Tend is called each time the service wakes.
+	Tend()
+	// Departed reports whether peer is known to be in Finalize, with all its
+	// messages here, and if not arranges to learn of it.
+	Departed(peer int) bool
+}
+
+// Job tells of a failure, after which nothing waits.
+type Job interface {
+	Err() error
+}
+
+// Subject is what a wait is for.
+type Subject struct {
+	Text string // follows "waits for"
+	Mode Mode
+}
+
+// Mode says how a wait can end.
+type Mode uint8
+
+// The modes.
+const (
+	NeedsProgram Mode = 1 << iota // only a call by the peer's program ends it
+	Repoll                        // it can end without a ring
+	onMemory
+	OnMemory = onMemory | Repoll // a write to user memory ends it
+)
+
+// Nobody is the peer of a wait for no rank in particular.
+const Nobody = -1
+
+const (
+	pauses         = 100
+	yields         = 200
+	yieldsPerNudge = 16
+	ticksPerPoll   = 32
+
+	firstRepoll, lastRepoll = 50 * time.Microsecond, 10 * time.Millisecond
+	// A wait that has slept this long asks whether its peer has left.
+	suspicion = 100 * time.Millisecond
+)
+
+// Config is a rank's circumstances.
+type Config struct {
+	Door    *Door
+	Job     Job
+	Order   *race.Order
+	Crowded bool // there are more ranks than cores
+	FewPs   bool // ranks and their services have to share Ps
+	Sleepy  bool // never spin
+	// HostWatchers counts the sleeping waits on user memory on the whole host.
+	HostWatchers *atomic.Int32
+}
+
+// Waiter is a rank's way to wait. Any number of goroutines may use it at once.
+type Waiter struct {
+	Config
+	traffic        Traffic
+	pauses, yields int
+	goschedMask    int
+	ticks          uint32
+
+	polled  atomic.Bool // the program has polled since the service last looked
+	active  atomic.Bool // there has been traffic since the service last looked
+	stopped atomic.Bool
+	served  chan struct{}
+	blocked blockedSet
+}
+
+// New returns a waiter, which is of use once Start has been called.
+func New(c Config) *Waiter {
+	// A Gosched wakes an idle P's thread, which takes a core from a peer, so it is rare where Ps abound.
+	w := &Waiter{Config: c, pauses: pauses, yields: yields, goschedMask: 127}
+	if c.FewPs {
+		w.goschedMask = 0
+	}
+	if c.Crowded || c.FewPs {
+		w.pauses = 0
+	}
+	if c.Sleepy {
+		w.pauses, w.yields = 0, 0
+	}
+	return w
+}
+
+// Until returns once done does, or with an error if the job has failed or done
+// never can. Whoever makes done true must ring this rank's door, unless s says
+// otherwise. Peer may be nil; it names a rank of the job that holds the wait up.
+func (w *Waiter) Until(s Subject, peer func() int, done func() bool) error {
+	w.Order.Touch()
+	var err error
+	if !done() && !w.Spin(done) {
+		err = w.block(s, peer, done)
+	}
+	w.Order.Touch()
+	return err
+}
+
+// Spin is the first, short stage of Until, for callers to whom its arguments are dear.
+func (w *Waiter) Spin(done func() bool) bool {
+	for i := 0; i < w.pauses; i++ {
+		if w.pollAsProgram()&Moved == 0 {
+			cpu.Pause()
+		} else if w.Job.Err() == nil {
+			i = 0
+		}
+		if done() {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *Waiter) block(s Subject, peer func() int, done func() bool) error {
+	for !w.yield(done) {
+		if finished, err := w.sleep(s, peer, done); finished || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
+func (w *Waiter) yield(done func() bool) (finished bool) {
+	w.Door.state.yielding.Add(1)
+	for i := 1; i <= w.yields && w.Job.Err() == nil; i++ {
+		moved := w.pollAsProgram()&Moved != 0
+		if finished = done(); finished {
+			break
+		}
+		if moved {
+			if finished = w.Spin(done); finished {
+				break
+			}
+			i = 0
+			continue
+		}
+		if i%yieldsPerNudge == 0 {
+			w.traffic.Nudge(true)
+		}
+		w.relax(i)
+		if finished = done(); finished {
+			break
+		}
+	}
+	w.Door.state.yielding.Add(-1)
+	if finished && w.traffic.Unread() {
+		w.Door.Kick() // a peer may have left its nudge out, counting on us
+	}
+	return finished
+}
+
+func (w *Waiter) relax(round int) {
+	if round&w.goschedMask == 0 {
+		runtime.Gosched()
+	}
+	if !w.FewPs || round%4 == 0 {
+		yieldCore()
+	}
+}
+
+// sleep returns when the wait is over, or when there is traffic to serve.
+func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished bool, err error) {
+	record := w.blocked.add(s.Text)
+	defer w.blocked.remove(record)
+	if s.Mode&onMemory != 0 {
+		w.watch(1)
+		defer w.watch(-1)
+	}
+	start := time.Now()
+	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
+		ticket := w.Door.program.listen()
+		activity := w.poll()
+		blocker := Nobody
+		if peer != nil {
+			blocker = peer()
+			record.peer.Store(int32(blocker))
+		}
+		// Both are read before done: what the peer did before it left must count.
+		failure := w.Job.Err()
+		departed := s.Mode&NeedsProgram != 0 && blocker != Nobody &&
+			time.Since(start) >= suspicion && w.traffic.Departed(blocker)
+		switch {
+		case done():
+			return true, nil
+		case failure != nil:
+			return false, failure
+		case departed && peer() == blocker:
+			return false, errs.New(errs.ProcFailed,
+				"rank %d of the job has called Finalize, but this call still needs it for %s", blocker, s.Text)
+		case activity&(Moved|Busy) != 0:
+			runtime.Gosched()
+			if w.yields > 0 {
+				return false, nil
+			}
+			continue
+		}
+		w.traffic.Nudge(false)
+		w.traffic.Arm()
+		limit := forever
+		if s.Mode&Repoll != 0 {
+			limit = repoll
+		} else if peer != nil {
+			limit = suspicion
+		}
+		w.Door.program.sleep(ticket, limit)
+	}
+}
+
+func (w *Waiter) watch(delta int32) {
+	w.HostWatchers.Add(delta)
+	w.Door.state.watchers.Add(delta)
+}
+
+// Briefly waits, serving nothing, for what another CPU is about to finish. It is
+// for waits inside a request's handler.
+func (w *Waiter) Briefly(done func() bool) error {
+	for i, nap := 1, firstRepoll; !done(); i++ {
+		if err := w.Job.Err(); err != nil {
+			return err
+		}
+		switch {
+		case i <= w.pauses:
+			cpu.Pause()
+		case i <= w.pauses+yields:
+			w.relax(i)
+		default:
+			time.Sleep(nap)
+			nap = min(2*nap, time.Millisecond)
+		}
+	}
+	return nil
+}
+
+// Tick marks a call that a program may be looping on. Now and then it does what
+// Step does, so that the loop can't starve whatever it waits for.
+//
+//go:norace
+func (w *Waiter) Tick() error {
+	w.ticks++ // goroutines may lose each other's counts
+	if w.ticks%ticksPerPoll != 0 {
+		return nil
+	}
+	return w.step()
+}
+
+// Step is one round of a wait, for calls that test and must not block.
+func (w *Waiter) Step() error {
+	w.Order.Touch()
+	if w.poll()&Moved != 0 {
+		return w.Job.Err()
+	}
+	return w.Tick()
+}
+
+func (w *Waiter) step() error {
+	w.poll()
+	w.traffic.Nudge(true)
+	if w.FewPs {
+		runtime.Gosched()
+	}
+	if w.Crowded {
+		yieldCore()
+	}
+	return w.Job.Err()
+}
+
+func (w *Waiter) pollAsProgram() Activity {
+	if !w.polled.Load() {
+		w.polled.Store(true)
+	}
+	return w.poll()
+}
+
+func (w *Waiter) poll() Activity {
+	activity := w.traffic.Poll()
+	if activity&(Moved|Flushed) != 0 {
+		if !w.active.Load() {
+			w.active.Store(true)
+		}
+		w.Door.Ring() // it may be what another goroutine waits for
+	}
+	return activity
+}

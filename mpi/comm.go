@@ -1,0 +1,85 @@
+package mpi
+
+import (
+	"fmt"
+
+	"github.com/oriel-rma/oriel/internal/comm"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
+)
+
+// Comm is a communicator: a group of ranks with messages and collectives of its
+// own. A nil *Comm is MPI_COMM_NULL.
+type Comm comm.Comm
+
+func (c *Comm) inner() *comm.Comm { return (*comm.Comm)(c) }
+
+func (c *Comm) fail(call string, err error) error { return c.inner().Reporter().Fail(call, err) }
+
+// Rank is the caller's number in c, or Undefined if c is nil.
+func (c *Comm) Rank() int {
+	if team := c.inner().Members(); team != nil {
+		return team.Rank()
+	}
+	return Undefined
+}
+
+// Size is the number of ranks in c, or 0 if c is nil.
+func (c *Comm) Size() int {
+	if team := c.inner().Members(); team != nil {
+		return team.Size()
+	}
+	return 0
+}
+
+// Group is c's ranks, in order.
+func (c *Comm) Group() Group {
+	if team := c.inner().Members(); team != nil {
+		return Group(group.New(team.Runtime().Rank(), team.Members()))
+	}
+	return Group{}
+}
+
+// Self is MPI_COMM_SELF.
+func (c *Comm) Self() *Comm { return (*Comm)(c.inner().Self()) }
+
+// SetErrhandler says what c's calls do with an error.
+func (c *Comm) SetErrhandler(h Errhandler) {
+	if r := c.inner().Reporter(); r != nil {
+		r.SetHandler(h)
+	}
+}
+
+// Abort ends the whole job with the status code, or 1 if that is not in 1..255. It does not return.
+func (c *Comm) Abort(code int) {
+	cause := fmt.Errorf("it called Abort(%d)", code)
+	if c.inner().Members() == nil {
+		panic(fmt.Errorf("%w on a nil communicator", cause))
+	}
+	if code < 1 || code > 255 {
+		code = 1
+	}
+	c.inner().Rank().Abort(code, cause)
+}
+
+// Free gives c up, and waits for nobody. Windows made from it, and its messages under way, live on.
+func (c *Comm) Free() error {
+	team, err := c.inner().Team()
+	switch {
+	case err != nil:
+	case team == team.Runtime().World(), team == team.Runtime().Self():
+		err = errs.New(errs.Comm, "the world and Self are freed by Finalize alone")
+	default:
+		team.Free()
+	}
+	return c.fail("mpi.Free", err)
+}
+
+// Barrier returns once every rank of c has called it.
+func (c *Comm) Barrier() error {
+	team, err := c.inner().Team()
+	if err == nil {
+		err = team.Barrier()
+	}
+	return c.fail("mpi.Barrier", err)
+}

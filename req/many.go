@@ -1,0 +1,126 @@
+package req
+
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Waitall completes every request, and returns the first error.
+func Waitall(rs []Request) error { return finishAll("req.Waitall", rs) }
+
+// Waitany completes one request. With no active request, index is -1.
+func Waitany(rs []Request) (index int, err error) {
+	if index = awaitAny(rs); index < 0 {
+		return -1, nil
+	}
+	return index, rs[index].finish("req.Waitany")
+}
+
+// Waitsome waits for one request and completes all that are ready. With no
+// active request, indices is nil.
+func Waitsome(rs []Request) (indices []int, err error) {
+	first := awaitAny(rs)
+	if first < 0 {
+		return nil, nil
+	}
+	return finishReady("req.Waitsome", rs, first)
+}
+
+// Testall completes every request if all are ready, and none otherwise.
+func Testall(rs []Request) (done bool, err error) {
+	for i := range rs {
+		if !rs[i].inner().Poll() {
+			return false, nil
+		}
+	}
+	return true, finishAll("req.Testall", rs)
+}
+
+// Testany completes one request if any is ready. Otherwise index is -1, and done
+// says that none was active.
+func Testany(rs []Request) (index int, done bool, err error) {
+	index, active := pollAny(rs)
+	if index < 0 {
+		return -1, !active, nil
+	}
+	return index, true, rs[index].finish("req.Testany")
+}
+
+// Testsome completes the requests that are ready. With no active request, indices is nil.
+func Testsome(rs []Request) (indices []int, err error) {
+	switch first, active := pollAny(rs); {
+	case !active:
+		return nil, nil
+	case first < 0:
+		return []int{}, nil
+	default:
+		return finishReady("req.Testsome", rs, first)
+	}
+}
+
+func finishAll(call string, rs []Request) (err error) {
+	for i := range rs {
+		err = cmp.Or(err, rs[i].finish(call))
+	}
+	return err
+}
+
+// finishReady completes rs[first] and every other request that is ready.
+func finishReady(call string, rs []Request, first int) (indices []int, err error) {
+	for i := range rs {
+		if i == first || rs[i].ready() {
+			indices = append(indices, i)
+			err = cmp.Or(err, rs[i].finish(call))
+		}
+	}
+	return indices, err
+}
+
+func (r *Request) ready() bool { return r.Active() && r.inner().Ready() }
+
+// scan returns the first request that is ready and the first that is active, or -1.
+func scan(rs []Request) (ready, active int) {
+	active = -1
+	for i := range rs {
+		if active < 0 && rs[i].Active() {
+			active = i
+		}
+		if rs[i].ready() {
+			return i, active
+		}
+	}
+	return -1, active
+}
+
+// pollAny returns a request whose Wait would not block, or -1.
+func pollAny(rs []Request) (index int, anyActive bool) {
+	ready, active := scan(rs)
+	if ready < 0 && active >= 0 && rs[active].inner().Poll() {
+		return active, true
+	}
+	return ready, active >= 0
+}
+
+// awaitAny returns a request whose Wait would not block, or -1 if none is active.
+func awaitAny(rs []Request) int {
+	ready, active := scan(rs)
+	if ready >= 0 || active < 0 {
+		return ready
+	}
+	waiter, alone := rs[active].inner().Waiter(), true
+	subject := wait.Subject{Text: "any of its requests"}
+	for i := active + 1; i < len(rs); i++ {
+		if other := rs[i].inner().Waiter(); other != nil {
+			alone = false
+			if other != waiter {
+				subject.Mode = wait.Repoll // another rank's doorbell won't wake us
+			}
+		}
+	}
+	// A lone request knows whom it waits for; in a failed job any request's Wait tells why.
+	if alone || waiter.Until(subject, nil, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
+		return active
+	}
+	return ready
+}

@@ -1,0 +1,38 @@
+// Package req completes operations that were started without waiting.
+package req
+
+import "github.com/oriel-rma/oriel/internal/request"
+
+// Request is a small value; one that is complete at birth allocates nothing.
+// The zero Request is MPI_REQUEST_NULL. Any other is active, complete or not,
+// until Wait, a true Test or a function of this package has reported it once;
+// waiting on it after that returns at once. It may be copied, and one copy is
+// waited on.
+type Request request.Request
+
+// Status describes the message of a completed receive.
+type Status struct{ Source, Tag, Bytes int }
+
+func (r *Request) inner() *request.Request { return (*request.Request)(r) }
+
+// Wait blocks until the operation is complete.
+func (r *Request) Wait() error { return r.finish("req.Wait") }
+
+func (r *Request) finish(call string) error { return r.inner().Fail(call, r.inner().Wait()) }
+
+// Test reports whether the operation is complete. It never blocks.
+func (r *Request) Test() (done bool, err error) {
+	if !r.inner().Poll() {
+		return false, nil
+	}
+	return true, r.finish("req.Test")
+}
+
+// Active reports whether the request's completion has yet to be reported.
+func (r *Request) Active() bool { return r.inner().Active() }
+
+// Done is closed once Wait would not block. It is for select.
+func (r *Request) Done() <-chan struct{} { return r.inner().Done() }
+
+// Status describes the message of a completed receive.
+func (r *Request) Status() Status { return Status(r.inner().Status()) }

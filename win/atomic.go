@@ -1,0 +1,112 @@
+package win
+
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/mpi"
+)
+
+// FetchAndOp is GetAccumulate for one element.
+func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
+	dst, dstOK := layout.Buffer(result).Dense()
+	src, srcOK := layout.Buffer(origin).Dense()
+	if dstOK && srcOK && src.Shape == dst.Shape && dst.Count == 1 && dst.Type.IsBasic() {
+		k := dst.Type.Kind()
+		if port, offset := w.quick(rank, disp, k.Size()); port != nil && takes(k, op) {
+			_, err := port.Update(offset, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr)
+			return w.fail("FetchAndOp", err)
+		}
+	}
+	return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
+}
+
+func (w *Win) fetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
+	if proceed, err := w.checkRank(rank); !proceed {
+		return err
+	}
+	var src layout.Data
+	dst, err := oneElement("result", result)
+	if err == nil && op != mpi.NoOp {
+		src, err = oneElement("origin", origin)
+	}
+	if err == nil {
+		_, err = w.apply(src, dst, rank, disp, op, layout.Shape{Type: layout.Basic(dst.Type.Kind()), Count: 1})
+	}
+	return err
+}
+
+func oneElement(side string, buffer mpi.Buffer) (layout.Data, error) {
+	data, err := layout.Buffer(buffer).Data()
+	switch {
+	case err != nil:
+		return data, err
+	case data.Bytes() == 0:
+		return data, errs.New(errs.Count, "the %s is empty; it must be one element", side)
+	case data.Type.Kind() == kernel.Mixed:
+		return data, errs.New(errs.Type, "the %s is a %v; it must be one element of a basic type", side, data.Type)
+	case data.Bytes() != data.Type.Kind().Size():
+		return data, errs.New(errs.Count, "the %s has %d elements; it must have one", side, data.Bytes()/data.Type.Kind().Size())
+	}
+	return data, nil
+}
+
+// CompareAndSwap replaces one integer or bool at the target with origin if it
+// equals compare, and reads its earlier value into result.
+func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
+	src, srcOK := layout.Buffer(origin).Dense()
+	old, oldOK := layout.Buffer(compare).Dense()
+	dst, dstOK := layout.Buffer(result).Dense()
+	if !srcOK || !oldOK || !dstOK || src.Shape != dst.Shape || old.Shape != dst.Shape || dst.Count != 1 || !swappable(dst.Type) {
+		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
+	}
+	k := dst.Type.Kind()
+	port, offset := w.quick(rank, disp, k.Size())
+	var err error
+	if port == nil {
+		if port, offset, err = w.locateElement(rank, disp, dst.Type); port == nil {
+			return w.fail("CompareAndSwap", err)
+		}
+	}
+	_, err = port.Update(offset, kernel.CompareSwap, k, kernel.Load(src.Ptr, k.Size()), kernel.Load(old.Ptr, k.Size()).Lo, dst.Ptr)
+	return w.fail("CompareAndSwap", err)
+}
+
+func swappable(t *layout.Type) bool {
+	return t.IsBasic() && (t.Kind().IsInteger() || t.Kind() == kernel.Bool)
+}
+
+func checkSwappable(t *layout.Type) error {
+	if swappable(t) {
+		return nil
+	}
+	return errs.New(errs.Type, "compare-and-swap does not take %v; it takes the predefined integers and bool", t)
+}
+
+// refuseSwap says what is wrong with buffers that are not three of one swappable element.
+func (w *Win) refuseSwap(origin, compare, result mpi.Buffer, rank int) error {
+	if proceed, err := w.checkRank(rank); !proceed {
+		return err
+	}
+	var types [3]*layout.Type
+	for i, buffer := range []mpi.Buffer{origin, compare, result} {
+		types[i] = layout.Buffer(buffer).Shape().Type
+		_, err := oneElement([]string{"origin", "compare", "result"}[i], buffer)
+		if err = cmp.Or(types[i].Err(), checkSwappable(types[i]), err); err != nil {
+			return err
+		}
+	}
+	return errs.New(errs.Type, "origin, compare and result are %v, %v and %v; they must be of one type", types[0], types[1], types[2])
+}
+
+// locateElement is the long way for one element. The port is nil if there is nothing to do.
+func (w *Win) locateElement(rank, disp int, t *layout.Type) (backend.Port, int, error) {
+	if proceed, err := w.checkRank(rank); !proceed {
+		return nil, 0, err
+	}
+	port, at, err := w.locate(rank, disp, layout.Shape{Type: t, Count: 1})
+	return port, at.Offset, err
+}

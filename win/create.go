@@ -1,0 +1,156 @@
+package win
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/comm"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/mpi"
+)
+
+// Create makes a window of mem, which may be any pointer-free memory, and is used
+// in place. Like the other constructors it is collective: if one rank gives bad
+// arguments, every rank gets an error and none hangs.
+func Create(mem mpi.Buffer, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
+	bytes, err := memoryOf(mem)
+	return open("win.Create", FlavorCreate, bytes, 0, dispUnit, info, comm, err)
+}
+
+// Allocate makes a window of size zeroed bytes, aligned to at least 64. On one host it is the fastest kind.
+func Allocate(size, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
+	return open("win.Allocate", FlavorAllocate, nil, size, dispUnit, info, comm, nil)
+}
+
+// AllocateShared is Allocate for ranks of one host, which can then load and store
+// in each other's parts. The parts follow each other in rank order with no
+// padding, unless alloc_shared_noncontig is set.
+func AllocateShared(size, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
+	return open("win.AllocateShared", FlavorShared, nil, size, dispUnit, info, comm, nil)
+}
+
+// CreateDynamic makes a window with no memory; see [Win.Attach].
+func CreateDynamic(info mpi.Info, comm *mpi.Comm) (*Win, error) {
+	return open("win.CreateDynamic", FlavorDynamic, nil, 0, 1, info, comm, nil)
+}
+
+// AllocateOf is Allocate for n elements. T's size is the dispUnit, and the slice is this rank's part.
+func AllocateOf[T any](n int, info mpi.Info, comm *mpi.Comm) (*Win, []T, error) {
+	return openOf[T]("win.AllocateOf", FlavorAllocate, n, info, comm)
+}
+
+// AllocateSharedOf is AllocateShared for n elements, as [AllocateOf] is Allocate.
+func AllocateSharedOf[T any](n int, info mpi.Info, comm *mpi.Comm) (*Win, []T, error) {
+	return openOf[T]("win.AllocateSharedOf", FlavorShared, n, info, comm)
+}
+
+func openOf[T any](call string, flavor Flavor, n int, info mpi.Info, c *mpi.Comm) (*Win, []T, error) {
+	size, err := layout.SizeOf[T](n)
+	unit, _ := layout.SizeOf[T](1) // its error is the same
+	w, err := open(call, flavor, nil, size, unit, info, c, err)
+	if w == nil {
+		return nil, nil, err
+	}
+	return w, layout.Elements[T](w.Memory(), n), nil
+}
+
+// memoryOf is the bytes that a buffer exposes: all of its memory, gaps included, unless a dense type narrows that.
+func memoryOf(mem mpi.Buffer) ([]byte, error) {
+	buffer := layout.Buffer(mem)
+	data, err := buffer.Data()
+	if err != nil || data.Bytes() == 0 {
+		return nil, err
+	}
+	if bytes, ok := data.Contiguous(); ok && data.Type.Dense() {
+		return bytes, nil
+	}
+	return buffer.Memory()
+}
+
+func checkSizes(size, unit int) error {
+	if size < 0 {
+		return errs.New(errs.Size, "the size is %d bytes; it must not be negative", size)
+	}
+	if unit < 1 {
+		return errs.New(errs.Disp, "the dispUnit is %d; it must be at least 1", unit)
+	}
+	return nil
+}
+
+func open(call string, flavor Flavor, mem []byte, size, unit int, info mpi.Info, c *mpi.Comm, refusal error) (*Win, error) {
+	parent := (*comm.Comm)(c)
+	team, err := parent.Team()
+	if err != nil {
+		return nil, parent.Reporter().Fail(call, err)
+	}
+	hints, err := withHints(defaultHints, info)
+	refusal = cmp.Or(refusal, checkSizes(size, unit), err)
+	var region backend.Region
+	switch flavor {
+	case FlavorCreate:
+		region, err = team.Expose(mem, unit, refusal)
+	case FlavorAllocate:
+		region, err = team.Allocate(size, unit, refusal)
+	case FlavorShared:
+		region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", refusal)
+	case FlavorDynamic:
+		region, err = team.ExposeDynamic(refusal)
+	}
+	if err != nil {
+		return nil, parent.Reporter().Fail(call, err)
+	}
+	return newWin(region, flavor, hints, parent.Reporter()), nil
+}
+
+func newWin(region backend.Region, flavor Flavor, hints mpi.Info, parent *errs.Reporter) *Win {
+	team := region.Team()
+	w := &Win{region: region, team: team, flavor: flavor, reporter: parent.Inherit(team.Rank())}
+	w.rules = epoch.NewRules(group.Group(w.Group()))
+	if flavor == FlavorShared && region.Block() == nil {
+		hints[noncontiguous] = "true" // one rank's wish is enough
+	}
+	w.setHints(hints)
+	w.targets = make([]target, team.Size())
+	for rank := range w.targets {
+		part := region.Part(rank)
+		if flavor == FlavorDynamic {
+			part.Size = math.MaxInt // its owner knows what is attached
+		}
+		w.targets[rank] = target{region.Port(rank), part.Size, part.Unit, part.Size / part.Unit}
+	}
+	team.AtFinalize(w.abandon)
+	return w
+}
+
+// Free is collective: it completes this rank's operations, waits for every rank,
+// and returns allocated memory to the system. Its epoch errors are local and
+// immediate. A slice of that memory has unspecified contents afterwards.
+func (w *Win) Free() error {
+	err := w.check()
+	if err == nil {
+		err = w.rules.Free()
+	}
+	if err == nil {
+		err = w.region.Free()
+	}
+	return w.fail("Free", err)
+}
+
+// abandon closes what the program left open at Finalize, so that nobody waits for its locks.
+// An error here is either one that the program did not ask about, or Finalize's too.
+func (w *Win) abandon() {
+	if a, err := w.rules.UnlockAll(); err == nil {
+		_ = w.region.UnlockAll(a)
+	}
+	for rank := range w.targets {
+		if w.rules.Locked(rank) {
+			_ = w.unlock(rank)
+		}
+	}
+	_ = w.region.FlushAll()
+	w.rules.Close()
+}

@@ -1,0 +1,67 @@
+package win
+
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/mpi"
+)
+
+// Load atomically reads one element. It is the way to poll a window. Like the
+// other atomics by value it is for passive epochs, is complete at the target on
+// return, and allocates nothing.
+func Load[T any](w *Win, rank, disp int) (T, error) {
+	old, err := w.fetch(layout.Of[T](), kernel.Word{}, rank, disp, mpi.NoOp)
+	return layout.FromWord[T](old), w.fail("Load", err)
+}
+
+// Store atomically writes one element.
+func Store[T any](w *Win, value T, rank, disp int) error {
+	_, err := w.fetch(layout.Of[T](), layout.ToWord(value), rank, disp, mpi.Replace)
+	return w.fail("Store", err)
+}
+
+// FetchOp atomically combines value into one element, and returns its earlier value.
+func FetchOp[T any](w *Win, value T, rank, disp int, op mpi.Op) (T, error) {
+	old, err := w.fetch(layout.Of[T](), layout.ToWord(value), rank, disp, op)
+	return layout.FromWord[T](old), w.fail("FetchOp", err)
+}
+
+// CompareSwap replaces one integer or bool with new if it equals old, and returns
+// its earlier value. The arguments are in sync/atomic's order.
+func CompareSwap[T any](w *Win, old, new T, rank, disp int) (T, error) {
+	earlier, err := w.swap(layout.Of[T](), layout.ToWord(old), layout.ToWord(new), rank, disp)
+	return layout.FromWord[T](earlier), w.fail("CompareSwap", err)
+}
+
+func (w *Win) fetch(t *layout.Type, operand kernel.Word, rank, disp int, op mpi.Op) (kernel.Word, error) {
+	var refusal error
+	if !t.IsBasic() {
+		refusal = cmp.Or(t.Err(), errs.New(errs.Type, "%v is not a basic type, as an atomic needs", t))
+	} else if !takes(t.Kind(), op) {
+		refusal = badOp(t.Kind(), op)
+	}
+	return w.byValue(t, kernel.Op(op), operand, 0, rank, disp, refusal)
+}
+
+func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int) (kernel.Word, error) {
+	return w.byValue(t, kernel.CompareSwap, replacement, old.Lo, rank, disp, checkSwappable(t))
+}
+
+func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, refusal error) (kernel.Word, error) {
+	port, offset := w.quick(rank, disp, t.Size())
+	if port == nil || refusal != nil || !w.rules.Locked(rank) {
+		proceed, err := w.checkRank(rank)
+		if proceed {
+			if err = cmp.Or(refusal, w.rules.CheckLocked(rank)); err == nil {
+				port, offset, err = w.locateElement(rank, disp, t)
+			}
+		}
+		if !proceed || err != nil {
+			return kernel.Word{}, err
+		}
+	}
+	return port.Fetch(offset, op, t.Kind(), operand, compare)
+}

@@ -1,0 +1,183 @@
+// Package win is MPI-3 one-sided communication. Names and argument order are
+// mpi4py's. Sizes are in bytes, displacements in the target's dispUnit.
+//
+// A window is memory on each rank of a communicator that the others put to, get
+// from and accumulate into. Operations are legal inside an epoch, and complete by
+// its end: between two calls of [Win.Fence]; from [Win.Start] to [Win.Complete];
+// or under [Win.Lock] or [Win.LockAll], in which the target takes no part.
+//
+// Every call checks its arguments. One that fails changes nothing and leaves the
+// window usable. A count of 0 and the target mpi.ProcNull succeed and do nothing.
+package win
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/mpi"
+)
+
+// Win is a window. Any number of goroutines may use it at once.
+type Win struct {
+	targets  []target
+	rules    *epoch.Rules
+	region   backend.Region
+	team     *backend.Team
+	reporter *errs.Reporter
+	flavor   Flavor
+	noLocks  atomic.Bool
+
+	mu    sync.Mutex
+	hints mpi.Info
+	name  string
+
+	active sync.Mutex // held by Start and Post
+	rankOf map[int]int
+	ranks  []int
+}
+
+// target is what an operation needs to know of a rank.
+type target struct {
+	port                backend.Port
+	size, unit, maxDisp int
+}
+
+// Flavor says which constructor made a window.
+type Flavor int
+
+// The flavors.
+const (
+	FlavorCreate Flavor = iota + 1
+	FlavorAllocate
+	FlavorDynamic
+	FlavorShared
+)
+
+// Model is a window's memory model.
+type Model int
+
+// In the Unified model operations act on the very memory that the owner loads and stores.
+const (
+	Unified Model = iota + 1
+	Separate
+)
+
+// fail is what the call named returns for err, which may be nil.
+func (w *Win) fail(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return w.report(call, err)
+}
+
+func (w *Win) report(call string, err error) error {
+	var reporter *errs.Reporter
+	if w != nil {
+		reporter = w.reporter
+	}
+	return reporter.Fail("win."+call, err)
+}
+
+func (w *Win) exists() bool { return w != nil && w.team != nil }
+
+func (w *Win) has(rank int) bool { return w != nil && uint(rank) < uint(len(w.targets)) }
+
+// check says why w can't be used, if it can't.
+func (w *Win) check() error {
+	if w.exists() && !w.team.Freed() {
+		return nil
+	}
+	return w.unusable()
+}
+
+func (w *Win) unusable() error {
+	if !w.exists() {
+		return errs.New(errs.Win, "the window is nil; make one with Create, Allocate, AllocateShared or CreateDynamic")
+	}
+	return errs.New(errs.Win, "the window has been freed, by Free or by Finalize")
+}
+
+// checkRank is check for a call that names a rank. It reports whether there is anything to do.
+func (w *Win) checkRank(rank int) (proceed bool, err error) {
+	if err := w.check(); err != nil || rank == mpi.ProcNull {
+		return false, err
+	}
+	if !w.has(rank) {
+		return false, errs.New(errs.Rank, "rank %d is outside the window, whose ranks are 0 to %d", rank, len(w.targets)-1)
+	}
+	return true, nil
+}
+
+// Flavor says which constructor made the window.
+func (w *Win) Flavor() Flavor {
+	if w == nil {
+		return 0
+	}
+	return w.flavor
+}
+
+// Model is always Unified.
+func (w *Win) Model() Model { return Unified }
+
+// DispUnit is the unit in which others give displacements in this rank's part.
+func (w *Win) DispUnit() int {
+	if !w.exists() {
+		return 0
+	}
+	return w.targets[w.team.Rank()].unit
+}
+
+// Size is the bytes of that rank's part: 0 in a dynamic window, or if there is no such rank.
+func (w *Win) Size(rank int) int {
+	if !w.has(rank) {
+		return 0
+	}
+	return w.region.Part(rank).Size
+}
+
+// Group is the window's ranks, in order.
+func (w *Win) Group() mpi.Group {
+	if !w.exists() {
+		return mpi.Group{}
+	}
+	return mpi.Group(group.New(w.team.Runtime().Rank(), w.team.Members()))
+}
+
+// Name is what SetName last gave.
+func (w *Win) Name() string {
+	if w == nil {
+		return ""
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.name
+}
+
+// SetName names the window, on this rank.
+func (w *Win) SetName(name string) {
+	if w != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.name = name
+	}
+}
+
+// SetErrhandler says what the window's calls do with an error.
+func (w *Win) SetErrhandler(h mpi.Errhandler) {
+	if w.exists() {
+		w.reporter.SetHandler(h)
+	}
+}
+
+// Engine says how this rank reaches that one's part of the window, or Auto if
+// there is no such rank. In a dynamic window it can change with what is attached.
+func (w *Win) Engine(rank int) backend.Engine {
+	if !w.has(rank) || w.check() != nil {
+		return backend.Auto
+	}
+	return w.region.Engine(rank)
+}
