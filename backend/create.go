@@ -86,6 +86,7 @@ type part struct {
 	Part
 	id       uint32 // under which its owner serves it
 	location heap.Location
+	key      remoteKey
 }
 
 func (t *Team) openRegion(r *region, unit int, refusal error) (_ Region, err error) {
@@ -104,10 +105,13 @@ func (t *Team) openRegion(r *region, unit int, refusal error) (_ Region, err err
 		WakeLockers: func() { r.wakeLockers(t.rank) },
 	})
 	mine.id = r.id
+	if refusal == nil {
+		mine.key, refusal = r.register()
+	}
 	if r.parts, err = Exchange(r.team, mine, refusal); err != nil {
 		r.release()
 		return nil, err
 	}
 	r.connect()
-	return r, nil
+	return checked(r)
 }

@@ -43,3 +43,13 @@ func (r *region) wakeWatchers() {
 		}
 	}
 }
+
+// Order makes sure that no atomic issued to rank from now on overtakes an earlier put to it, in any region.
+func (t *Team) Order(rank int) error {
+	if t.rt.checked {
+		if err := t.rt.deliverPuts(t.members[rank]); err != nil {
+			return err
+		}
+	}
+	return t.rt.orderNetwork(t.members[rank])
+}

@@ -25,6 +25,7 @@ type region struct {
 	remote   []Port       // the ports that can have operations outstanding
 
 	generalActive
+	registration
 }
 
 // connect chooses an engine for each part, once.
@@ -47,6 +48,9 @@ func (r *region) connect() {
 			r.ports[rank] = direct.NewDynamic(&rt.actor, rt.door(peer), rank, nil, remote)
 		}
 		if r.requests[rank] != nil {
+			if !rt.onIsland(peer) {
+				r.ports[rank] = r.networkPort(rank)
+			}
 			r.remote = append(r.remote, r.ports[rank])
 		}
 	}
@@ -143,6 +147,7 @@ func (r *region) Free() error {
 
 func (r *region) release() {
 	r.rt.endpoint.Withdraw(r.id)
+	r.unregister()
 	r.table.Clear()
 	if r.rt.Failure() == nil { // or else peers may still be using it
 		r.rt.heap.Free(r.owned, false)

@@ -40,6 +40,7 @@ type Runtime struct {
 	ring          *ring.Carrier
 	network       network
 	networkEngine Engine
+	checker       checker
 
 	world, self, last *Team
 	serving, closed   atomic.Bool

@@ -173,6 +173,9 @@ func (rt *Runtime) start(cfg config.Config) error {
 		rt.wake()
 		err = rt.openTeams()
 	}
+	if err == nil && rt.checked {
+		err = rt.startChecker()
+	}
 	if err != nil {
 		rt.Fail(1, "it could not start: "+errs.Detail(err))
 		rt.Close()

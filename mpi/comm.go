@@ -77,7 +77,7 @@ func (c *Comm) Free() error {
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier() error {
-	team, err := c.inner().Team()
+	team, err := c.inner().Collective("mpi.Barrier")
 	if err == nil {
 		err = team.Barrier()
 	}

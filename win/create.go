@@ -83,7 +83,7 @@ func checkSizes(size, unit int) error {
 
 func open(call string, flavor Flavor, mem []byte, size, unit int, info mpi.Info, c *mpi.Comm, refusal error) (*Win, error) {
 	parent := (*comm.Comm)(c)
-	team, err := parent.Team()
+	team, err := parent.Collective(call)
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)
 	}

@@ -36,6 +36,15 @@ func (c *Comm) Team() (*backend.Team, error) {
 	return c.team, nil
 }
 
+// Collective is Team at the start of the collective call named.
+func (c *Comm) Collective(call string) (*backend.Team, error) {
+	t, err := c.Team()
+	if err != nil {
+		return nil, err
+	}
+	return t, t.Announce(call)
+}
+
 func (c *Comm) unusable() error {
 	if c == nil || c.team == nil {
 		return errs.New(errs.Comm, "the communicator is nil, as Split and Create make it for ranks that they leave out")

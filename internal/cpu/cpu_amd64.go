@@ -14,3 +14,6 @@ func Fence() {
 
 // FenceAfterAtomic is Fence just after an atomic read-modify-write, which here is one already.
 func FenceAfterAtomic() {}
+
+// Acquire orders earlier loads before later loads and stores, as this CPU always does.
+func Acquire() {}

@@ -8,3 +8,6 @@ func Fence()
 
 // FenceAfterAtomic is Fence just after an atomic read-modify-write.
 func FenceAfterAtomic() { Fence() }
+
+// Acquire orders earlier loads before later loads and stores.
+func Acquire() { Fence() }

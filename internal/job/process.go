@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -12,6 +13,7 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/launch"
 )
 
@@ -71,6 +73,9 @@ func runCopies(n int) error {
 }
 
 func failToStart(job boot.Job, err error) {
+	if job.Supervised() && errors.Is(err, errs.ProcFailed) {
+		os.Exit(1) // the launcher names the rank that is to blame
+	}
 	fmt.Fprintf(os.Stderr, "oriel: rank %d could not start: %v\n", job.Rank(), err)
 	job.Abort(1)
 	os.Exit(1)

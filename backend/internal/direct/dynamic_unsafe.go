@@ -183,6 +183,20 @@ func (d *Dynamic) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.
 	return d.memory.fetch(guards, ptr, op, k, operand, compare)
 }
 
+// Store implements engine.Port.
+func (d *Dynamic) Store(offset, size int, value kernel.Word) error {
+	_, err := d.Fetch(offset, kernel.Replace, engine.KindOfSize(size), value, 0)
+	return err
+}
+
+// Load implements engine.Port.
+func (d *Dynamic) Load(offset, size int) (kernel.Word, error) {
+	return d.Fetch(offset, kernel.NoOp, engine.KindOfSize(size), kernel.Word{}, 0)
+}
+
+// Complete implements engine.Port.
+func (d *Dynamic) Complete(engine.Ticket) error { return d.Flush() }
+
 // Request implements engine.Port.
 func (d *Dynamic) Request(t engine.Ticket) request.Request { return d.remote.Port.Request(t) }
 

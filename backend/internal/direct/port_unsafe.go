@@ -159,6 +159,40 @@ func (p *Port) fetch(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind,
 
 func (p *Port) order() *race.Order { return p.actor.Waiter.Order }
 
+// Store implements engine.Port.
+func (p *Port) Store(offset, size int, value kernel.Word) (err error) {
+	ptr := p.at(offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(offset); err != nil {
+			return err
+		}
+	}
+	p.order().Enter()
+	kernel.Store(ptr, size, value)
+	p.order().Leave()
+	cpu.Fence()
+	p.owner.Written()
+	return nil
+}
+
+// Load implements engine.Port.
+func (p *Port) Load(offset, size int) (value kernel.Word, err error) {
+	ptr := p.at(offset)
+	if ptr == nil {
+		if ptr, err = p.mapped(offset); err != nil {
+			return value, err
+		}
+	}
+	p.order().Enter()
+	value = kernel.Load(ptr, size)
+	p.order().Leave()
+	cpu.Acquire()
+	return value, p.actor.Waiter.Tick()
+}
+
+// Complete implements engine.Port.
+func (p *Port) Complete(engine.Ticket) error { return p.Flush() }
+
 // Request implements engine.Port.
 func (p *Port) Request(engine.Ticket) request.Request { return request.Completed(request.Status{}) }
 

@@ -120,6 +120,7 @@ func End(at engine.Span) int {
 	return math.MaxInt
 }
 
+//go:nocheckptr
 func (a *Attachment) pointer(offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
 }

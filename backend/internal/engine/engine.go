@@ -41,7 +41,12 @@ type Port interface {
 	Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (Ticket, error)
 	// Fetch is an Update that is complete on return.
 	Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error)
+	// Store and Load put and get 1, 2, 4, 8 or 16 bytes by value, and are complete on return.
+	Store(offset, size int, value kernel.Word) error
+	Load(offset, size int) (kernel.Word, error)
 
+	// Complete is Flush, except that it need not complete more than the operation t, which may be 0.
+	Complete(t Ticket) error
 	// Request completes the operation t at the origin; t is not 0.
 	Request(t Ticket) request.Request
 	// Push starts a Flush, so that those of several ports can overlap.
@@ -55,4 +60,9 @@ type Port interface {
 // NotAttached is the error of an access to a dynamic region where it has no memory.
 func NotAttached(rank, start, end int) error {
 	return errs.New(errs.RMARange, "addresses %#x..%#x of rank %d are not all attached to the window", start, end, rank)
+}
+
+// KindOfSize is a kind of 1, 2, 4, 8 or 16 bytes, for a port whose Store and Load are Fetches.
+func KindOfSize(size int) kernel.Kind {
+	return [...]kernel.Kind{1: kernel.Uint8, 2: kernel.Uint16, 4: kernel.Uint32, 8: kernel.Uint64, 16: kernel.Complex128}[size]
 }

@@ -120,6 +120,20 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	return p.e.words.put(old), p.takeFault()
 }
 
+// Store implements engine.Port.
+func (p *Port) Store(offset, size int, value kernel.Word) error {
+	_, err := p.Fetch(offset, kernel.Replace, engine.KindOfSize(size), value, 0)
+	return err
+}
+
+// Load implements engine.Port.
+func (p *Port) Load(offset, size int) (kernel.Word, error) {
+	return p.Fetch(offset, kernel.NoOp, engine.KindOfSize(size), kernel.Word{}, 0)
+}
+
+// Complete implements engine.Port.
+func (p *Port) Complete(engine.Ticket) error { return p.Flush() }
+
 // Request implements engine.Port.
 func (p *Port) Request(t engine.Ticket) request.Request { return request.New(p, uint64(t)) }
 
