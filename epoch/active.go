@@ -27,7 +27,7 @@ func (r *Rules) Fence(a Assert) error {
 func (r *Rules) Free() error { return r.Fence(NoSucceed) }
 
 func (r *Rules) checkOnlyFenced() error {
-	if access := r.access.Load(); access > fenceOps {
+	if access := r.epoch(); access > fenceOps {
 		return stillOpen(access)
 	}
 	return r.checkNotExposed()
@@ -47,7 +47,7 @@ func (r *Rules) Start(targets []int, a Assert) error {
 	}
 	r.enter()
 	defer r.leave()
-	if access := r.access.Load(); access > fenced {
+	if access := r.epoch(); access > fenced {
 		return stillOpen(access)
 	}
 	r.targets = append(r.targets[:0], targets...)

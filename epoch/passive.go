@@ -18,36 +18,35 @@ func (r *Rules) Lock(rank int, t LockType, a Assert) error {
 	case t == Exclusive:
 		state = lockedExclusive
 	}
-	r.enter()
-	defer r.leave()
-	if access := r.access.Load(); access > fenced && access != locked {
-		return stillOpen(access)
+	if r.access.Load() != locking {
+		if err := r.beginLocking(); err != nil {
+			return err
+		}
 	}
-	if r.ranks[rank].Load() != outside {
+	if !r.ranks[rank].CompareAndSwap(outside, state) {
 		return errs.New(errs.RMASync, "rank %d is already locked by this rank; call Unlock first", rank)
 	}
-	r.locks++
-	cpu.StoreRelease(&r.ranks[rank], state)
-	cpu.StoreRelease(&r.access, locked)
+	return nil
+}
+
+func (r *Rules) beginLocking() error {
+	r.enter()
+	defer r.leave()
+	if access := r.access.Load(); access > fenced && access != locking {
+		return stillOpen(access)
+	}
+	cpu.StoreRelease(&r.access, locking)
 	return nil
 }
 
 // Unlock closes the passive epoch on rank, and returns how its lock was taken.
 // Under NoCheck the type is Shared, whatever it was.
 func (r *Rules) Unlock(rank int) (LockType, Assert, error) {
-	r.enter()
-	defer r.leave()
 	state := r.ranks[rank].Load()
 	if state < lockedNoCheck {
-		if r.access.Load() >= lockedAll {
-			return 0, 0, errs.New(errs.RMASync, "rank %d was locked by LockAll; call UnlockAll", rank)
-		}
-		return 0, 0, errs.New(errs.RMASync, "rank %d is not locked; call Lock first", rank)
+		return 0, 0, r.notLocked(rank)
 	}
 	cpu.StoreRelease(&r.ranks[rank], outside)
-	if r.locks--; r.locks == 0 {
-		cpu.StoreRelease(&r.access, none)
-	}
 	switch state {
 	case lockedExclusive:
 		return Exclusive, 0, nil
@@ -57,6 +56,13 @@ func (r *Rules) Unlock(rank int) (LockType, Assert, error) {
 	return Shared, 0, nil
 }
 
+func (r *Rules) notLocked(rank int) error {
+	if r.access.Load() >= lockedAll {
+		return errs.New(errs.RMASync, "rank %d was locked by LockAll; call UnlockAll", rank)
+	}
+	return errs.New(errs.RMASync, "rank %d is not locked; call Lock first", rank)
+}
+
 // LockAll opens a passive epoch on every rank.
 func (r *Rules) LockAll(a Assert) error {
 	if err := checkAsserts(a, NoCheck); err != nil {
@@ -64,7 +70,7 @@ func (r *Rules) LockAll(a Assert) error {
 	}
 	r.enter()
 	defer r.leave()
-	if access := r.access.Load(); access > fenced {
+	if access := r.epoch(); access > fenced {
 		return stillOpen(access)
 	}
 	if a == NoCheck {

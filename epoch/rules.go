@@ -9,18 +9,18 @@ import (
 	"github.com/oriel-rma/oriel/internal/group"
 )
 
-// The kinds of access epoch. Those from locked on are passive.
+// The kinds of access epoch. Those from locking on are passive.
 const (
 	none     uint32 = iota
 	fenced          // after a fence, with no operation yet: any epoch may still follow
 	fenceOps        // after a fence and an operation
 	started
-	locked
+	locking // until another epoch opens, so that Lock and Unlock change one word; see epoch
 	lockedAll
 	lockedAllNoCheck
 )
 
-// What a rank is to this one, in the started and locked epochs.
+// What a rank is to this one, in the started and locking epochs.
 const (
 	outside uint32 = iota
 	unposted
@@ -31,14 +31,13 @@ const (
 )
 
 // Rules is the epochs of one rank on one window. A method that returns an error
-// has changed nothing. Operations only read the state; changes, which are a few
-// stores, take turns under a spin lock, at half the cost of a mutex.
+// has changed nothing. Operations only read the state. Changes of epoch, which are
+// a few stores, take turns under a spin lock, at half the cost of a mutex.
 type Rules struct {
 	access atomic.Uint32
 	ranks  []atomic.Uint32
 
 	busy    atomic.Uint32
-	locks   int
 	targets []int
 	exposed bool
 }
@@ -56,6 +55,20 @@ func (r *Rules) enter() {
 
 func (r *Rules) leave() { cpu.StoreRelease(&r.busy, 0) }
 
+// epoch is the kind of access epoch that is open.
+func (r *Rules) epoch() uint32 {
+	access := r.access.Load()
+	if access != locking {
+		return access
+	}
+	for i := range r.ranks {
+		if r.ranks[i].Load() != outside {
+			return locking
+		}
+	}
+	return none
+}
+
 // Open reports whether an operation on rank may go ahead with nothing more to do.
 // If not, CheckAccess says whether it is illegal or merely the first.
 func (r *Rules) Open(rank int) bool {
@@ -65,14 +78,15 @@ func (r *Rules) Open(rank int) bool {
 
 // CheckAccess says why an operation on rank is illegal, if it is.
 func (r *Rules) CheckAccess(rank int) error {
-	switch access := r.access.Load(); {
-	case access == none:
-		return errs.New(errs.RMASync, "no access epoch is open for rank %d; call Fence, Start, Lock or LockAll first", rank)
-	case r.ranks[rank].Load() != outside:
+	if r.ranks[rank].Load() != outside {
 		return nil
-	case access == started:
+	}
+	switch r.epoch() {
+	case none:
+		return errs.New(errs.RMASync, "no access epoch is open for rank %d; call Fence, Start, Lock or LockAll first", rank)
+	case started:
 		return errs.New(errs.RMASync, "rank %d is not in the group that was given to Start", rank)
-	case access == locked:
+	case locking:
 		return errs.New(errs.RMASync, "rank %d is not locked; Lock it first", rank)
 	}
 	return nil
@@ -103,7 +117,7 @@ func (r *Rules) CheckLocked(rank int) error {
 
 // CheckPassive says why a call that needs some lock is illegal, if it is.
 func (r *Rules) CheckPassive() error {
-	if r.access.Load() >= locked {
+	if r.epoch() >= locking {
 		return nil
 	}
 	return errs.New(errs.RMASync, "no rank is locked, and this call needs a passive epoch; call Lock or LockAll first")
@@ -116,7 +130,7 @@ func stillOpen(access uint32) error {
 		return errs.New(errs.RMASync, "operations have followed the last Fence; complete them with another Fence first")
 	case started:
 		return errs.New(errs.RMASync, "the epoch of an earlier Start is open; call Complete first")
-	case locked:
+	case locking:
 		return errs.New(errs.RMASync, "a Lock is held; call Unlock first")
 	default:
 		return errs.New(errs.RMASync, "the epoch of an earlier LockAll is open; call UnlockAll first")

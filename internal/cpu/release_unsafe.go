@@ -10,3 +10,6 @@ import (
 // StoreRelease stores v after all earlier loads and stores. Later loads may pass
 // it, which saves the locked instruction of an atomic store.
 func StoreRelease(word *atomic.Uint32, v uint32) { *(*uint32)(unsafe.Pointer(word)) = v }
+
+// StoreRelease64 is StoreRelease for a wider word.
+func StoreRelease64(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }

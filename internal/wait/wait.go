@@ -137,13 +137,14 @@ func (w *Waiter) Until(s Subject, peer func() int, done func() bool) error {
 // Spin is the first, short stage of Until, for callers to whom its arguments are dear.
 func (w *Waiter) Spin(done func() bool) bool {
 	for i := 0; i < w.pauses; i++ {
-		if w.pollAsProgram()&Moved == 0 {
+		moved := w.pollAsProgram()&Moved != 0
+		if done() {
+			return true
+		}
+		if !moved {
 			cpu.Pause()
 		} else if w.Job.Err() == nil {
 			i = 0
-		}
-		if done() {
-			return true
 		}
 	}
 	return false

@@ -37,14 +37,12 @@ func (n *node) priority() uint64 {
 }
 
 // Find is the attachment that holds offset, or nil.
-func (t *Table) Find(offset int) *Attachment { return t.overlap(offset, offset+1) }
-
-func (t *Table) overlap(start, end int) *Attachment {
+func (t *Table) Find(offset int) *Attachment {
 	for n := t.root.Load(); n != nil; {
 		switch {
-		case end <= n.Start:
+		case offset < n.Start:
 			n = n.left
-		case start >= n.End:
+		case offset >= n.End:
 			n = n.right
 		default:
 			return n.Attachment
@@ -53,15 +51,28 @@ func (t *Table) overlap(start, end int) *Attachment {
 	return nil
 }
 
+// above is the first attachment that begins after offset, or nil.
+func (t *Table) above(offset int) (a *Attachment) {
+	for n := t.root.Load(); n != nil; {
+		if offset < n.Start {
+			a, n = n.Attachment, n.left
+		} else {
+			n = n.right
+		}
+	}
+	return a
+}
+
 // Add adds a, unless it overlaps another attachment, which it then returns.
 func (t *Table) Add(a *Attachment) (overlapped *Attachment) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if overlapped = t.overlap(a.Start, a.End); overlapped == nil {
-		below, above := split(t.root.Load(), a.Start)
-		t.root.Store(merge(merge(below, &node{Attachment: a}), above))
+	if other := cmp.Or(t.Find(a.Start), t.above(a.Start)); other != nil && other.Start < a.End {
+		return other
 	}
-	return overlapped
+	below, above := split(t.root.Load(), a.Start)
+	t.root.Store(merge(merge(below, &node{Attachment: a}), above))
+	return nil
 }
 
 // Remove removes and returns the attachment that begins at start, or returns nil.
@@ -123,6 +134,14 @@ func End(at engine.Span) int {
 //go:nocheckptr
 func (a *Attachment) pointer(offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
+}
+
+// Bytes is the size bytes at offset, if one attachment has them all, or else nil. Size is positive.
+func (t *Table) Bytes(offset, size int) []byte {
+	if a := t.Find(offset); a != nil && size <= a.End-offset {
+		return a.Mem[offset-a.Start:][:size]
+	}
+	return nil
 }
 
 // Locate returns the memory of a span, which may come from anyone, and its

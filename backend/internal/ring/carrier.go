@@ -90,16 +90,22 @@ func (c *Carrier) Read(peer int, p []byte) (int, error) {
 	if r == nil {
 		return 0, c.broken[c.index(peer)]
 	}
-	n := r.read(p)
-	if n > 0 {
-		cpu.Fence()
-		if r.progress.wantsRoom.Load() && r.progress.wantsRoom.Swap(false) {
-			r.peer.Ring()
-			r.peer.Nudge()
-			r.peer.Kick()
-		}
+	return r.read(p), nil
+}
+
+// Peek implements carrier.Lender.
+func (c *Carrier) Peek(peer int) []byte {
+	if r := c.readers[c.index(peer)]; r != nil {
+		return r.peek()
 	}
-	return n, nil
+	return nil
+}
+
+// Skip implements carrier.Lender.
+func (c *Carrier) Skip(peer int) []byte {
+	r := c.readers[c.index(peer)]
+	r.finish()
+	return r.peek()
 }
 
 // Ready implements carrier.Carrier.

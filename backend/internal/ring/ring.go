@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	slotCount = 128
+	slotCount, roomCheck = 128, 32
 	// inlineSize lets a request with its operand, or a reply, cross in one cache line.
 	inlineSize = 56
 	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
-	pieceSize = 16 << 10
+	firstPiece, pieceSize = 2 << 10, 16 << 10
 )
 
 // A ring has one writer and one reader. The writer fills the next slot, and the
@@ -86,8 +86,9 @@ func (w *writer) hasRoom(bulk int) bool {
 }
 
 func (w *writer) write(p []byte) (written int) {
-	for written < len(p) {
-		piece := p[written:min(len(p), written+pieceSize)]
+	// The first pieces are small, so that the reader can start soon.
+	for size := firstPiece; written < len(p); size = min(2*size, pieceSize) {
+		piece := p[written:min(len(p), written+size)]
 		start, used := 0, 0
 		if len(piece) > inlineSize {
 			start, used = w.place(w.position, len(piece))
@@ -125,18 +126,37 @@ func (r *reader) ready() bool {
 	return r.slots[sequence%slotCount].sequence.Load() == sequence+1
 }
 
-func (r *reader) read(p []byte) (n int) {
-	for n < len(p) && r.ready() {
-		sequence := r.sequence.Load()
-		if len(r.rest) == 0 {
-			r.rest = r.open(&r.slots[sequence%slotCount])
+// peek is what is left of the next slot, if there is one.
+func (r *reader) peek() []byte {
+	if len(r.rest) == 0 && r.ready() {
+		r.rest = r.open(&r.slots[r.sequence.Load()%slotCount])
+	}
+	return r.rest
+}
+
+// finish gives the slot back. A writer that is out of room is at least a bulk
+// piece or roomCheck slots behind, so the fence is spared in between.
+func (r *reader) finish() {
+	sequence := r.sequence.Load() + 1
+	r.rest = nil
+	cpu.StoreRelease(&r.sequence, sequence)
+	check := sequence%roomCheck == 0 || r.progress.bulk.Load() != r.bulkUsed
+	cpu.StoreRelease(&r.progress.bulk, r.bulkUsed)
+	cpu.StoreRelease(&r.progress.slots, sequence)
+	if check {
+		if cpu.Fence(); r.progress.wantsRoom.Load() && r.progress.wantsRoom.Swap(false) {
+			r.peer.Ring()
+			r.peer.Nudge()
+			r.peer.Kick()
 		}
+	}
+}
+
+func (r *reader) read(p []byte) (n int) {
+	for n < len(p) && len(r.peek()) > 0 {
 		copied := copy(p[n:], r.rest)
-		n, r.rest = n+copied, r.rest[copied:]
-		if len(r.rest) == 0 {
-			cpu.StoreRelease(&r.sequence, sequence+1)
-			cpu.StoreRelease(&r.progress.bulk, r.bulkUsed)
-			cpu.StoreRelease(&r.progress.slots, sequence+1)
+		if n, r.rest = n+copied, r.rest[copied:]; len(r.rest) == 0 {
+			r.finish()
 		}
 	}
 	return n

@@ -18,6 +18,7 @@ type conn struct {
 	e         *Endpoint
 	peer      int
 	carrier   carrier.Carrier
+	lender    carrier.Lender // the same, if it is one
 	networked bool
 
 	batch, spare    []byte
@@ -57,7 +58,10 @@ type transfer struct {
 func (c *conn) frame(h *header) []byte {
 	start, size := len(c.batch), headerSize+int(h.length)
 	c.batch = slices.Grow(c.batch, size)[:start+size]
-	*(*[headerSize]byte)(c.batch[start:]) = *h.bytes()
+	// Field by field: h has just been written that way, and wider loads would stall on those stores.
+	to := headerAt(c.batch[start:])
+	to.kind, to.op, to.shape, to.flags, to.length = h.kind, h.op, h.shape, h.flags, h.length
+	to.region, to.id, to.offset, to.count, to.skip = h.region, h.id, h.offset, h.count, h.skip
 	return c.batch[start+headerSize:]
 }
 

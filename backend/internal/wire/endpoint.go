@@ -1,12 +1,14 @@
 package wire
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -33,7 +35,8 @@ type Endpoint struct {
 	waiter   *wait.Waiter
 	carriers []carrier.Carrier
 
-	mu         sync.Mutex
+	held       atomic.Uint32
+	line       sync.Mutex
 	contenders atomic.Int32
 	pending    atomic.Bool // dirty or lockQueue is not empty
 
@@ -59,18 +62,28 @@ func NewEndpoint(c Config) *Endpoint {
 	return e
 }
 
+// The lock is a word and not a sync.Mutex, whose release costs a locked instruction.
 func (e *Endpoint) lock() {
-	if !e.mu.TryLock() {
-		e.contenders.Add(1)
-		e.mu.Lock()
-		e.contenders.Add(-1)
+	if !e.held.CompareAndSwap(0, 1) {
+		e.contend()
 	}
 	e.waiter.Order.Enter()
 }
 
+// contend lets one goroutine spin for the lock, and the rest sleep behind it.
+func (e *Endpoint) contend() {
+	e.contenders.Add(1)
+	e.line.Lock()
+	for e.waiter.Briefly(func() bool { return e.held.Load() == 0 && e.held.CompareAndSwap(0, 1) }) != nil {
+		runtime.Gosched() // the lock is needed in a failed job too
+	}
+	e.line.Unlock()
+	e.contenders.Add(-1)
+}
+
 func (e *Endpoint) unlock() {
 	e.waiter.Order.Leave()
-	e.mu.Unlock()
+	cpu.StoreRelease(&e.held, 0)
 }
 
 func (e *Endpoint) conn(peer int) *conn {
@@ -86,6 +99,7 @@ func (e *Endpoint) open(peer int) *conn {
 	if !e.config.IsLocal(peer) {
 		c.carrier, c.networked = e.config.Network, true
 	}
+	c.lender, _ = c.carrier.(carrier.Lender)
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
 }
@@ -95,27 +109,34 @@ func (e *Endpoint) Poll() wait.Activity {
 	if !e.pending.Load() && e.config.Local.Idle() && (e.config.Network == nil || e.config.Network.Idle()) {
 		return 0
 	}
-	if e.contenders.Load() != 0 || !e.mu.TryLock() {
+	if e.contenders.Load() != 0 || !e.held.CompareAndSwap(0, 1) {
 		return wait.Busy
 	}
 	e.waiter.Order.Enter()
-	defer e.unlock()
-	if e.closed {
-		return 0
-	}
 	var activity wait.Activity
+	if !e.closed {
+		activity = e.poll()
+	}
+	e.unlock()
+	return activity
+}
+
+func (e *Endpoint) poll() (activity wait.Activity) {
 	for _, carrier := range e.carriers {
 		e.ready = carrier.Ready(e.ready[:0])
 		for _, peer := range e.ready {
 			if c := e.conn(peer); c.receive() {
-				activity |= wait.Moved
-				c.push()
+				if activity |= wait.Moved; c.hasOutput() {
+					c.push()
+				}
 			}
 		}
 	}
 	if e.pending.Load() {
-		activity |= e.retryLocks() | e.flush()
-		if len(e.dirty) == 0 && len(e.lockQueue) == 0 {
+		if len(e.lockQueue) > 0 {
+			activity |= e.retryLocks()
+		}
+		if activity |= e.flush(); len(e.dirty) == 0 && len(e.lockQueue) == 0 {
 			e.pending.Store(false)
 		}
 	}

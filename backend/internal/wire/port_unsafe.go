@@ -66,6 +66,13 @@ func (p *Port) open() *conn {
 
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
+	if isPlain(at, src, src.Bytes()) && at.Bytes() == src.Bytes() {
+		h := header{kind: putFrame, shape: uint8(at.Type.Kind()), offset: at.Offset, count: at.Count}
+		payload, _ := src.Contiguous()
+		if _, ok := p.quickly(&h, payload, layout.Data{}, 0, false); ok {
+			return 0, nil
+		}
+	}
 	t := transfer{header: header{kind: putFrame}, data: src, size: src.Bytes()}
 	t.aim(p.region, at.Offset, at.Shape)
 	return p.submit(&t, false)
@@ -73,6 +80,12 @@ func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 
 // Get implements engine.Port.
 func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
+	if isPlain(at, dst, at.Bytes()) {
+		h := header{kind: getFrame, shape: uint8(at.Type.Kind()), offset: at.Offset, count: at.Count}
+		if ticket, ok := p.quickly(&h, nil, dst, at.Bytes(), false); ok {
+			return ticket, nil
+		}
+	}
 	t := transfer{header: header{kind: getFrame, flags: wantsReply}, result: dst, wanted: at.Bytes()}
 	t.aim(p.region, at.Offset, at.Shape)
 	return p.submit(&t, false)
@@ -92,11 +105,17 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	if op != kernel.CompareSwap {
 		compare = operand.Hi
 	}
-	t := transfer{header: header{
-		kind: atomicFrame, op: op, shape: uint8(k), region: p.region, offset: offset, skip: int(operand.Lo), count: int(compare),
-	}}
+	h := header{kind: atomicFrame, op: op, shape: uint8(k), offset: offset, skip: int(operand.Lo), count: int(compare)}
+	wanted := 0
 	if result != nil {
-		t.flags, t.result, t.wanted = wantsReply, elementAt(result, k), k.Size()
+		wanted = k.Size()
+	}
+	if ticket, ok := p.quickly(&h, nil, elementAt(result, k), wanted, now); ok {
+		return ticket, nil
+	}
+	t := transfer{header: h, result: elementAt(result, k), wanted: wanted}
+	if t.region = p.region; result != nil {
+		t.flags = wantsReply
 	}
 	ticket, err := p.submit(&t, now)
 	if result == nil {
@@ -201,14 +220,15 @@ func (p *Port) FlushLocal() error {
 
 // Flush implements engine.Port.
 func (p *Port) Flush() error {
-	cpu.Fence()
 	last := p.push()
 	if last == 0 {
+		cpu.Fence()
 		return nil
 	}
-	if err := p.conn.awaitAnswer(last); err != nil {
+	err := p.conn.awaitAnswer(last)
+	cpu.Fence()
+	if err != nil {
 		return err
 	}
-	cpu.Fence()
 	return p.takeFault()
 }

@@ -40,10 +40,13 @@ func violation(format string, args ...any) error {
 
 // receive reads and serves until there is no more, or its turn is over.
 func (c *conn) receive() (moved bool) {
-	if c.e.inbox == nil {
-		c.e.inbox = make([]byte, inboxSize)
+	budget := pollBudget
+	if c.lender != nil && !c.broken {
+		if moved, budget = c.borrow(); moved && c.in.carried == 0 {
+			return true
+		}
 	}
-	for budget := pollBudget; budget > 0 && !c.broken; {
+	for budget > 0 && !c.broken {
 		n, more, err := c.read()
 		if err != nil {
 			c.lose(err)
@@ -56,6 +59,22 @@ func (c *conn) receive() (moved bool) {
 	return moved
 }
 
+// borrow parses bytes where they lie, until a header or an element is split between two pieces.
+func (c *conn) borrow() (moved bool, budget int) {
+	budget = pollBudget
+	for p := c.lender.Peek(c.peer); len(p) > 0 && c.in.carried == 0 && budget > 0; p = c.lender.Skip(c.peer) {
+		rest, err := c.parse(p)
+		if err != nil {
+			c.lose(err)
+			return true, 0
+		}
+		if moved, budget = true, budget-len(p); len(rest) > 0 {
+			c.in.carried = copy(c.in.carry[:], rest)
+		}
+	}
+	return moved, budget
+}
+
 func (c *conn) read() (n int, more bool, err error) {
 	in := &c.in
 	if in.keep >= directRead && in.guards == nil {
@@ -66,6 +85,9 @@ func (c *conn) read() (n int, more bool, err error) {
 			}
 			return n, n == want, c.advance(n)
 		}
+	}
+	if c.e.inbox == nil {
+		c.e.inbox = make([]byte, inboxSize)
 	}
 	inbox := c.e.inbox
 	if in.carried > 0 {
@@ -95,6 +117,10 @@ func (c *conn) parse(p []byte) (rest []byte, err error) {
 			break
 		}
 		*in.bytes(), p = [headerSize]byte(p), p[headerSize:]
+		if n := int(in.length); n <= len(p) && c.serveQuickly(&in.header, p[:n]) {
+			p = p[n:]
+			continue
+		}
 		in.left = int(in.length)
 		if err = c.begin(&in.header); err == nil && in.left == 0 {
 			err = c.end(&in.header)

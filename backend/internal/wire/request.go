@@ -83,8 +83,10 @@ func (c *conn) noteQueue() {
 }
 
 func (c *conn) mayAsk(t *transfer) bool {
-	return t.flags&(wantsAck|wantsReply) == 0 || c.expected.Len() < maxExpected && c.owed < maxOwed
+	return t.flags&(wantsAck|wantsReply) == 0 || c.mayExpect()
 }
+
+func (c *conn) mayExpect() bool { return c.expected.Len() < maxExpected && c.owed < maxOwed }
 
 // stage appends the next frame of a request, as piece does.
 func (c *conn) stage(t *transfer, owner *fifo.Queue[transfer]) (inPlace bool) {
@@ -157,10 +159,9 @@ func (c *conn) ask(seq uint64) {
 	switch {
 	case c.asked >= seq:
 	case c.patchable >= 0:
-		var h header
-		*h.bytes() = [headerSize]byte(c.batch[c.patchable:])
-		h.flags, h.id = h.flags|wantsAck, c.expect(expectation{seq: c.issued})
-		copy(c.batch[c.patchable:], h.bytes()[:])
+		h := headerAt(c.batch[c.patchable:])
+		h.flags, h.id = h.flags|wantsAck, uint32(c.expected.Next())
+		c.expected.Push().seq = c.issued
 		c.asked, c.patchable = c.issued, -1
 	default:
 		c.issue(&transfer{header: header{kind: syncFrame, flags: wantsAck}})
@@ -184,13 +185,17 @@ func (c *conn) beginReply(h *header) error {
 	return nil
 }
 
-// endReply completes requests in order, though a large reply may be overtaken by later ones.
 func (c *conn) endReply(h *header) {
 	x := c.expectation(h.id)
 	x.skip, x.left = x.skip+int(h.length), x.left-int(h.length)
 	x.arrived = x.left == 0 || h.flags&failed != 0
+	c.noteAnswers()
+}
+
+// noteAnswers completes requests in order, though a large reply may be overtaken by later ones.
+func (c *conn) noteAnswers() {
 	var seq uint64
-	for x = c.expected.Front(); x != nil && x.arrived; x = c.expected.Front() {
+	for x := c.expected.Front(); x != nil && x.arrived; x = c.expected.Front() {
 		seq, c.owed = x.seq, c.owed-x.owed
 		c.expected.Pop()
 	}
