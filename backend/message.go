@@ -14,6 +14,7 @@ type Lane uint8
 const (
 	UserLane Lane = iota
 	CollectiveLane
+	IbarrierLane
 	syncLane
 )
 
@@ -34,8 +35,8 @@ const (
 
 var (
 	forCollective = wait.Subject{Text: "its part in a collective call", Mode: wait.NeedsProgram}
-	forSend       = [...]wait.Subject{{Text: "a receive that matches", Mode: wait.NeedsProgram}, forCollective, forCollective}
-	forReceive    = [...]wait.Subject{{Text: "a message", Mode: wait.NeedsProgram}, forCollective, forCollective}
+	forSend       = [...]wait.Subject{{Text: "a receive that matches", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
+	forReceive    = [...]wait.Subject{{Text: "a message", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
 )
 
 func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {

@@ -3,6 +3,7 @@ package comm
 
 import (
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/coll"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/job"
 )
@@ -13,6 +14,8 @@ type Comm struct {
 	reporter *errs.Reporter
 	rank     *job.Rank
 	self     *Comm
+
+	collectives coll.Group
 }
 
 // World returns the communicator of all of r's job.
@@ -78,3 +81,6 @@ func (c *Comm) Self() *Comm {
 	}
 	return c.self
 }
+
+// Collectives is what c keeps between collective calls.
+func (c *Comm) Collectives() *coll.Group { return &c.collectives }
