@@ -74,7 +74,7 @@ func (r *region) unlock(rank int, exclusive bool) (err error) {
 	}
 	cpu.FenceAfterAtomic()
 	r.team.doors[r.team.seats[rank]].Written()
-	if rank == r.team.rank || r.rt.waiter.Crowded {
+	if rank == r.team.rank || r.rt.waiter.Shares() {
 		return cmp.Or(err, r.rt.waiter.Tick())
 	}
 	return err

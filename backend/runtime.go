@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -136,6 +137,7 @@ func (rt *Runtime) Close() {
 		rt.waiter.Stop()
 	}
 	rt.endpoint.Close()
+	rt.waiter.Door.Ring()
 	if rt.network != nil {
 		_ = rt.network.Close() // every peer has had what it needs, or the job has failed
 	}
@@ -145,10 +147,19 @@ func (rt *Runtime) Close() {
 // traffic is the runtime as its waiter sees it.
 type traffic Runtime
 
-func (t *traffic) Poll() wait.Activity    { return t.endpoint.Poll() }
-func (t *traffic) Unread() bool           { return !t.ring.Idle() }
-func (t *traffic) Nudge(patient bool)     { t.ring.Nudge(patient) }
-func (t *traffic) Departed(peer int) bool { return t.endpoint.Departed(peer) }
+func (t *traffic) Poll(insist bool) wait.Activity { return t.endpoint.Poll(insist) }
+func (t *traffic) Unread() bool                   { return !t.ring.Idle() }
+func (t *traffic) Nudge(patient bool)             { t.ring.Nudge(patient) }
+func (t *traffic) Departed(peer int) bool         { return t.endpoint.Departed(peer) }
+
+func (t *traffic) Err() error {
+	if !t.host.Failed() && !t.closed.Load() {
+		return nil
+	}
+	return cmp.Or((*Runtime)(t).Err(), errFinalized)
+}
+
+var errFinalized = errs.New(errs.Other, "this rank has called Finalize, so what the call waits for can't come")
 
 func (t *traffic) Tend() { (*Runtime)(t).noticeFailure() }
 

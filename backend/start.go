@@ -156,7 +156,7 @@ func (rt *Runtime) start(cfg config.Config) error {
 	rt.ring = ring.New(rt.host, rt.index, rt.neighbours)
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
-		Door: rt.host.Door(rt.index), Job: rt, Order: &rt.host.Order, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
+		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Order: &rt.host.Order, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
 		Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
 	rt.actor = direct.Actor{Waiter: rt.waiter, Slot: uint(rt.index)}

@@ -58,6 +58,14 @@ func (d *Door) wakeIdleService() {
 	}
 }
 
+// Alarm wakes everyone, even if a ringer has died halfway through a ring.
+func (d *Door) Alarm() {
+	for _, b := range [...]*bell{&d.program, &d.service} {
+		b.word.Add(2)
+		b.wakeSleepers()
+	}
+}
+
 // Wake has the rank's service poll now.
 func (d *Door) Wake() { d.service.ring() }
 
@@ -104,9 +112,13 @@ func (b *bell) ring() {
 }
 
 func (b *bell) wake() {
-	if v := b.word.Load(); v&1 == 0 || !b.word.CompareAndSwap(v, v+1) {
-		return // another ringer got there first
+	// If the swap fails, another ringer got there first.
+	if v := b.word.Load(); v&1 != 0 && b.word.CompareAndSwap(v, v+1) {
+		b.wakeSleepers()
 	}
+}
+
+func (b *bell) wakeSleepers() {
 	if b.shared {
 		futexWake(b.word)
 		return

@@ -20,7 +20,7 @@ func (w *Waiter) Stop() {
 
 // Wake polls on behalf of a carrier that was armed, and has the service go on from there.
 func (w *Waiter) Wake() {
-	w.poll()
+	w.poll(false)
 	w.Door.service.ring()
 }
 
@@ -36,7 +36,7 @@ func (w *Waiter) serve() {
 		idle := !w.active.Swap(false)
 		state.serviceIdle.Store(idle)
 		programPolls := w.polled.Swap(false)
-		activity := w.poll()
+		activity := w.poll(true)
 		w.traffic.Tend()
 		switch {
 		case w.stopped.Load():
@@ -68,7 +68,7 @@ func (w *Waiter) linger() {
 	w.Door.state.yielding.Add(1)
 	defer w.Door.state.yielding.Add(-1)
 	for i := 1; i <= max(w.yields, 1) && !w.polled.Load() && !w.stopped.Load(); i++ {
-		if w.poll()&Moved != 0 {
+		if w.poll(false)&Moved != 0 {
 			i = 0
 		} else {
 			w.relax(i)

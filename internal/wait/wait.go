@@ -20,14 +20,14 @@ type Activity uint8
 const (
 	Moved   Activity = 1 << iota // bytes came in, or a backlog went out: more is likely
 	Flushed                      // a batch went out
-	Busy                         // someone else is polling, and may miss what came last
 	Timed                        // something is due later, and nobody will ring for it
 )
 
 // Traffic is a rank's communication, which waiting drives.
 type Traffic interface {
-	// Poll sends and serves what it can without blocking.
-	Poll() Activity
+	// Poll sends and serves what it can without waiting for a peer. Unless it
+	// insists, it does nothing while another goroutine is at work there.
+	Poll(insist bool) Activity
 	// Unread reports whether bytes are waiting that came without a call of Wake.
 	Unread() bool
 	// Nudge wakes the peers that are not reading what we sent; if patient, only
@@ -209,7 +209,7 @@ func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished b
 	start := time.Now()
 	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
 		ticket := w.Door.program.listen()
-		activity := w.poll()
+		activity := w.poll(true)
 		blocker := Nobody
 		if peer != nil {
 			blocker = peer()
@@ -227,8 +227,7 @@ func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished b
 		case departed && peer() == blocker:
 			return false, errs.New(errs.ProcFailed,
 				"rank %d of the job has called Finalize, but this call still needs it for %s", blocker, s.Text)
-		case activity&(Moved|Busy) != 0:
-			runtime.Gosched()
+		case activity&Moved != 0:
 			if w.yields > 0 {
 				return false, nil
 			}
@@ -271,6 +270,9 @@ func (w *Waiter) Briefly(done func() bool) error {
 	return nil
 }
 
+// Shares reports whether a rank that loops can keep another from running.
+func (w *Waiter) Shares() bool { return w.Crowded || w.FewPs }
+
 // Tick marks a call that a program may be looping on. Now and then it does what
 // Step does, so that the loop can't starve whatever it waits for.
 //
@@ -286,14 +288,14 @@ func (w *Waiter) Tick() error {
 // Step is one round of a wait, for calls that test and must not block.
 func (w *Waiter) Step() error {
 	w.Order.Touch()
-	if w.poll()&Moved != 0 {
+	if w.poll(false)&Moved != 0 {
 		return w.Job.Err()
 	}
 	return w.Tick()
 }
 
 func (w *Waiter) step() error {
-	w.poll()
+	w.poll(false)
 	w.traffic.Nudge(true)
 	if w.FewPs {
 		runtime.Gosched()
@@ -308,11 +310,11 @@ func (w *Waiter) pollAsProgram() Activity {
 	if !w.polled.Load() {
 		w.polled.Store(true)
 	}
-	return w.poll()
+	return w.poll(false)
 }
 
-func (w *Waiter) poll() Activity {
-	activity := w.traffic.Poll()
+func (w *Waiter) poll(insist bool) Activity {
+	activity := w.traffic.Poll(insist)
 	if activity&(Moved|Flushed) != 0 {
 		if !w.active.Load() {
 			w.active.Store(true)

@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"sync/atomic"
 	"unsafe"
 
@@ -35,6 +36,8 @@ type Dynamic struct {
 	table  *Table
 	remote *Remote
 	known  atomic.Pointer[knownAttachments]
+
+	requested atomic.Bool // an operation has gone by request
 }
 
 type knownAttachments struct {
@@ -104,7 +107,10 @@ func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32
 	return a, nil
 }
 
-func (d *Dynamic) requested(r route, t engine.Ticket, err error) (engine.Ticket, error) {
+func (d *Dynamic) settle(r route, t engine.Ticket, err error) (engine.Ticket, error) {
+	if !d.requested.Load() {
+		d.requested.Store(true)
+	}
 	if err == nil && r == byRequestAtOnce {
 		return 0, d.remote.Port.Flush()
 	}
@@ -116,7 +122,7 @@ func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Put(at, src)
-		return d.requested(r, t, err)
+		return d.settle(r, t, err)
 	}
 	if err == nil {
 		d.memory.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
@@ -129,7 +135,7 @@ func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Get(at, dst)
-		return d.requested(r, t, err)
+		return d.settle(r, t, err)
 	}
 	if err == nil {
 		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
@@ -142,7 +148,7 @@ func (d *Dynamic) Accumulate(at engine.Span, op kernel.Op, src, result layout.Da
 	ptr, guards, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Accumulate(at, op, src, result)
-		return d.requested(r, t, err)
+		return d.settle(r, t, err)
 	}
 	if err != nil {
 		return 0, err
@@ -159,7 +165,7 @@ func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel
 	ptr, guards, r, err := d.locate(element(offset, k))
 	if r != mapped {
 		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result)
-		return d.requested(r, t, err)
+		return d.settle(r, t, err)
 	}
 	if err != nil {
 		return 0, err
@@ -217,10 +223,8 @@ func (d *Dynamic) FlushLocal() error {
 
 // Flush implements engine.Port.
 func (d *Dynamic) Flush() error {
-	if d.remote == nil {
+	if !d.requested.Load() {
 		return d.memory.Flush()
 	}
-	err := d.remote.Port.Flush()
-	d.memory.owner.Written()
-	return err
+	return cmp.Or(d.remote.Port.Flush(), d.memory.Flush())
 }

@@ -149,10 +149,13 @@ func (p *Port) fetch(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind,
 	p.order().Leave()
 	switch {
 	case err != nil:
-	case op == kernel.NoOp, op == kernel.CompareSwap && old.Lo != compare, op == kernel.Sum && operand == kernel.Word{}:
-		err = p.actor.Waiter.Tick() // it changed nothing, so it may be a poll
-	default:
+	case op == kernel.Sum && operand.Lo != 0, op == kernel.CompareSwap && old.Lo == compare:
 		p.owner.Written()
+	default: // it may have changed nothing, and be a poll
+		if op != kernel.NoOp {
+			p.owner.Written()
+		}
+		err = p.actor.Waiter.Tick()
 	}
 	return old, err
 }
@@ -213,7 +216,7 @@ func (p *Port) Flush() error {
 	p.order().Touch()
 	cpu.Fence()
 	p.owner.Written()
-	if p.self || p.actor.Waiter.Crowded {
+	if p.self || p.actor.Waiter.Shares() {
 		return p.actor.Waiter.Tick()
 	}
 	return nil

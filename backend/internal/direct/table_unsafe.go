@@ -23,6 +23,7 @@ type Attachment struct {
 // never changed in place, so readers take no lock. The zero Table is empty.
 type Table struct {
 	root atomic.Pointer[node]
+	size atomic.Int64 // of all attachments
 	mu   sync.Mutex
 }
 
@@ -70,6 +71,7 @@ func (t *Table) Add(a *Attachment) (overlapped *Attachment) {
 	if other := cmp.Or(t.Find(a.Start), t.above(a.Start)); other != nil && other.Start < a.End {
 		return other
 	}
+	t.size.Add(int64(a.End - a.Start))
 	below, above := split(t.root.Load(), a.Start)
 	t.root.Store(merge(merge(below, &node{Attachment: a}), above))
 	return nil
@@ -83,6 +85,7 @@ func (t *Table) Remove(start int) *Attachment {
 	if a == nil || a.Start != start {
 		return nil
 	}
+	t.size.Add(int64(a.Start - a.End))
 	t.root.Store(without(t.root.Load(), start))
 	return a
 }
@@ -161,8 +164,13 @@ func (t *Table) Locate(at engine.Span) (layout.Data, Guards) {
 	return layout.Data{Ptr: first.pointer(at.Offset), Shape: at.Shape}, guards
 }
 
-// coverRuns is for a span whose gaps are not attached.
+// coverRuns is for a span whose gaps are not attached. One that names the same
+// bytes over and over is refused, or checking it could take for ever.
 func (t *Table) coverRuns(at engine.Span, guards Guards) Guards {
+	const maxRepeats = 64
+	if at.Bytes()/maxRepeats > int(t.size.Load()) {
+		return nil
+	}
 	at.Runs(0, at.Bytes(), func(offset, length int) bool {
 		guards = t.cover(at.Offset+offset, at.Offset+offset+length, guards)
 		return guards != nil

@@ -34,7 +34,8 @@ type conn struct {
 	broken bool
 	served [typeSlots]*layout.Type
 
-	credit, received int // of eager messages: what we may still send, and have yet to own up to
+	// Of eager messages: what we may still send; what the peer has used of its credit; and how much of that we can give back.
+	credit, lent, received int
 
 	watching, watched, farewell bool
 	finalized                   atomic.Bool

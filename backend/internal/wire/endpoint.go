@@ -28,8 +28,8 @@ type Config struct {
 	IsLocal        func(peer int) bool
 }
 
-// Endpoint is a rank's end of all its streams. One lock covers all of it. A poller
-// only tries that lock, and stands back while anyone waits for it.
+// Endpoint is a rank's end of all its streams. One lock covers all of it. A poller that
+// spins only tries that lock, and stands back while anyone waits for it.
 type Endpoint struct {
 	config   Config
 	waiter   *wait.Waiter
@@ -104,13 +104,16 @@ func (e *Endpoint) open(peer int) *conn {
 	return c
 }
 
-// Poll serves what has arrived and sends what is waiting, without blocking.
-func (e *Endpoint) Poll() wait.Activity {
+// Poll serves what has arrived and sends what is waiting. Only if it insists does it wait for the lock.
+func (e *Endpoint) Poll(insist bool) wait.Activity {
 	if !e.pending.Load() && e.config.Local.Idle() && (e.config.Network == nil || e.config.Network.Idle()) {
 		return 0
 	}
 	if e.contenders.Load() != 0 || !e.held.CompareAndSwap(0, 1) {
-		return wait.Busy
+		if !insist {
+			return 0
+		}
+		e.contend()
 	}
 	e.waiter.Order.Enter()
 	var activity wait.Activity
@@ -147,14 +150,17 @@ func (e *Endpoint) flush() (activity wait.Activity) {
 	stillDirty := e.dirty[:0]
 	for _, c := range e.dirty {
 		backlog := len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() > 0
-		switch moved := c.pump(); {
+		moved := c.pump()
+		switch {
 		case moved && backlog:
 			activity |= wait.Moved
 		case moved:
 			activity |= wait.Flushed
 		}
 		if c.dirty = c.hasOutput(); c.dirty {
-			stillDirty = append(stillDirty, c)
+			if stillDirty = append(stillDirty, c); moved {
+				e.waiter.Door.Kick() // its turn is over, and this may be the poller's last poll
+			}
 		}
 	}
 	e.dirty = stillDirty

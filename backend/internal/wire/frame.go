@@ -88,7 +88,7 @@ const (
 	// ones, whose answers make the target copy about maxOwed bytes at most.
 	maxQueued, maxExpected, maxOwed = 4096, 4096, 256 << 10
 	// A peer that makes us hold more than this has ignored those bounds.
-	maxBacklog = 256 << 20
+	maxBacklog, maxFaults = 256 << 20, 1 << 20
 
 	// One poll moves about this much on a stream, so that others get their turn.
 	pollBudget = 512 << 10

@@ -140,7 +140,7 @@ func (c *conn) accept(sender int, r *operation, n int) {
 func (c *conn) repay(cost int) {
 	if c.received += cost; c.received >= eagerCredit(c.e.config.Size)/4 {
 		c.frame(&header{kind: creditFrame, count: c.received})
-		c.received = 0
+		c.lent, c.received = c.lent-c.received, 0
 	}
 }
 
@@ -163,8 +163,8 @@ func (c *conn) unexpected(h *header, size, sender int) *operation {
 
 func (c *conn) beginEager(h *header) error {
 	size := int(h.length)
-	if size > eagerLimit {
-		return violation("an eager message of %d bytes", size)
+	if c.lent += h.cost(); size > eagerLimit || c.lent > eagerCredit(c.e.config.Size) || int(h.id) >= c.e.config.Size {
+		return violation("an eager message of %d bytes from rank %d, with %d on credit", size, h.id, c.lent)
 	}
 	if r := c.e.takeReceive(c.envelope(h)); r != nil {
 		c.in.operation = r
@@ -191,8 +191,8 @@ func (c *conn) endEager() {
 }
 
 func (c *conn) serveOffer(h *header) error {
-	if h.count < 0 || h.skip < 0 {
-		return violation("an offer of %d bytes from operation %d", h.count, h.skip)
+	if h.count < 0 || h.skip < 0 || int(h.id) >= c.e.config.Size {
+		return violation("an offer of %d bytes from operation %d of rank %d", h.count, h.skip, h.id)
 	}
 	if r := c.e.takeReceive(c.envelope(h)); r != nil {
 		c.accept(h.skip, r, c.match(r, h.status(h.count)))

@@ -37,7 +37,7 @@ func (e *Endpoint) Expose(x *Exposure) (id uint32) {
 	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
 		s.nextID++
 	}
-	s.byID[s.nextID] = x
+	s.byID[s.nextID], s.lastID, s.last = x, 0, nil
 	return s.nextID
 }
 
@@ -99,7 +99,7 @@ func (c *conn) noteFault(h *header) {
 	if c.faults == nil {
 		c.faults = map[uint32]extent.Range{}
 	}
-	if _, ok := c.faults[h.region]; !ok {
+	if _, ok := c.faults[h.region]; !ok && len(c.faults) < maxFaults {
 		c.faults[h.region] = extent.Range{Start: h.offset, End: h.count}
 		c.anyFault.Store(true)
 	}
