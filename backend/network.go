@@ -1,6 +1,10 @@
 package backend
 
 import (
+	"bytes"
+	"errors"
+	"slices"
+
 	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/tcp"
 	"github.com/oriel-rma/oriel/internal/config"
@@ -30,6 +34,16 @@ func (rt *Runtime) listen(cfg config.Config) (err error) {
 	if rt.Size() == 1 || rt.oneHost() && !rt.forced.networked() {
 		return nil
 	}
+	switch {
+	case rt.forced == Fabric:
+		rt.network, _, err = rt.listenFabric(cfg, false)
+	case rt.forced != TCP:
+		rt.network, err = rt.agreeOnHardware(cfg)
+	}
+	if rt.network != nil || err != nil {
+		rt.networkEngine = Fabric
+		return err
+	}
 	listener, err := tcp.Listen(tcp.Config{
 		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(),
 		Iface: cfg.Iface, Timeout: cfg.PeerTimeout, Wake: rt.wake,
@@ -38,6 +52,18 @@ func (rt *Runtime) listen(cfg config.Config) (err error) {
 		rt.network, rt.networkEngine = listener, TCP
 	}
 	return err
+}
+
+// agreeOnHardware returns a Fabric network if every rank has opened the same
+// hardware provider, and otherwise nil. Builds without libfabric vote too.
+func (rt *Runtime) agreeOnHardware(cfg config.Config) (network, error) {
+	opened, provider, _ := rt.listenFabric(cfg, true) // to force the engine is the way to learn why not
+	vote := []byte("provider " + provider)
+	votes, err := rt.boot.Allgather(vote)
+	if opened != nil && (err != nil || slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) })) {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return opened, err
 }
 
 // wake is for the network, which may hear from a peer before this rank is ready.

@@ -1,0 +1,235 @@
+//go:build ofi && cgo && linux
+
+package fabric
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+const (
+	// A provider may need a call that no event asks for, to connect or to send again.
+	// While that may be so the driver looks after firstNap, and then ever less often.
+	firstNap, lastNap = 50 * time.Microsecond, time.Millisecond
+
+	// beats is how many times in a Timeout the driver looks for silent peers.
+	beats = 8
+
+	// How long Close waits for silent peers, in a sound job and in a failed one.
+	linger, lingerInFailure = 5 * time.Second, 200 * time.Millisecond
+	// lastWords is how long it waits for packets to peers that are closing too.
+	lastWords = 20 * time.Millisecond
+)
+
+// driver is the goroutine that makes progress when the owner doesn't: most providers
+// move nothing, RMA included, unless they are called. While the owner polls and
+// is not armed, the driver naps where no packet can wake it.
+//
+// Invariant: whoever unlocks the carrier, and leaves the sleeping driver something
+// that it would not wake for in time, rings its bell.
+type driver struct {
+	bell    int // an eventfd
+	stopped chan struct{}
+
+	armed, polled, stopping bool
+	sleep                   sleep
+}
+
+// sleep is what the driver is doing.
+type sleep uint8
+
+const (
+	awake    sleep = iota // or about to be
+	napping               // briefly, and deaf to the provider
+	watching              // briefly
+	resting               // until an event or the next beat
+)
+
+func (c *Carrier) startDriver() (err error) {
+	if c.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("eventfd", err)
+	}
+	c.stopped = make(chan struct{})
+	go c.drive()
+	return nil
+}
+
+// Arm implements carrier.Carrier.
+func (c *Carrier) Arm() {
+	c.mu.Lock()
+	defer c.unlock()
+	c.armed = true
+}
+
+func (c *Carrier) unlock() {
+	completed := c.completed
+	c.completed = false
+	if c.sleep != awake && (c.stopping || c.sleep == resting && c.inFlight > 0 || c.armed && (c.sleep == napping || c.hasNews())) {
+		c.sleep = awake
+		var one [8]byte
+		binary.NativeEndian.PutUint64(one[:], 1)
+		_, _ = unix.Write(c.bell, one[:]) // It can't fill up.
+	}
+	c.mu.Unlock()
+	if completed {
+		c.config.Owner.Completed()
+	}
+}
+
+// hasNews reports whether there is something to read, or room after a short Write.
+func (c *Carrier) hasNews() bool {
+	return len(c.stillReadable()) > 0 || slices.ContainsFunc(c.cramped, func(l *link) bool { return l.room() > 0 })
+}
+
+func (c *Carrier) drive() {
+	defer close(c.stopped)
+	beat := max(c.config.Timeout/beats, lastNap)
+	nextBeat, nap := time.Now().Add(beat), firstNap
+	for stirred := false; ; {
+		c.mu.Lock()
+		if c.sleep = awake; c.stopping {
+			c.mu.Unlock()
+			return
+		}
+		moved := c.progress()
+		if now := time.Now(); now.After(nextBeat) {
+			nextBeat = now.Add(beat)
+			c.checkPulses()
+		}
+		wake := c.armed && (c.completed || c.hasNews())
+		c.armed = c.armed && !wake
+		next := awake
+		if !wake {
+			next = c.chooseSleep(moved)
+		}
+		c.sleep = next
+		c.unlock()
+
+		if stirred {
+			c.config.Owner.Written()
+		}
+		if wake {
+			c.config.Wake()
+		}
+		if nap = min(2*nap, lastNap); moved || stirred {
+			nap = firstNap
+		}
+		switch next {
+		case awake:
+			runtime.Gosched()
+			stirred = false
+		case napping:
+			stirred = c.doze(-1, lastNap)
+		case watching:
+			stirred = c.doze(c.waitFD, nap)
+		case resting:
+			stirred = c.doze(c.waitFD, time.Until(nextBeat))
+		}
+	}
+}
+
+func (c *Carrier) chooseSleep(moved bool) sleep {
+	polled := c.polled
+	switch c.polled = false; {
+	case polled && !c.armed:
+		return napping
+	case moved:
+		return awake
+	case c.waitFD < 0:
+		return watching
+	case !c.maySleep():
+		return awake
+	case c.inFlight > 0 || len(c.busy) > 0:
+		return watching
+	}
+	return resting
+}
+
+// doze waits for the bell, the limit, or fd if that is not negative. It reports whether fd ended it.
+func (c *Carrier) doze(fd int, limit time.Duration) bool {
+	runtime.Gosched() // A system call keeps its processor for a while, so first let whoever we woke run.
+	fds := [2]unix.PollFd{{Fd: int32(c.bell), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
+	timeout := unix.NsecToTimespec(int64(max(limit, 0)))
+	_, _ = unix.Ppoll(fds[:], &timeout, nil) // To return early is harmless.
+	if fds[0].Revents != 0 {
+		var count [8]byte
+		_, _ = unix.Read(c.bell, count[:])
+	}
+	return fds[1].Revents != 0
+}
+
+// checkPulses finds dead peers, of which datagrams tell nothing. It counts beats
+// and not time, so that a job that was suspended as a whole can go on.
+func (c *Carrier) checkPulses() {
+	for _, l := range c.open {
+		switch l.silence++; {
+		case l.err() != nil:
+		case l.silence > beats && l.proven:
+			l.fail(fmt.Errorf("it has been silent for ORIEL_PEER_TIMEOUT=%v", c.config.Timeout))
+		case l.silence > beats:
+			l.fail(fmt.Errorf("it can't be reached, or has another secret (ORIEL_IFACE=%q, ORIEL_PEER_TIMEOUT=%v)", c.config.Iface, c.config.Timeout))
+		case l.silence > 1:
+			l.owe(answerMe)
+		}
+	}
+}
+
+// Close implements carrier.Carrier. It waits for any Wake that is running.
+func (c *Carrier) Close() (err error) {
+	c.closeOnce.Do(func() {
+		c.mu.Lock()
+		c.unusable, c.stopping = errs.New(errs.Other, "the Fabric carrier is closed"), true
+		c.unlock()
+		if c.stopped != nil {
+			<-c.stopped
+		}
+		c.mu.Lock()
+		defer c.unlock()
+		if c.stopped != nil {
+			c.sayGoodbye()
+			err = unix.Close(c.bell)
+		}
+		for _, l := range c.open {
+			l.fail(c.unusable)
+		}
+		c.close()
+	})
+	return err
+}
+
+// sayGoodbye waits until each peer has all that was written to it, as closing the endpoint discards the rest.
+func (c *Carrier) sayGoodbye() {
+	patience := min(linger, c.config.Timeout)
+	if c.config.Owner.Err() != nil {
+		patience = min(patience, lingerInFailure)
+	}
+	listening := func(l *link) bool { return l.proven && !l.delivered && l.err() == nil }
+	for _, l := range c.open {
+		if l.err() == nil {
+			l.owe(goodbye)
+		}
+	}
+	for lastEvent := time.Now(); ; {
+		if c.progress() {
+			lastEvent = time.Now()
+			continue
+		}
+		silence := time.Since(lastEvent)
+		if silence > patience || !slices.ContainsFunc(c.open, listening) && (c.inFlight == 0 || silence > lastWords) {
+			return
+		}
+		if c.maySleep() {
+			c.doze(c.waitFD, lastNap)
+		} else {
+			c.doze(-1, firstNap)
+		}
+	}
+}

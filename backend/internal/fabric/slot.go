@@ -1,0 +1,113 @@
+//go:build ofi && cgo && linux
+
+package fabric
+
+import (
+	"errors"
+	"slices"
+)
+
+// A third of the slots each is for receives, sends and pieces of transfers.
+const slotsOfAKind = slotCount / 3
+
+// slot is the state of an operation, from before it is posted until it completes.
+type slot struct {
+	index  int
+	verb   verb
+	bytes  []byte
+	memory *memory // that bytes lies in
+	link   *link   // nil in a receive or a spare slot
+	remote Remote
+	piece  uint64
+}
+
+type stack []*slot
+
+func (s *stack) push(top *slot) { *s = append(*s, top) }
+
+func (s *stack) pop() (top *slot) {
+	top, *s = (*s)[len(*s)-1], (*s)[:len(*s)-1]
+	return top
+}
+
+func (c *Carrier) makeSlots() error {
+	buffers, held := make([]byte, 2*slotsOfAKind*maxPacket), new(memory)
+	for i := range c.slots {
+		s := &c.slots[i]
+		switch s.index = i; i / slotsOfAKind {
+		case 0:
+			s.verb, s.bytes, s.memory = receive, buffers[i*maxPacket:][:c.packetSize], held
+			c.spareReceives.push(s)
+		case 1:
+			s.verb, s.bytes, s.memory = send, buffers[i*maxPacket:][:c.packetSize], held
+			c.spareSends.push(s)
+		default:
+			s.verb, s.memory = write, new(memory)
+			c.sparePieces.push(s)
+		}
+	}
+	return c.hold(held, buffers, forPackets)
+}
+
+// progress drives the provider once, and reports whether anything completed.
+func (c *Carrier) progress() bool {
+	n, err := c.poll()
+	for i := range n {
+		switch index, length, err := c.event(i); {
+		case index < 0: // If it concerns a peer, that peer's silence will tell.
+		case index < slotsOfAKind:
+			s := &c.slots[index]
+			if err == nil { // A stranger's packet may be too long; a peer's can be cut short only by its end.
+				c.accept(s.bytes[:length])
+			}
+			c.spareReceives.push(s)
+		case c.slots[index].link != nil:
+			c.finish(&c.slots[index], err)
+		}
+	}
+	if err = errors.Join(err, c.postReceives()); err != nil {
+		for _, l := range c.open {
+			l.fail(err)
+		}
+	}
+	c.busy = slices.DeleteFunc(c.busy, func(l *link) bool {
+		l.advance()
+		l.busy = l.hasWork()
+		return !l.busy
+	})
+	return n > 0
+}
+
+func (c *Carrier) postReceives() error {
+	for len(c.spareReceives) > 0 {
+		s := c.spareReceives.pop()
+		if err := c.post(s, 0); err != nil {
+			if c.spareReceives.push(s); errors.Is(err, errAgain) {
+				break
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// finish takes back a send or a piece.
+func (c *Carrier) finish(s *slot, err error) {
+	l := s.link
+	if s.link = nil; err != nil {
+		l.fail(err)
+	}
+	c.inFlight--
+	if s.verb == send {
+		l.sending--
+		c.spareSends.push(s)
+		return
+	}
+	if err == nil {
+		l.endPiece(s.piece)
+	}
+	if s.bytes = nil; !c.release(s.memory) {
+		s.memory = new(memory)
+	}
+	c.sparePieces.push(s)
+}
