@@ -99,6 +99,9 @@ func (c *Carrier) drive() {
 			c.mu.Unlock()
 			return
 		}
+		if stirred {
+			c.falseAlarms++
+		}
 		moved := c.progress()
 		if now := time.Now(); now.After(nextBeat) {
 			nextBeat = now.Add(beat)

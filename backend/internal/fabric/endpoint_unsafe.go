@@ -36,6 +36,10 @@ const (
 // slotCount is how many operations an endpoint has contexts for.
 const slotCount = C.SHIM_SLOTS
 
+// The net provider of libfabric 1.17 leaves its descriptor ready until a blocking
+// read of the queue. So there is a brief one after this many false alarms.
+const maxFalseAlarms = 1024
+
 // endpoint is libfabric's objects for one rank. One goroutine at a time may use it.
 type endpoint struct {
 	c        *C.struct_shim_endpoint
@@ -46,6 +50,8 @@ type endpoint struct {
 	maxMessage     int
 	keyMask        uint64
 	virtual, local bool // peers give our addresses, not offsets; local buffers need registering
+
+	falseAlarms int // times in a row that waitFD was ready, with no completion
 
 	held map[*memory]struct{}
 }
@@ -130,7 +136,11 @@ func (e *endpoint) post(s *slot, destination uint64) error {
 
 // poll drives the provider, and returns how many events there are to look at.
 func (e *endpoint) poll() (int, error) {
-	n := C.shim_poll(e.c)
+	block := e.falseAlarms >= maxFalseAlarms
+	n := C.shim_poll(e.c, C.bool(block))
+	if block || n != 0 {
+		e.falseAlarms = 0
+	}
 	return max(int(n), 0), check(n)
 }
 

@@ -189,9 +189,10 @@ static int slot_of(struct shim_endpoint *e, void *context) {
 	return offset < sizeof e->contexts ? (int)(offset / sizeof *e->contexts) : -1;
 }
 
-int shim_poll(struct shim_endpoint *e) {
+// shim_poll blocks for a millisecond at most.
+int shim_poll(struct shim_endpoint *e, bool block) {
 	struct fi_cq_msg_entry entries[SHIM_BATCH];
-	ssize_t n = fi_cq_read(e->cq, entries, SHIM_BATCH);
+	ssize_t n = block ? fi_cq_sread(e->cq, entries, SHIM_BATCH, NULL, 1) : fi_cq_read(e->cq, entries, SHIM_BATCH);
 	for (ssize_t i = 0; i < n; i++)
 		e->events[i] = (struct shim_event){slot_of(e, entries[i].op_context), 0, entries[i].len};
 	if (n == -FI_EAVAIL) {
@@ -199,7 +200,7 @@ int shim_poll(struct shim_endpoint *e) {
 		if ((n = fi_cq_readerr(e->cq, &failure, 0)) > 0)
 			e->events[0] = (struct shim_event){slot_of(e, failure.op_context), failure.err ? -abs(failure.err) : -FI_EOTHER, 0};
 	}
-	return n == -FI_EAGAIN || n == -FI_EINTR ? 0 : n;
+	return n == -FI_EAGAIN || n == -FI_EINTR || n == -FI_ETIMEDOUT ? 0 : n;
 }
 
 int shim_trywait(struct shim_endpoint *e) {

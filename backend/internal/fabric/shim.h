@@ -55,5 +55,5 @@ int shim_unregister(struct fid_mr *mr);
 
 int shim_post(struct shim_endpoint *e, enum shim_verb verb, int slot, uintptr_t start, size_t length,
 	struct fid_mr *local, fi_addr_t peer, uint64_t remote, uint64_t key);
-int shim_poll(struct shim_endpoint *e); // or the number of events
+int shim_poll(struct shim_endpoint *e, bool block); // or the number of events
 int shim_trywait(struct shim_endpoint *e);
