@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/backend/internal/check"
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/epoch"
+)
+
+// checkedRegion is a Region that tells the checker of each call, and then makes it whatever the checker has found.
+type checkedRegion struct {
+	*region
+	window *check.Window
+}
+
+// checked is r, inside the checker if that is on.
+func checked(r *region) (Region, error) {
+	if !r.rt.checked {
+		return r, nil
+	}
+	return &checkedRegion{r, r.rt.checker.NewWindow((*checkersTeam)(r.team), checkersMemory{r})}, nil
+}
+
+func (c *checkedRegion) Port(rank int) Port         { return c.window.Port(rank) }
+func (c *checkedRegion) Refuse(refusal error) error { return c.window.Refuse(refusal) }
+
+func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }
+
+func (c *checkedRegion) FlushLocalAll() error {
+	return cmp.Or(c.window.FlushLocalAll(), c.region.FlushLocalAll())
+}
+
+func (c *checkedRegion) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
+	c.window.Lock()
+	return c.region.Lock(rank, t, a)
+}
+
+func (c *checkedRegion) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
+	return cmp.Or(c.window.Flush(rank), c.region.Unlock(rank, t, a))
+}
+
+func (c *checkedRegion) LockAll(a epoch.Assert) error {
+	c.window.Lock()
+	return c.region.LockAll(a)
+}
+
+func (c *checkedRegion) UnlockAll(a epoch.Assert) error {
+	return cmp.Or(c.window.FlushAll(), c.region.UnlockAll(a))
+}
+
+func (c *checkedRegion) Fence(a epoch.Assert) error {
+	return c.window.Fence(a, func() error { return c.region.Fence(a) })
+}
+
+func (c *checkedRegion) Start(targets []int, a epoch.Assert) error {
+	c.window.Start(targets)
+	return c.region.Start(targets, a)
+}
+
+func (c *checkedRegion) Complete() error { return cmp.Or(c.window.Complete(), c.region.Complete()) }
+
+func (c *checkedRegion) Post(origins []int, a epoch.Assert) error {
+	c.window.Post(origins, a)
+	return c.region.Post(origins, a)
+}
+
+func (c *checkedRegion) Wait(block bool) (done bool, err error) {
+	if done, err = c.region.Wait(block); done && err == nil {
+		err = c.window.Waited()
+	}
+	return done, err
+}
+
+func (c *checkedRegion) Free() error { return c.window.Free(c.region.Free) }
+
+// checkersMemory is a region as its checker sees it.
+type checkersMemory struct{ *region }
+
+func (m checkersMemory) Dynamic() bool { return m.dynamic }
+
+func (m checkersMemory) Base(rank int) (address int, mapped bool) {
+	if m.dynamic {
+		return 0, rank == m.team.rank || m.rt.host.Private
+	}
+	mem, _ := m.Memory(rank) // the operation meets the same error
+	return heap.Address(mem), len(mem) > 0
+}
+
+// CheckRange lets an operation that is held back fail at its call, before its buffer is poisoned.
+func (m checkersMemory) CheckRange(rank int, at Span) (err error) {
+	if !m.dynamic {
+		return nil
+	}
+	var attached bool
+	if m.requests[rank] == nil {
+		_, guards := m.tableOf(rank).Locate(at)
+		attached = guards != nil
+	} else {
+		attached, err = m.askAttached(rank, at)
+	}
+	if err == nil && !attached {
+		return engine.NotAttached(rank, at.Offset, direct.End(at))
+	}
+	return err
+}
+
+// askAttached asks rank about each attachment that at touches.
+func (m checkersMemory) askAttached(rank int, at Span) (attached bool, err error) {
+	var start, end int // of the last one
+	at.Runs(0, at.Bytes(), func(offset, length int) bool {
+		for next := at.Offset + offset; next < at.Offset+offset+length; next = end {
+			if start <= next && next < end {
+				continue
+			}
+			found, failure := m.requests[rank].Query(next)
+			if start, end, err = found.Start, found.End, failure; err != nil || start == end {
+				return false
+			}
+		}
+		return true
+	})
+	return start != end, err
+}

@@ -1,0 +1,163 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// account is what a rank brings to the call that ends a fence epoch.
+type account struct {
+	Asserts  epoch.Assert      `json:",omitempty"`
+	NoPut    *call             `json:",omitempty"` // the fence that opened the epoch, if it promised that
+	Accesses map[int][]*access `json:",omitempty"` // by target
+}
+
+// Fence checks the epoch that ends, and calls fence if every rank is in this call.
+func (w *Window) Fence(a epoch.Assert, fence func() error) error {
+	here := w.checker.here(w.team)
+	err := w.closeFence("win.Fence", here, a, fence)
+	w.open(a&epoch.NoSucceed == 0)
+	if a&epoch.NoSucceed != 0 {
+		w.noSucceed.Store(&here)
+	}
+	if w.noPut = nil; a&epoch.NoPut != 0 {
+		w.noPut = &here
+	}
+	return err
+}
+
+// Free is Fence for the call that frees the region.
+func (w *Window) Free(free func() error) error {
+	w.open(false)
+	return w.closeFence("win.Free", w.checker.here(w.team), 0, free)
+}
+
+// closeFence delivers only after the meeting, so that no rank sees a put before it has entered the call.
+func (w *Window) closeFence(name string, here call, a epoch.Assert, proceed func() error) error {
+	mine := account{Asserts: a, NoPut: w.noPut}
+	for rank := range w.ports {
+		if accesses := w.ports[rank].accesses(); len(accesses) > 0 {
+			insert(&mine.Accesses, rank, accesses)
+		}
+	}
+	met, err := w.checker.meet(w.team, arrival{Name: name, Call: here, account: mine}, w.judgeFence)
+	err = cmp.Or(err, w.FlushAll())
+	if !met {
+		return err
+	}
+	return cmp.Or(proceed(), err)
+}
+
+// judgeFence gives each rank the first fault in which it has a part.
+func (w *Window) judgeFence(all []arrival, blame blamer) {
+	for _, a := range []epoch.Assert{epoch.NoPrecede, epoch.NoSucceed} {
+		with := slices.IndexFunc(all, func(r arrival) bool { return r.Asserts&a != 0 })
+		without := slices.IndexFunc(all, func(r arrival) bool { return r.Asserts&a == 0 })
+		if with < 0 || without < 0 {
+			continue
+		}
+		err := errs.New(errs.Assert, "%v gives %v, but %v does not; all ranks must give it, or none", all[with].Call, a, all[without].Call)
+		for rank := range all {
+			blame(err, rank)
+		}
+	}
+	visits := make([][][]*access, len(all)) // by target, then by origin
+	for origin, r := range all {
+		for _, target := range slices.Sorted(maps.Keys(r.Accesses)) {
+			accesses := r.Accesses[target]
+			visits[target] = append(visits[target], accesses)
+			if first := accesses[0]; r.Asserts&epoch.NoPrecede != 0 {
+				blame(errs.New(errs.Assert, "%v gives NoPrecede, but completes %v, on %s; leave the assertion out",
+					r.Call, first.By, w.place(first.Runs[0], target)), origin)
+			}
+		}
+	}
+	for target, r := range all {
+		w.judgeExposure(target, r.NoPut, visits[target], blame)
+	}
+}
+
+// judgeExposure looks at what each origin did to one target in one epoch.
+func (w *Window) judgeExposure(target int, noPut *call, origins [][]*access, blame blamer) {
+	var earlier ledger
+	var id uint64
+	for i, accesses := range origins {
+		for _, a := range accesses {
+			if noPut != nil && a.Mode.writes() {
+				blame(errs.New(errs.Assert, "%v gave NoPut, but %v writes %s in that epoch; leave the assertion out",
+					*noPut, a.By, w.place(a.Runs[0], target)), target, a.By.Rank)
+				break
+			}
+		}
+		for _, a := range accesses {
+			if other, both := earlier.conflict(a); other != nil {
+				blame(w.conflict(other.By, a.By, both, target, "put them in different epochs, or make both accumulates"),
+					target, other.By.Rank, a.By.Rank)
+				break
+			}
+		}
+		if i == len(origins)-1 {
+			return
+		}
+		for _, a := range accesses {
+			id++
+			earlier.add(&access{By: a.By, Mode: a.Mode, Runs: a.Runs, id: id})
+		}
+	}
+}
+
+// Refuse explains the refusal of an operation outside any epoch, if a promise is the cause.
+func (w *Window) Refuse(refusal error) error {
+	fence := w.noSucceed.Load()
+	if fence == nil {
+		return refusal
+	}
+	return errors.Join(errs.New(errs.Assert, "%v gave NoSucceed, but %v follows it; leave the assertion out, or open an epoch first",
+		*fence, w.checker.here(w.team)), refusal)
+}
+
+// Start notes the targets of an access epoch.
+func (w *Window) Start(targets []int) {
+	w.open(true)
+	w.targets = slices.Clone(targets)
+}
+
+// Complete tells each target what was done to it, and delivers it.
+func (w *Window) Complete() (err error) {
+	for _, rank := range w.targets {
+		w.checker.send(w.team, rank, accessesTag, w.ports[rank].accesses())
+		err = cmp.Or(err, w.Flush(rank))
+	}
+	w.open(false)
+	return err
+}
+
+// exposure is the epoch of a Post.
+type exposure struct {
+	origins []int
+	noPut   *call
+}
+
+// Post notes the origins of an exposure epoch.
+func (w *Window) Post(origins []int, a epoch.Assert) {
+	w.exposure = exposure{origins: slices.Clone(origins)}
+	if a&epoch.NoPut != 0 {
+		here := w.checker.here(w.team)
+		w.exposure.noPut = &here
+	}
+}
+
+// Waited checks the epoch of Post, all of whose origins have completed.
+func (w *Window) Waited() (err error) {
+	origins := make([][]*access, len(w.exposure.origins))
+	for i, rank := range w.exposure.origins {
+		err = cmp.Or(err, w.checker.receive(w.team, rank, accessesTag, &origins[i]))
+	}
+	w.judgeExposure(w.team.Rank(), w.exposure.noPut, origins, func(fault error, _ ...int) { err = cmp.Or(err, fault) })
+	return err
+}

@@ -1,0 +1,171 @@
+package check
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// Ranks that are in meetings of different teams can wait for each other in a cycle.
+// A rank that has waited long sends a probe to the rank that it waits for, which
+// passes it on if it has waited as long. A probe that goes round twice and finds the
+// same waits proves that they all held at one moment. The news then travels
+// backwards, to everyone who has said that it waits for a rank that has the news.
+//
+// Only the goroutine that runs a rank's program takes part. Where goroutines use
+// different teams at once, a cycle is legal, since another of them can end it.
+const (
+	slow     = 100 * time.Millisecond // after which a rank says whom it waits for
+	patience = 2 * time.Second        // after which it suspects a cycle
+)
+
+// hop is one rank's wait.
+type hop struct {
+	Stall uint64
+	Call  call // with its rank in the job
+}
+
+// mail is one of three things.
+type mail struct {
+	Waiting  uint64 `json:",omitempty"` // the sender waits for the receiver, in this stall
+	Probe    []hop  `json:",omitempty"`
+	Deadlock string `json:",omitempty"` // it ends the receiver's stall that Ends names
+	Ends     uint64 `json:",omitempty"`
+}
+
+// stall is a wait at a meeting.
+type stall struct {
+	hop
+	peer    int // in the job
+	since   time.Time
+	arrived func() bool
+
+	slow, watched, probed bool
+	deadlock              error
+}
+
+// patrol looks for cycles.
+type patrol struct {
+	checker *Checker
+	job     Team
+
+	mu      sync.Mutex
+	current *stall
+	waiters map[int]uint64 // the last stall in which each rank has waited for this one
+}
+
+func (p *patrol) newStall(peer int, c call, arrived func() bool) *stall {
+	c.Rank = p.job.Rank()
+	return &stall{hop: hop{p.checker.serial.Add(1), c}, peer: peer, since: time.Now(), arrived: arrived}
+}
+
+func (p *patrol) end(s *stall) {
+	if s.watched {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.current = nil
+	}
+}
+
+// look is called again and again during s, by the goroutine that waits.
+func (p *patrol) look(s *stall) (deadlock, err error) {
+	age := time.Since(s.since)
+	if !s.slow && age >= slow {
+		s.slow, s.watched = true, runsProgram()
+	}
+	if !s.watched {
+		return nil, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.current != s {
+		p.current = s
+		p.send(s.peer, mail{Waiting: s.Stall})
+	}
+	if !s.probed && age >= patience {
+		s.probed = true
+		p.send(s.peer, mail{Probe: []hop{s.hop}})
+	}
+	err = p.drain()
+	return s.deadlock, err
+}
+
+// runsProgram reports whether this goroutine is the process's first, or the one that Main or Run calls a rank's body on.
+func runsProgram() bool {
+	stack := make([]uintptr, 512)
+	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack)])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); frame.Function == "runtime.main" || strings.HasSuffix(frame.Function, "/job.(*Rank).Guard") {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *patrol) send(rank int, m mail) { p.checker.send(p.job, rank, patrolTag, m) }
+
+// readMail keeps mail from piling up at a rank that never waits.
+func (p *patrol) readMail() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.drain()
+}
+
+func (p *patrol) drain() error {
+	for {
+		status, found := p.job.PeekAny(patrolTag)
+		if !found {
+			return nil
+		}
+		var m mail
+		if err := p.checker.receive(p.job, status.Source, patrolTag, &m); err != nil {
+			return err
+		}
+		switch s := p.current; {
+		case m.Waiting != 0:
+			p.waiters[status.Source] = m.Waiting
+		case s == nil || s.deadlock != nil:
+		case m.Ends == s.Stall:
+			p.spread(s, m.Deadlock)
+		case len(m.Probe) > 0 && time.Since(s.since) >= patience && !s.arrived():
+			p.follow(s, m.Probe)
+		}
+	}
+}
+
+func (p *patrol) follow(s *stall, path []hop) {
+	visits := 0
+	for _, h := range path {
+		if h.Call.Rank == s.Call.Rank {
+			visits++
+		}
+	}
+	switch lap := path[:len(path)/2]; {
+	case visits < 2:
+		p.send(s.peer, mail{Probe: append(path, s.hop)})
+	case path[0] == s.hop && slices.Equal(lap, path[len(lap):]):
+		p.spread(s, describeCycle(lap))
+	}
+}
+
+func describeCycle(cycle []hop) string {
+	calls := make([]string, len(cycle))
+	for i, h := range cycle {
+		calls[i] = h.Call.String()
+	}
+	return strings.Join(calls, " waits for ") + ", which waits for the first; these ranks of the job are in collective calls " +
+		"on different windows or communicators, and must make them in the same order"
+}
+
+func (p *patrol) spread(s *stall, report string) {
+	s.deadlock = errs.New(errs.Other, "%s", report)
+	for rank, theirs := range p.waiters {
+		p.send(rank, mail{Deadlock: report, Ends: theirs})
+	}
+	clear(p.waiters)
+}

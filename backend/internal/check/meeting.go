@@ -1,0 +1,160 @@
+package check
+
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// Every collective call begins with a meeting, which the team's rank 0 chairs: it
+// invites the others, each answers with its call, and it gives each a verdict.
+//
+// A member that has not answered has left no trace, and one that has stays for the
+// verdict. So a meeting can be called off in a deadlock, and the team's next one
+// starts clean: an answer to an old invitation is known by its round, and ignored.
+const chair = 0
+
+type arrival struct {
+	Round uint64
+	Name  string
+	Call  call
+	account
+}
+
+type verdict struct {
+	CalledOff bool       `json:",omitempty"`
+	Met       bool       `json:",omitempty"` // all ranks are in the same call
+	Class     errs.Class `json:",omitempty"`
+	Fault     string     `json:",omitempty"`
+}
+
+// blamer makes a fault the error of those ranks that have none yet.
+type blamer func(fault error, ranks ...int)
+
+// judge looks at the arrivals of ranks that are all in the same call.
+type judge func(all []arrival, blame blamer)
+
+// Announce begins the collective call named, and fails if another rank of t is in a different one.
+func (c *Checker) Announce(t Team, name string) error {
+	switch {
+	case t.Size() == 1:
+		return nil
+	case name == ibarrier:
+		return c.announceIbarrier(t)
+	}
+	_, err := c.meet(t, arrival{Name: name, Call: c.here(t)}, func([]arrival, blamer) {})
+	return err
+}
+
+// meet reports whether all ranks are in the same call, which they must then go on with, error or not.
+func (c *Checker) meet(t Team, mine arrival, j judge) (met bool, err error) {
+	if err := c.patrol.readMail(); err != nil {
+		return false, err
+	}
+	if t.Rank() == chair {
+		return c.preside(t, mine, j)
+	}
+	for {
+		if deadlock, err := c.await(t, chair, invitationTag, mine.Call, &mine.Round); deadlock != nil || err != nil {
+			return false, cmp.Or(deadlock, err)
+		}
+		c.send(t, chair, arrivalTag, mine)
+		var v verdict
+		switch deadlock, err := c.await(t, chair, verdictTag, mine.Call, &v); {
+		case err != nil:
+			return false, err
+		case v.Class != 0:
+			return v.Met, errs.New(v.Class, "%s", v.Fault)
+		case !v.CalledOff:
+			return true, nil
+		case deadlock != nil:
+			return false, deadlock
+		}
+	}
+}
+
+func (c *Checker) preside(t Team, mine arrival, j judge) (met bool, err error) {
+	all, deadlock, err := c.gather(t, mine)
+	if deadlock == nil && err == nil {
+		err = differ(all)
+	}
+	met = deadlock == nil && err == nil
+	faults := make([]error, t.Size())
+	if met {
+		j(all, func(fault error, ranks ...int) {
+			for _, rank := range ranks {
+				faults[rank] = cmp.Or(faults[rank], fault)
+			}
+		})
+	}
+	for rank := chair + 1; rank < t.Size(); rank++ {
+		v := verdict{CalledOff: deadlock != nil, Met: met}
+		if fault := cmp.Or(err, faults[rank]); fault != nil {
+			v.Class, v.Fault = errs.ClassOf(fault), errs.Detail(fault)
+		}
+		c.send(t, rank, verdictTag, v)
+	}
+	return met, cmp.Or(deadlock, err, faults[chair])
+}
+
+func (c *Checker) gather(t Team, mine arrival) (all []arrival, deadlock, err error) {
+	mine.Round = c.serial.Add(1)
+	for rank := chair + 1; rank < t.Size(); rank++ {
+		c.send(t, rank, invitationTag, mine.Round)
+	}
+	all = append(make([]arrival, 0, t.Size()), mine)
+	for len(all) < t.Size() {
+		var theirs arrival
+		if deadlock, err = c.await(t, len(all), arrivalTag, mine.Call, &theirs); deadlock != nil || err != nil {
+			return nil, deadlock, err
+		}
+		if theirs.Round == mine.Round {
+			all = append(all, theirs)
+		}
+	}
+	return all, nil, nil
+}
+
+func differ(all []arrival) error {
+	for _, other := range all {
+		if other.Name != all[chair].Name {
+			return mismatch(all[chair].Call, other.Call)
+		}
+	}
+	return nil
+}
+
+func mismatch(one, other call) error {
+	return errs.New(errs.Other, "%v meets %v; all ranks must make the same collective calls in the same order", one, other)
+}
+
+// await receives a meeting's next message, unless it finds that none will come.
+// It waits for a verdict even in a deadlock, and then returns that as well.
+func (c *Checker) await(t Team, source, tag int, mine call, message any) (deadlock, err error) {
+	arrived := func() bool {
+		_, found := t.Peek(source, tag)
+		return found
+	}
+	s := c.patrol.newStall(t.Members()[source], mine, arrived)
+	defer c.patrol.end(s)
+	var failure error
+	err = c.waiter.Until(forMembers, func() int { return s.peer }, func() bool {
+		// News of a deadlock precedes its sender's next call, so looking in this order can't miss it.
+		found := arrived()
+		deadlock, failure = c.patrol.look(s)
+		if tag == verdictTag {
+			return found || failure != nil
+		}
+		if !found && failure == nil {
+			failure = c.passedBy(t, source, mine)
+		}
+		return found || failure != nil || deadlock != nil
+	})
+	if err = cmp.Or(err, failure); err != nil {
+		return nil, err
+	}
+	if deadlock != nil && tag != verdictTag {
+		return deadlock, nil
+	}
+	return deadlock, c.receive(t, source, tag, message)
+}

@@ -1,0 +1,44 @@
+package check
+
+import (
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// addressOf is stable, because memory that a port is given has escaped to the heap.
+func addressOf(data layout.Data) int { return int(uintptr(data.Ptr)) }
+
+// elements is packed bytes as an engine's accumulate takes them.
+func elements(packed []byte, k kernel.Kind) layout.Data {
+	if len(packed) == 0 {
+		return layout.Data{}
+	}
+	return layout.Data{Ptr: unsafe.Pointer(&packed[0]), Shape: layout.Shape{Type: layout.Basic(k), Count: len(packed) / k.Size()}}
+}
+
+// elementAt is the element at p, or empty if p is nil.
+func elementAt(p unsafe.Pointer, k kernel.Kind) layout.Data {
+	if p == nil {
+		return layout.Data{}
+	}
+	return layout.Data{Ptr: p, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
+}
+
+// Update implements engine.Port.
+func (p *port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+	return p.update(offset, op, k, operand, compare, result, nil)
+}
+
+// update is Update for an operand that was read from origin, if that is not nil.
+func (p *port) update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (engine.Ticket, error) {
+	if op == kernel.NoOp {
+		origin = nil
+	}
+	at := engine.Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
+	return p.issue(at, atomicMode(op), elementAt(origin, k), elementAt(result, k), func(_, fetched layout.Data) (engine.Ticket, error) {
+		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr)
+	})
+}
