@@ -28,17 +28,12 @@ func elementAt(p unsafe.Pointer, k kernel.Kind) layout.Data {
 }
 
 // Update implements engine.Port.
-func (p *port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
-	return p.update(offset, op, k, operand, compare, result, nil)
-}
-
-// update is Update for an operand that was read from origin, if that is not nil.
-func (p *port) update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (engine.Ticket, error) {
+func (p *port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (engine.Ticket, error) {
 	if op == kernel.NoOp {
 		origin = nil
 	}
 	at := engine.Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
 	return p.issue(at, atomicMode(op), elementAt(origin, k), elementAt(result, k), func(_, fetched layout.Data) (engine.Ticket, error) {
-		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr)
+		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr, nil)
 	})
 }
