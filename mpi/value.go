@@ -1,0 +1,130 @@
+package mpi
+
+import (
+	"bytes"
+	"encoding/gob"
+	"reflect"
+
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/coll"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// AllreduceValue is [Comm.Allreduce] for one value of any type that [Val] takes.
+func AllreduceValue[T any](c *Comm, v T, op Reducer) (T, error) {
+	const call = "mpi.AllreduceValue"
+	var zero T
+	g, err := c.collective(call)
+	if err != nil {
+		return zero, c.fail(call, err)
+	}
+	var cell []T // stays empty if T holds pointers, which Allreduce then refuses
+	if size, err := layout.SizeOf[T](1); err == nil {
+		cell = layout.Elements[T](g.Value(size), 1)
+		cell[0] = v
+	}
+	if err := g.Allreduce(layout.InPlace(), layout.SliceOf(cell), resolve(op)); err != nil {
+		return zero, c.fail(call, err)
+	}
+	return cell[0], nil
+}
+
+// BcastValue returns root's v, which may be any value that encoding/gob can carry,
+// or nil. If it can't be carried, the call fails on every rank.
+func BcastValue[T any](c *Comm, v T, root int) (T, error) {
+	const call = "mpi.BcastValue"
+	g, err := c.collective(call)
+	if err == nil {
+		v, err = bcastValue(c.inner().Members(), g, v, root)
+	}
+	if err != nil {
+		var zero T
+		return zero, c.fail(call, err)
+	}
+	return v, nil
+}
+
+func bcastValue[T any](team *backend.Team, g *coll.Group, v T, root int) (T, error) {
+	type offer struct{ root, size int }
+	var encoded []byte
+	err := coll.CheckRoot(root, team.Size())
+	if team.Rank() == root {
+		encoded, err = encode(v)
+	}
+	offers, err := backend.Exchange(team, offer{root, len(encoded)}, err)
+	if err != nil {
+		return v, err
+	}
+	for rank, o := range offers {
+		if o.root != offers[0].root {
+			return v, errs.New(errs.Root, "the root is %d on rank 0 and %d on rank %d; it must be the same", offers[0].root, o.root, rank)
+		}
+	}
+	if team.Rank() != root {
+		encoded = make([]byte, offers[root].size)
+	}
+	if err = g.Bcast(layout.SliceOf(encoded), root); err == nil && team.Rank() != root {
+		v, err = decode[T](encoded)
+	}
+	return v, team.Agree(err)
+}
+
+// AllgatherValue returns every rank's v, in order. It carries them as [BcastValue] does.
+func AllgatherValue[T any](c *Comm, v T) ([]T, error) {
+	const call = "mpi.AllgatherValue"
+	g, err := c.collective(call)
+	if err != nil {
+		return nil, c.fail(call, err)
+	}
+	values, err := allgatherValue(c.inner().Members(), g, v)
+	return values, c.fail(call, err)
+}
+
+func allgatherValue[T any](team *backend.Team, g *coll.Group, v T) ([]T, error) {
+	own, err := encode(v)
+	sizes, err := backend.Exchange(team, len(own), err)
+	if err != nil {
+		return nil, err
+	}
+	total := 0
+	for _, size := range sizes {
+		total += size
+	}
+	all, values := make([]byte, total), make([]T, len(sizes))
+	err = g.Allgatherv(layout.SliceOf(own), varying(Buf(all), sizes, nil))
+	for rank := 0; rank < len(sizes) && err == nil; rank++ {
+		values[rank], err = decode[T](all[:sizes[rank]])
+		all = all[sizes[rank]:]
+	}
+	if err := team.Agree(err); err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+// encode gives no bytes for nil, which gob would refuse, or turn into an empty map.
+func encode[T any](v T) ([]byte, error) {
+	switch value := reflect.ValueOf(&v).Elem(); value.Kind() {
+	case reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice:
+		if value.IsNil() {
+			return nil, nil
+		}
+	default:
+	}
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(&v); err != nil {
+		return nil, errs.New(errs.Type, "a value of type %v can't be sent: %v", reflect.TypeFor[T](), err)
+	}
+	return encoded.Bytes(), nil
+}
+
+func decode[T any](encoded []byte) (v T, err error) {
+	if len(encoded) == 0 {
+		return v, nil
+	}
+	if err := gob.NewDecoder(bytes.NewReader(encoded)).Decode(&v); err != nil {
+		return v, errs.New(errs.Type, "what came is no value of type %v: %v", reflect.TypeFor[T](), err)
+	}
+	return v, nil
+}
