@@ -139,6 +139,8 @@ func (r *region) Memory(rank int) ([]byte, error) {
 	return nil, nil
 }
 
+func (r *region) Refuse(err error) error { return err }
+
 func (r *region) Free() error {
 	err := r.Fence(0)
 	r.release()

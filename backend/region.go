@@ -59,6 +59,9 @@ type Region interface {
 	// Wait ends the epoch of Post if every origin has completed, or block is set.
 	Wait(block bool) (done bool, err error)
 
+	// Refuse is given the error of an operation outside any epoch, and may say more.
+	Refuse(err error) error
+
 	// Free is collective.
 	Free() error
 }

@@ -83,7 +83,7 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 		src, op = layout.Data{}, mpi.NoOp
 	}
 	if size == k.Size() && result.Bytes() <= size {
-		return port.Update(at.Offset, kernel.Op(op), k, firstElement(src, k), 0, result.Ptr)
+		return port.Update(at.Offset, kernel.Op(op), k, firstElement(src, k), 0, result.Ptr, src.Ptr)
 	}
 	return port.Accumulate(at, kernel.Op(op), src, result)
 }

@@ -17,7 +17,7 @@ func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) e
 	if dstOK && srcOK && src.Shape == dst.Shape && dst.Count == 1 && dst.Type.IsBasic() {
 		k := dst.Type.Kind()
 		if port, offset := w.quick(rank, disp, k.Size()); port != nil && takes(k, op) {
-			_, err := port.Update(offset, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr)
+			_, err := port.Update(offset, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr, src.Ptr)
 			return w.fail("FetchAndOp", err)
 		}
 	}
@@ -71,7 +71,7 @@ func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int)
 			return w.fail("CompareAndSwap", err)
 		}
 	}
-	_, err = port.Update(offset, kernel.CompareSwap, k, kernel.Load(src.Ptr, k.Size()), kernel.Load(old.Ptr, k.Size()).Lo, dst.Ptr)
+	_, err = port.Update(offset, kernel.CompareSwap, k, kernel.Load(src.Ptr, k.Size()), kernel.Load(old.Ptr, k.Size()).Lo, dst.Ptr, src.Ptr)
 	return w.fail("CompareAndSwap", err)
 }
 

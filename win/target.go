@@ -57,7 +57,7 @@ func checkFits(size int, from string, room int, to string) error {
 // and then lets it go ahead. The shape is valid and not empty.
 func (w *Win) locate(rank, disp int, shape layout.Shape) (backend.Port, backend.Span, error) {
 	if err := w.rules.CheckAccess(rank); err != nil {
-		return nil, backend.Span{}, err
+		return nil, backend.Span{}, w.region.Refuse(err)
 	}
 	if disp < 0 {
 		return nil, backend.Span{}, errs.New(errs.Disp, "the displacement is %d; it must not be negative", disp)

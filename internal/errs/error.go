@@ -16,6 +16,7 @@ type Error struct {
 	call   string
 	rank   int
 	job    Aborter
+	cause  error
 }
 
 // Aborter ends the job in which an error arose.
@@ -35,7 +36,7 @@ func In(call string, rank int, job Aborter, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Error{class: ClassOf(err), detail: Detail(err), call: call, rank: rank, job: job}
+	return &Error{class: ClassOf(err), detail: Detail(err), call: call, rank: rank, job: job, cause: err}
 }
 
 func (e *Error) Error() string {
@@ -51,6 +52,9 @@ func (e *Error) Error() string {
 
 // Unwrap gives the class to errors.Is and errors.As.
 func (e *Error) Unwrap() error { return e.class }
+
+// Is lets errors.Is see the error that In was given.
+func (e *Error) Is(target error) bool { return errors.Is(e.cause, target) }
 
 // ClassOf is err's class, or Other if it has none.
 func ClassOf(err error) Class {

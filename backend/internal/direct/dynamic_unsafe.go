@@ -161,10 +161,10 @@ func element(offset int, k kernel.Kind) engine.Span {
 }
 
 // Update implements engine.Port.
-func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
 	ptr, guards, r, err := d.locate(element(offset, k))
 	if r != mapped {
-		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result)
+		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result, nil)
 		return d.settle(r, t, err)
 	}
 	if err != nil {

@@ -124,7 +124,7 @@ func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, resu
 }
 
 // Update implements engine.Port.
-func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
 	old, err := p.Fetch(offset, op, k, operand, compare)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)

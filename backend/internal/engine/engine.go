@@ -38,7 +38,8 @@ type Port interface {
 	// result, if that is not empty.
 	Accumulate(at Span, op kernel.Op, src, result layout.Data) (Ticket, error)
 	// Update applies op to one element and stores its earlier value at result, if that is not nil.
-	Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (Ticket, error)
+	// Origin is the buffer that the operand came from, or nil; only the checker looks at it.
+	Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (Ticket, error)
 	// Fetch is an Update that is complete on return.
 	Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error)
 	// Store and Load put and get 1, 2, 4, 8 or 16 bytes by value, and are complete on return.

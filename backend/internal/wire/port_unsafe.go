@@ -125,7 +125,7 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 }
 
 // Update implements engine.Port.
-func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
 	return p.atomic(offset, op, k, operand, compare, result, false)
 }
 
