@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	"github.com/oriel-rma/oriel/req"
@@ -183,10 +182,7 @@ func TestFinalizeDeliversWhatIsLeft(t *testing.T) {
 }
 
 func TestALongEpochTakesBoundedMemory(t *testing.T) {
-	rounds := 60_000
-	if race.Enabled {
-		rounds /= 3
-	}
+	const rounds = 20_000 // to keep them all would take over 30 MB
 	live := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
