@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"slices"
+
 	"github.com/oriel-rma/oriel/backend/internal/host"
 )
 
@@ -43,6 +45,15 @@ func (rt *Runtime) Fail(status int, cause string) (first bool) {
 	first = rt.host.Fail(rt.index, Failure{Rank: rt.rank, Status: status, Cause: cause, Reported: true})
 	rt.endpoint.SpreadFailure()
 	return first
+}
+
+// ClaimReport reports whether this rank is the one to tell the user of f, which
+// its own rank could not. The choice needs no message and counts on no particular
+// rank: it is the first to ask on the lowest host other than f's, for all of that
+// one may be gone.
+func (rt *Runtime) ClaimReport(f *Failure) bool {
+	witnesses := slices.IndexFunc(rt.places, func(p place) bool { return p.host != rt.places[f.Rank].host })
+	return !f.Reported && (witnesses < 0 || rt.onHost(witnesses)) && rt.host.ClaimReport()
 }
 
 // failures is the runtime as its endpoint sees it.

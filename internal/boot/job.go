@@ -31,6 +31,9 @@ type Job interface {
 	// takes the job's status and message from that one. Call it before Abort, from
 	// any goroutine.
 	Blame(rank int)
+	// Entrust asks the launcher to tell the user why this rank could not start, and
+	// reports whether it will. Oriel's does so once, however many ranks ask.
+	Entrust(message string) bool
 	// Abort says that this rank has printed why it fails and is about to exit with
 	// status. It does not wait for the launcher.
 	Abort(status int)
@@ -118,6 +121,7 @@ type member struct {
 func (m *member) Secret() []byte          { return m.secret }
 func (*member) Supervised() bool          { return false }
 func (*member) Blame(int)                 {}
+func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }
 
 func newSecret() []byte {

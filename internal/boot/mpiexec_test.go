@@ -55,6 +55,7 @@ func findLauncher(t *testing.T, mpi string) string {
 			return path
 		}
 	}
+	require.NotEqual(t, "true", os.Getenv("CI"), "%s is not installed", mpi)
 	t.Skipf("%s is not installed", mpi)
 	return ""
 }

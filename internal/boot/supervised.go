@@ -28,6 +28,11 @@ func (supervised) Supervised() bool            { return true }
 func (s supervised) Blame(rank int)            { tell(s.conn, "cmd=blame rank=%d", rank) }
 func (s supervised) Orphaned() <-chan struct{} { return s.lost }
 
+func (s supervised) Entrust(message string) bool {
+	tell(s.conn, "cmd=entrust message=%s", pmi.Encode([]byte(message[:min(len(message), pmi.MaxValue)])))
+	return true
+}
+
 // Close waits for the launcher's word, so that it knows of the finalize before it sees the exit.
 func (s supervised) Close() error {
 	defer s.link.Close()

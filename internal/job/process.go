@@ -12,6 +12,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/boot"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/launch"
@@ -45,8 +46,11 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	if job.Size() > 1 {
 		spareP()
 	}
-	rt, err := backend.Join(job, cfg)
+	quit := make(chan os.Signal, 1)
+	signal.Notify(quit, syscall.SIGQUIT)
+	rt, err := join(job, cfg, quit)
 	if err != nil {
+		signal.Stop(quit)
 		if managed {
 			failToStart(job, err)
 		}
@@ -54,10 +58,31 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	}
 	p := &process{boot: job, finished: make(chan struct{})}
 	r := &Rank{rt, p}
-	quit := make(chan os.Signal, 1)
-	signal.Notify(quit, syscall.SIGQUIT)
 	p.watcher.Go(func() { p.watch(r, quit, managed) })
 	return r, nil
+}
+
+// join starts the runtime, and meanwhile answers SIGQUIT.
+func join(job boot.Job, cfg config.Config, quit <-chan os.Signal) (*backend.Runtime, error) {
+	site, joined := caller.Here(), make(chan struct{})
+	defer close(joined)
+	go func() {
+		select {
+		case <-joined:
+		case <-quit:
+			fmt.Fprintf(os.Stderr, "oriel: rank %d: blocked in %s at %s: waits for every rank to start\n", job.Rank(), site.Call, site.Place)
+			endOnQuit(job)
+		}
+	}()
+	return backend.Join(job, cfg)
+}
+
+// endOnQuit gives the other ranks time to speak. Oriel's launcher ends the job itself.
+func endOnQuit(job boot.Job) {
+	if !job.Supervised() {
+		time.Sleep(grace / 2)
+		os.Exit(128 + int(syscall.SIGQUIT))
+	}
 }
 
 // runCopies returns only if there is no need for copies, or no way to run them.
@@ -76,7 +101,9 @@ func failToStart(job boot.Job, err error) {
 	if job.Supervised() && errors.Is(err, errs.ProcFailed) {
 		os.Exit(1) // the launcher names the rank that is to blame
 	}
-	fmt.Fprintf(os.Stderr, "oriel: rank %d could not start: %v\n", job.Rank(), err)
+	if message := fmt.Sprintf("rank %d could not start: %v", job.Rank(), err); !job.Entrust(message) {
+		fmt.Fprintln(os.Stderr, "oriel:", message)
+	}
 	job.Abort(1)
 	os.Exit(1)
 }
@@ -91,10 +118,7 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 			return
 		case <-quit:
 			r.explain()
-			if !p.boot.Supervised() { // Oriel's launcher ends the job itself, once all have spoken
-				time.Sleep(grace / 2)
-				os.Exit(128 + int(syscall.SIGQUIT))
-			}
+			endOnQuit(p.boot)
 		case <-p.boot.Orphaned():
 			os.Exit(1)
 		case <-failed:
@@ -117,20 +141,23 @@ func (p *process) abort(r *Rank, status int, cause error) {
 	rt := r.Runtime
 	if rt.Fail(status, summary(cause)) {
 		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %v\n", rt.Rank(), cause)
+		p.linger()
 		p.boot.Abort(status)
 		os.Exit(status)
 	}
 	f := rt.Failure()
-	witness := 0
-	if f.Rank == 0 {
-		witness = 1
-	}
-	switch {
-	case p.boot.Supervised():
-	case !f.Reported && (rt.Rank() == witness || rt.Size() == 1):
+	if !p.boot.Supervised() && rt.ClaimReport(f) {
 		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", f.Rank, f.Cause)
-	default:
-		time.Sleep(grace / 5) // other launchers kill every rank when one exits, perhaps before the message is out
 	}
+	p.linger()
 	os.Exit(cmp.Or(f.Status, 1))
+}
+
+// linger lets the news of a failure get out before this process ends. Another
+// host would take a closed connection for the cause, and other launchers kill
+// every rank when one exits. Oriel's own sorts that out itself.
+func (p *process) linger() {
+	if !p.boot.Supervised() && p.boot.Size() > 1 {
+		time.Sleep(grace / 5)
+	}
 }

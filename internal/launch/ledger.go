@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"syscall"
@@ -41,9 +42,10 @@ type ledger struct {
 
 	mu       sync.Mutex
 	ranks    []record
-	joins    int // the most of any rank
-	departed int // the rank with the fewest joins of those that exited
-	first    int // the rank whose failure was seen first
+	joins    int    // the most of any rank
+	departed int    // the rank with the fewest joins of those that exited
+	first    int    // the rank whose failure was seen first
+	refusal  string // the first reason that a rank gave for not starting
 }
 
 func newLedger(size int) *ledger {
@@ -83,6 +85,12 @@ func (l *ledger) blamed(rank, culprit int) {
 	if r := &l.ranks[rank]; r.blames == nobody && !r.aborted && culprit != rank {
 		r.blames = culprit
 	}
+}
+
+func (l *ledger) entrusted(message string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refusal = cmp.Or(l.refusal, message)
 }
 
 func (l *ledger) aborted(rank, status int) {
@@ -165,13 +173,16 @@ func (l *ledger) verdict(interrupt syscall.Signal) verdict {
 		return verdict{}
 	}
 	v, _ := l.failure(rank)
-	for seen := map[int]bool{nobody: true, rank: true}; !seen[l.ranks[rank].blames]; seen[rank] = true {
+	for seen := map[int]bool{rank: true}; l.ranks[rank].blames != nobody; seen[rank] = true {
 		culprit := l.ranks[rank].blames
 		cause, failed := l.failure(culprit)
-		if !failed {
+		if !failed || seen[culprit] { // ranks that have lost contact blame each other
 			return verdict{max(v.status, statusFailed), fmt.Sprintf("rank %d stopped answering rank %d", culprit, rank)}
 		}
 		rank, v = culprit, cause
+	}
+	if v.status == statusFailed { // as it is for every rank that could not start
+		v.message = cmp.Or(l.refusal, v.message)
 	}
 	if interrupt != 0 && v.status == statusSignalBase+int(interrupt) {
 		v.message = ""

@@ -15,8 +15,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// server answers the ranks in PMI-1, with three additions: the job's secret in the
-// answer to init, allgather, and blame.
+// server answers the ranks in PMI-1, with four additions: the job's secret in the
+// answer to init, allgather, blame and entrust.
 type server struct {
 	ledger   *ledger
 	size     int
@@ -134,6 +134,10 @@ func (s *server) answer(conn *pmi.Conn, rank int, request pmi.Line) (reply strin
 			s.ledger.blamed(rank, culprit)
 		}
 		return "", nil
+	case "entrust":
+		message, err := request.Bytes("message")
+		s.ledger.entrusted(string(message))
+		return "", err
 	case "abort":
 		status, err := request.Int("exitcode", math.MinInt, math.MaxInt)
 		if err != nil {

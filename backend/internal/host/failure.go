@@ -42,11 +42,13 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 		return false
 	}
 	for _, door := range h.doors {
-		door.Ring()
-		door.Kick()
+		door.Alarm()
 	}
 	return true
 }
+
+// ClaimReport is true for only one caller on the host.
+func (h *Host) ClaimReport() bool { return !h.header.claimed.Swap(true) }
 
 // Failed reports whether the job has failed.
 func (h *Host) Failed() bool { return h.header.failed.Load() != 0 }

@@ -17,7 +17,8 @@ import (
 type header struct {
 	failed   atomic.Int32 // 1 + the index of the rank whose slot tells of the first failure
 	watchers atomic.Int32
-	_        [cpu.CacheLine - 8]byte
+	claimed  atomic.Bool // a survivor has undertaken to tell the user
+	_        [cpu.CacheLine - 12]byte
 	ledger   heap.Ledger
 	_        [cpu.CacheLine - 16]byte
 }
@@ -104,11 +105,15 @@ func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*l
 // Callers counts the rings that have been opened to reader.
 func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.slots[reader].callers }
 
-// Leave says that this rank's end is no failure, and lets go of the host.
+// Leave says that this rank's end is no failure, and lets go of the host. A failed
+// job keeps its memory, in which the ranks have yet to settle who reports it.
 func (h *Host) Leave(self int) {
-	if !h.Private {
-		h.slots[self].left.Store(true)
-		h.links.close()
+	if h.Private {
+		return
+	}
+	h.slots[self].left.Store(true)
+	h.links.close()
+	if !h.Failed() {
 		h.Space.Close()
 	}
 }
