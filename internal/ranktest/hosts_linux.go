@@ -1,6 +1,7 @@
 package ranktest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,8 +17,19 @@ import (
 // no names, and so vanish with the process. Host i has the address 10.77.0.(i+1) on eth0.
 type Network struct{ namespaces [2]*os.File }
 
-// NewNetwork skips the test unless it may make namespaces.
-func NewNetwork(t *testing.T) *Network {
+// NewNetwork lasts as long as the test, which it skips unless it may make namespaces.
+func NewNetwork(t testing.TB) *Network {
+	t.Helper()
+	n := newNetwork(t)
+	t.Cleanup(func() {
+		for _, namespace := range n.namespaces {
+			_ = namespace.Close()
+		}
+	})
+	return n
+}
+
+func newNetwork(t testing.TB) *Network {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		t.Skip("making network namespaces needs root")
@@ -26,13 +38,22 @@ func NewNetwork(t *testing.T) *Network {
 	for i := range n.namespaces {
 		var err error
 		n.namespaces[i], err = newNamespace()
+		if errors.Is(err, unix.EPERM) {
+			t.Skip("making network namespaces needs CAP_SYS_ADMIN")
+		}
 		require.NoError(t, err)
 	}
-	n.Shell(t, 0, "ip link add eth0 type veth peer name eth0 netns "+n.path(1))
-	for i := range n.namespaces {
-		n.Shell(t, i, fmt.Sprintf("ip address add 10.77.0.%d/24 dev eth0 && ip link set lo up && ip link set eth0 up", i+1))
-	}
+	n.Cable(t, "eth0", "10.77.0")
 	return n
+}
+
+// Cable joins the hosts by an interface of that name, on which host i has the address subnet.(i+1).
+func (n *Network) Cable(t testing.TB, name, subnet string) {
+	t.Helper()
+	n.Shell(t, 0, fmt.Sprintf("ip link add %s type veth peer name %[1]s netns %s", name, n.path(1)))
+	for i := range n.namespaces {
+		n.Shell(t, i, fmt.Sprintf("ip address add %s.%d/24 dev %s && ip link set lo up && ip link set %[3]s up", subnet, i+1, name))
+	}
 }
 
 func newNamespace() (namespace *os.File, err error) {
@@ -62,8 +83,15 @@ func (n *Network) path(host int) string {
 // Enter is the start of a command line that runs its rest on a host.
 func (n *Network) Enter(host int) []string { return []string{"nsenter", "--net=" + n.path(host)} }
 
+// Spread is the start of a command line that puts the lower half of the ranks on
+// host 0 and the rest on host 1. Rank is a shell's expression for the process's rank.
+func (n *Network) Spread(ranks int, rank string) []string {
+	script := fmt.Sprintf(`net=%s; [ "%s" -lt %d ] && net=%s; exec nsenter --net="$net" "$@"`, n.path(1), rank, (ranks+1)/2, n.path(0))
+	return []string{"sh", "-c", script, "sh"}
+}
+
 // Shell runs a script on a host.
-func (n *Network) Shell(t *testing.T, host int, script string) {
+func (n *Network) Shell(t testing.TB, host int, script string) {
 	t.Helper()
 	command := append(n.Enter(host), "sh", "-c", script)
 	output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
@@ -81,9 +109,7 @@ func enterHosts(t *testing.T, n int) []string {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.network == nil {
-		shared.network = NewNetwork(t)
+		shared.network = newNetwork(t)
 	}
-	script := fmt.Sprintf(`net=%s; [ "$PMI_RANK" -lt %d ] && net=%s; exec nsenter --net="$net" "$@"`,
-		shared.network.path(1), (n+1)/2, shared.network.path(0))
-	return []string{"sh", "-c", script, "sh"}
+	return shared.network.Spread(n, "$PMI_RANK")
 }
