@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/ranktest"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
+	"github.com/oriel-rma/oriel/mpi"
 )
 
 func TestRegionContract(t *testing.T) {
@@ -30,6 +33,7 @@ func TestRegionContract(t *testing.T) {
 		{"ranges", 64, dynamic, unattachedMemoryIsRefused},
 		{"refusal", 64, static[:1], constructorsFailTogether},
 		{"no calls", 600 << 10, static[:1], progressNeedsNoCalls},
+		{"issuing", 16, static[:1], issuingStarvesNobody},
 	})
 }
 
@@ -234,7 +238,35 @@ func progressNeedsNoCalls(f *fixture) {
 			f.accumulate(8, bulk, kernel.Sum, f.source(bulk), bulk)
 		}
 		kernel.Store(f.mirrored(0, plain(8)).Ptr, 8, kernel.Word{Lo: lap})
-		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil))
+		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil, nil))
 		await(lap)
 	}
+}
+
+// issuingStarvesNobody has each rank's goroutines issue, and never wait, until the rank has served a request.
+func issuingStarvesNobody(f *fixture) {
+	tokens, _ := heap.Carve[atomic.Uint64](f.mem, 1)
+	add := func(offset int) {
+		f.issued(f.port.Update(offset, kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil, nil))
+	}
+	add(0)
+	var issuing sync.WaitGroup
+	for range 3 {
+		issuing.Go(func() {
+			for tokens[0].Load() == 0 {
+				add(8)
+			}
+		})
+	}
+	issuing.Wait()
+}
+
+func TestFinalizeEndsAWaitThatIsLeft(t *testing.T) {
+	var done <-chan struct{}
+	require.NoError(t, mpi.Run(1, func(world *mpi.Comm) error {
+		r, err := world.Irecv(mpi.Buf(make([]byte, 1)), mpi.AnySource, 0)
+		done = r.Done()
+		return err
+	}))
+	waittest.Receive(t, "the request's channel to close", done)
 }

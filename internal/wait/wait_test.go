@@ -30,7 +30,7 @@ type rank struct {
 	afterPoll           atomic.Pointer[func()] // runs once, when a poll has found nothing
 }
 
-func (r *rank) Poll() wait.Activity {
+func (r *rank) Poll(bool) wait.Activity {
 	r.polls.Add(1)
 	if n := r.arrived.Swap(0); n > 0 {
 		r.served.Add(n)
@@ -253,4 +253,20 @@ func TestWaitExplainsItselfAndNoticesThatItsPeerHasLeft(t *testing.T) {
 	require.ErrorIs(t, err, errs.ProcFailed)
 	assert.ErrorContains(t, err, "rank 7")
 	assert.Empty(t, r.Blocked())
+}
+
+func TestAlarmWakesTheProgramAndTheService(t *testing.T) {
+	onEachBell(t, func(t *testing.T, shared bool) {
+		r := newRank(t, shared, true)
+		r.arrived.Add(1)
+		r.Door.Alarm()
+		r.awaitServed(t, 1)
+		waittest.Settle(t, &r.polls)
+
+		var open atomic.Bool
+		sleeper := r.sleepUntil(t, open.Load)
+		open.Store(true)
+		r.Door.Alarm()
+		require.NoError(t, waittest.Receive(t, "the sleeper", sleeper))
+	})
 }

@@ -31,7 +31,7 @@ func (j *Job) Err() error {
 type Silence struct{}
 
 // Poll implements wait.Traffic.
-func (Silence) Poll() wait.Activity { return 0 }
+func (Silence) Poll(bool) wait.Activity { return 0 }
 
 // Unread implements wait.Traffic.
 func (Silence) Unread() bool { return false }

@@ -1,0 +1,189 @@
+package direct_test
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/race"
+	"github.com/oriel-rma/oriel/internal/wait"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
+)
+
+// Tests that look for a bad interleaving try for this long, however busy the machine is.
+const hunt = 100 * time.Millisecond
+
+var one = kernel.Word{Lo: 1}
+
+// target is memory with one guard.
+type target struct {
+	mem    []byte
+	guards direct.Guards
+	door   *wait.Door
+	order  race.Order
+}
+
+func newTarget(words int) *target {
+	return &target{
+		mem: layout.BytesOf(make([]uint64, words)), guards: direct.Guards{new(direct.Guard)},
+		door: wait.NewDoor(new(wait.Doorbell), false),
+	}
+}
+
+// port is that of one more rank.
+func (g *target) port(t *testing.T, slot uint) *direct.Port {
+	waiter := waittest.Start(t, wait.Config{Order: &g.order, FewPs: runtime.GOMAXPROCS(0) == 1}, waittest.Silence{})
+	return direct.NewPort(&direct.Actor{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
+}
+
+func wordsData(words []uint64) layout.Data {
+	return layout.Data{Ptr: layout.BytesData(layout.BytesOf(words)).Ptr, Shape: span(0, kernel.Uint64, len(words)).Shape}
+}
+
+// repeat runs each function over and over, all at once, and returns how often they ran in all.
+func repeat(t *testing.T, steps ...func() error) uint64 {
+	var total atomic.Uint64
+	var running sync.WaitGroup
+	deadline := time.Now().Add(hunt)
+	for _, step := range steps {
+		running.Go(func() {
+			for more := true; more; more = time.Now().Before(deadline) {
+				for range 100 {
+					if err := step(); err != nil {
+						t.Error(err)
+						return
+					}
+				}
+				total.Add(100)
+			}
+		})
+	}
+	waittest.Finish(t, "the accumulates", running.Wait)
+	return total.Load()
+}
+
+func TestNoAdditionIsLost(t *testing.T) {
+	const single, bulk = 1, 8
+	for name, c := range map[string]struct{ offset, first, second int }{
+		"bulk against single":   {0, bulk, single},
+		"bulk against bulk":     {0, bulk, bulk},
+		"single against single": {0, single, single},
+		"misaligned":            {61, single, single},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newTarget(32)
+			adder := func(slot uint, n int) func() error {
+				port, ones := g.port(t, slot), wordsData(slices.Repeat([]uint64{1}, n))
+				return func() (err error) {
+					if n == single {
+						_, err = port.Fetch(c.offset, kernel.Sum, kernel.Uint64, one, 0)
+					} else {
+						_, err = port.Accumulate(span(c.offset, kernel.Uint64, n), kernel.Sum, ones, layout.Data{})
+					}
+					return err
+				}
+			}
+			total := repeat(t, adder(0, c.first), adder(7, c.second))
+			sum, err := g.port(t, 0).Load(c.offset, 8)
+			require.NoError(t, err)
+			assert.Equal(t, total, sum.Lo)
+		})
+	}
+}
+
+func TestWideElementsAreNeverTorn(t *testing.T) {
+	g := newTarget(32)
+	swapper := func(slot uint) func() error {
+		port, value := g.port(t, slot), uint64(slot)<<32
+		return func() error {
+			value++
+			old, err := port.Fetch(56, kernel.Replace, kernel.Complex128, kernel.Word{Lo: value, Hi: value}, 0)
+			if old.Lo != old.Hi {
+				return assert.AnError
+			}
+			return err
+		}
+	}
+	repeat(t, swapper(1), swapper(2))
+}
+
+// If two ranks each write, complete and then read, they never both read the old value.
+func TestCompletionEndsWithAFence(t *testing.T) {
+	if race.Enabled || runtime.GOMAXPROCS(0) == 1 {
+		t.Skip("it takes two CPUs, and puts that race with gets")
+	}
+	for name, write := range map[string]func(p *direct.Port, offset int, value []uint64) error{
+		"Flush": func(p *direct.Port, offset int, value []uint64) error {
+			_, _ = p.Put(span(offset, kernel.Uint64, 1), wordsData(value))
+			return p.Flush()
+		},
+		"Store": func(p *direct.Port, offset int, value []uint64) error {
+			return p.Store(offset, 8, kernel.Word{Lo: value[0]})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const rounds, apart = 200_000, 256
+			g, deadline := newTarget(2*apart/8), time.Now().Add(hunt)
+			var arrivals atomic.Uint64
+			var stale [2][rounds]bool
+			var running sync.WaitGroup
+			for rank := range 2 {
+				port, value := g.port(t, 0), make([]uint64, 1)
+				running.Go(func() {
+					defer arrivals.Add(2 * rounds) // lets the other run out
+					for round := uint64(1); round < rounds && (round%64 != 0 || time.Now().Before(deadline)); round++ {
+						for arrivals.Add(1); arrivals.Load() < 2*round; { //nolint:revive // it spins
+						}
+						value[0] = round
+						err := write(port, rank*apart, value)
+						other, _ := port.Load((1-rank)*apart, 8)
+						if stale[rank][round] = other.Lo < round; err != nil {
+							t.Error(err)
+						}
+					}
+				})
+			}
+			waittest.Finish(t, "the rounds", running.Wait)
+			for round := range rounds {
+				if stale[0][round] && stale[1][round] {
+					t.Fatalf("in round %d neither rank saw the other's write", round)
+				}
+			}
+		})
+	}
+}
+
+// A wait on memory looks again by itself, so a second one, which does not, shows whether the owner was rung.
+func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
+	g := newTarget(1)
+	owner, port := waittest.Start(t, wait.Config{Door: g.door, Sleepy: true}, waittest.Silence{}), g.port(t, 0)
+	var over atomic.Bool
+	watcher := waittest.Go(func() error { return owner.Until(wait.Subject{Mode: wait.OnMemory}, nil, over.Load) })
+	waittest.Eventually(t, "the watcher", func() bool { return owner.HostWatchers.Load() == 1 })
+	for name, write := range map[string]func() error{
+		"Flush": port.Flush,
+		"Store": func() error { return port.Store(0, 8, one) },
+		"Fetch": func() error { _, err := port.Fetch(0, kernel.Sum, kernel.Uint64, one, 0); return err },
+	} {
+		var written atomic.Bool
+		var looks atomic.Int64
+		sleeper := waittest.Go(func() error {
+			return owner.Until(wait.Subject{}, nil, func() bool { defer looks.Add(1); return written.Load() })
+		})
+		waittest.Settle(t, &looks)
+		written.Store(true)
+		require.NoError(t, write())
+		require.NoError(t, waittest.Receive(t, "the ring of "+name, sleeper))
+	}
+	over.Store(true)
+	require.NoError(t, waittest.Receive(t, "the watcher", watcher))
+}

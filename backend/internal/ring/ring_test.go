@@ -1,0 +1,183 @@
+package ring_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/backend/internal/carrier"
+	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/internal/wait"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
+)
+
+func newHost(t *testing.T, size int) (*host.Host, []*ring.Carrier) {
+	h, err := host.NewPrivate(size)
+	require.NoError(t, err)
+	ranks, carriers := make([]int, size), make([]*ring.Carrier, size)
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	for rank := range ranks {
+		carriers[rank] = ring.New(h, rank, ranks)
+	}
+	return h, carriers
+}
+
+// belled turns the rings of a rank's door into the Wakes that the suite expects.
+// It never looks by itself, so a ring that is dropped is a Wake that never comes.
+type belled struct {
+	*ring.Carrier
+	door    *wait.Door
+	changed chan struct{}
+	running sync.WaitGroup
+
+	armed, closed atomic.Bool
+	rings         atomic.Int64
+	shortAt       []atomic.Int64 // by peer: rings before the last Write, if that was short
+}
+
+func (b *belled) signal() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (b *belled) listen(w *wait.Waiter) {
+	_ = w.Until(wait.Subject{}, nil, func() bool { // its job never fails
+		closed := b.closed.Load()
+		b.rings.Add(1)
+		b.signal()
+		return closed
+	})
+}
+
+func (b *belled) relay(wake carrier.Wake) {
+	for range b.changed {
+		if b.closed.Load() {
+			return
+		}
+		due := !b.Idle()
+		for peer := range b.shortAt {
+			due = due || b.rings.Load() > b.shortAt[peer].Load()
+		}
+		if due && b.armed.Swap(false) {
+			wake()
+		}
+	}
+}
+
+func (b *belled) Write(peer int, head, body []byte, urgent bool) (int, error) {
+	rings := b.rings.Load()
+	n, err := b.Carrier.Write(peer, head, body, urgent)
+	if n == len(head)+len(body) {
+		rings = math.MaxInt64
+	}
+	b.shortAt[peer].Store(rings)
+	return n, err
+}
+
+func (b *belled) Arm() {
+	b.armed.Store(true)
+	b.signal()
+}
+
+func (b *belled) Close() error {
+	b.closed.Store(true)
+	b.door.Ring()
+	b.running.Wait()
+	return b.Carrier.Close()
+}
+
+func TestCarrierContract(t *testing.T) {
+	carriertest.Run(t, func(t *testing.T, wakes []carrier.Wake) (carriers []carrier.Carrier) {
+		h, rings := newHost(t, len(wakes))
+		for rank, c := range rings {
+			b := &belled{Carrier: c, door: h.Door(rank), changed: make(chan struct{}, 1), shortAt: make([]atomic.Int64, len(wakes))}
+			for peer := range b.shortAt {
+				b.shortAt[peer].Store(math.MaxInt64)
+			}
+			w := waittest.Start(t, wait.Config{Door: b.door, Sleepy: true}, waittest.Silence{})
+			b.running.Go(func() { b.listen(w) })
+			b.running.Go(func() { b.relay(wakes[rank]) })
+			carriers = append(carriers, b)
+		}
+		return carriers
+	})
+}
+
+// Writes and reads of all sizes meet the end of the ring, and a full ring, at all positions.
+func TestBytesSurviveWrapping(t *testing.T) {
+	for _, hostSize := range []int{2, 17} { // a crowded host has smaller rings
+		_, carriers := newHost(t, hostSize)
+		random, want := rand.New(rand.NewPCG(5, 6)), carriertest.Bytes(0, 4<<20)
+		got, written, read, short := make([]byte, len(want)), 0, 0, 0
+		size := func(left int) int { return min(left, 1+random.IntN(1<<(4+random.IntN(13)))) }
+		for read < len(want) {
+			for range random.IntN(200) {
+				p := want[written:][:size(len(want)-written)]
+				n, err := carriers[0].Write(1, p[:len(p)/3], p[len(p)/3:], false)
+				require.NoError(t, err)
+				if written += n; n < len(p) {
+					short++
+					break
+				}
+			}
+			for range random.IntN(30) {
+				require.Equal(t, read < written, len(carriers[1].Ready(nil)) == 1)
+				n, err := carriers[1].Read(0, got[read:][:size(len(want)-read)])
+				require.NoError(t, err)
+				read += n
+			}
+		}
+		assert.True(t, bytes.Equal(want, got))
+		assert.Greater(t, short, 10)
+	}
+}
+
+type pollCounter struct {
+	waittest.Silence
+	polls atomic.Int64
+}
+
+func (c *pollCounter) Poll(bool) wait.Activity {
+	c.polls.Add(1)
+	return 0
+}
+
+func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
+	h, carriers := newHost(t, 2)
+	self, peer, service := carriers[0], carriers[1], new(pollCounter)
+	waittest.Start(t, wait.Config{Door: h.Door(0)}, service)
+	waittest.Settle(t, &service.polls)
+	expect := func(woken bool, cause string, act func()) {
+		before := service.polls.Load()
+		if act(); woken {
+			waittest.Eventually(t, "a poll after "+cause, func() bool { return service.polls.Load() > before })
+		}
+		waittest.Settle(t, &service.polls)
+		assert.Equal(t, woken, service.polls.Load() > before, cause)
+	}
+	write := func(from *ring.Carrier, to, n int, urgent bool) {
+		_, err := from.Write(to, make([]byte, n), nil, urgent)
+		require.NoError(t, err)
+	}
+	drain := func(c *ring.Carrier) {
+		_, err := c.Read(c.Ready(nil)[0], make([]byte, 1<<20))
+		require.NoError(t, err)
+	}
+	expect(false, "bytes that can wait", func() { write(peer, 0, 8, false) })
+	expect(true, "a nudge", func() { peer.Nudge(false) })
+	expect(true, "urgent bytes", func() { write(peer, 0, 8, true) })
+	expect(false, "a nudge when all is read", func() { drain(self); peer.Nudge(false) })
+	expect(true, "room after a short write", func() { write(self, 1, 1<<20, false); drain(peer) })
+}

@@ -1,0 +1,243 @@
+package wire_test
+
+import (
+	"bytes"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/internal/wait"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
+)
+
+func newPair(t *testing.T) (origin, target *subject) {
+	origin, target = &subject{rig: newRig(1, waittest.Silence{})}, &subject{rig: newRig(2, waittest.Silence{})}
+	t.Cleanup(func() { origin.close(); target.close() })
+	return origin, target
+}
+
+// outcome is that of an operation that must be over by now.
+func outcome(t *testing.T, r request.Request) error {
+	t.Helper()
+	require.True(t, r.Ready())
+	return r.Wait()
+}
+
+func TestServerChecksEveryRange(t *testing.T) {
+	origin, target := newPair(t)
+	before := bytes.Clone(target.arena)
+	for _, c := range []struct {
+		port   *wire.Port
+		offset int
+	}{
+		{origin.static, -1}, {origin.static, staticSize - 7}, {origin.static, 1<<63 - 4},
+		{origin.dynamic, touching - 1}, {origin.dynamic, touching + 2*piece - 7}, {origin.dynamic, apart - 4},
+		{origin.NewPort(peer, peer, 99), 0},
+	} {
+		at, result := span(c.offset, kernel.Uint8, 8), make([]byte, 8)
+		into := layout.BytesData(result)
+		must(c.port.Put(at, ones(8)))
+		for i, issue := range []func() (engine.Ticket, error){
+			func() (engine.Ticket, error) { return c.port.Get(at, into) },
+			func() (engine.Ticket, error) { return c.port.Accumulate(at, kernel.Sum, ones(8), into) },
+			func() (engine.Ticket, error) {
+				return c.port.Update(c.offset, kernel.Sum, kernel.Int64, kernel.Word{Lo: 1}, 0, into.Ptr, nil)
+			},
+		} {
+			ticket := must(issue())
+			converse(origin.rig, target.rig)
+			require.ErrorIs(t, outcome(t, c.port.Request(ticket)), errs.RMARange, "operation %d at %d", i, c.offset)
+		}
+		assert.Equal(t, make([]byte, 8), result)
+	}
+	assert.True(t, bytes.Equal(before, target.arena))
+	assert.Nil(t, target.job.Failure())
+}
+
+// A target that covers the same few bytes 2^40 times, either side of a gap, must not be walked.
+func TestRepeatedTargetIsRefusedQuickly(t *testing.T) {
+	origin, target := newPair(t)
+	must(origin.dynamic.Put(derived(touching, 1<<40, must(overTheGap.Resized(0, 0))), ones(8)))
+	waittest.Finish(t, "the server", func() { converse(origin.rig, target.rig) })
+	assert.True(t, target.marginsIntact())
+}
+
+func TestNonsenseFailsItsSender(t *testing.T) {
+	asker, answerer := newPair(t)
+	must(asker.static.Get(span(0, kernel.Uint8, 8), room(8)))
+	for name, input := range map[string][]byte{
+		"zeros":                 make([]byte, 100),
+		"ones":                  bytes.Repeat([]byte{0xff}, 100),
+		"a reply to no request": converse(answerer.rig, asker.rig),
+	} {
+		r, _ := newPair(t)
+		r.feed(input)
+		failure := r.job.Failure()
+		require.NotNil(t, failure, name)
+		assert.Equal(t, peer, failure.Rank)
+		assert.Contains(t, failure.Cause, "broke the protocol")
+	}
+}
+
+func TestNothingCompletesBeforeItsLastByte(t *testing.T) {
+	origin, target := newPair(t)
+	large := origin.static.Request(must(origin.static.Get(span(0, kernel.Uint8, staticSize), room(staticSize))))
+	small := origin.static.Request(must(origin.static.Get(span(0, kernel.Uint8, 8), room(8))))
+	target.feed(origin.take())
+	answers := target.take()
+	origin.feed(answers[:len(answers)-1])
+	assert.False(t, large.Ready() && small.Ready())
+	assert.False(t, small.Ready(), "an answer stands for all earlier requests")
+	origin.feed(answers[len(answers)-1:])
+	assert.True(t, large.Ready() && small.Ready())
+
+	origin.stream.room = staticSize // too little, with the header
+	put := origin.static.Request(must(origin.static.Put(span(0, kernel.Uint8, staticSize), ones(staticSize))))
+	origin.feed(nil)
+	assert.False(t, put.Ready())
+	origin.stream.room = staticSize
+	origin.feed(nil)
+	assert.True(t, put.Ready())
+}
+
+func TestOriginWaitsForAPeerThatDoesNotKeepUp(t *testing.T) {
+	for name, c := range map[string]struct {
+		room  int
+		issue func(*wire.Port) (engine.Ticket, error)
+	}{
+		"it does not read":   {0, func(p *wire.Port) (engine.Ticket, error) { return p.Put(span(0, kernel.Uint8, 8), ones(8)) }},
+		"it does not answer": {1 << 30, func(p *wire.Port) (engine.Ticket, error) { return p.Get(span(0, kernel.Uint8, 8), room(8)) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const tooMany = 100_000
+			origin, _ := newPair(t)
+			origin.stream.room = c.room
+			var issued atomic.Int64
+			origin.calls.Go(func() {
+				for err := error(nil); err == nil && issued.Add(1) < tooMany; {
+					_, err = c.issue(origin.static)
+				}
+			})
+			waittest.Eventually(t, "the origin to stop", func() bool { return len(origin.waiter.Blocked()) > 0 || issued.Load() == tooMany })
+			assert.Less(t, issued.Load(), int64(tooMany))
+		})
+	}
+}
+
+func TestLockIsQueuedAtItsOwner(t *testing.T) {
+	origin, target := newPair(t)
+	require.True(t, target.lock.Try(true))
+	granted := make(chan bool, 1)
+	lock := func(patience time.Duration) {
+		origin.call(func() { acquired, _ := origin.static.Lock(true, patience); granted <- acquired })
+	}
+	exchange := func() {
+		converse(origin.rig, target.rig)
+		origin.waiter.Door.Ring()
+	}
+	lock(0)
+	exchange()
+	assert.False(t, waittest.Receive(t, "a refusal", granted))
+
+	lock(rwlock.Forever)
+	exchange()
+	assert.EqualValues(t, 1, target.lock.Proxied.Load())
+	assert.True(t, target.lock.Release(true))
+	exchange()
+	assert.True(t, waittest.Receive(t, "the lock", granted))
+	assert.Zero(t, target.lock.Proxied.Load())
+
+	local := target.lock.Join(true, rwlock.Forever)
+	woken := target.lockersWoken
+	origin.call(func() { _ = origin.static.Unlock(true) })
+	exchange()
+	assert.Greater(t, target.lockersWoken, woken)
+	_, acquired := local.Retry()
+	assert.True(t, acquired)
+}
+
+// service polls an endpoint, once there is one.
+type service struct {
+	waittest.Silence
+	endpoint atomic.Pointer[wire.Endpoint]
+	polls    atomic.Int64
+}
+
+func (s *service) Poll(insist bool) wait.Activity {
+	s.polls.Add(1)
+	if e := s.endpoint.Load(); e != nil {
+		return e.Poll(insist)
+	}
+	return 0
+}
+
+func TestBatchLeavesWithNoFurtherCall(t *testing.T) {
+	s := new(service)
+	r := newRig(0, s)
+	defer r.waiter.Stop()
+	s.endpoint.Store(r.Endpoint)
+	for range 2 {
+		waittest.Settle(t, &s.polls)
+		before := r.stream.written.Load()
+		must(r.static.Put(span(0, kernel.Uint8, 8), ones(8)))
+		waittest.Eventually(t, "the put to leave", func() bool { return r.stream.written.Load() > before })
+	}
+}
+
+// More is sent than the receiver will keep, so later messages wait at the sender; all arrive in order.
+func TestUnwantedMessagesSlowTheirSender(t *testing.T) {
+	const messages, size = 100, 20 << 10
+	sender, receiver := newPair(t)
+	sender.stream.room = 1 << 30
+	var sends []request.Request
+	for tag := range messages {
+		sends = append(sends, sender.Send(tagged(tag), 1, ones(size), wait.Subject{}))
+	}
+	converse(sender.rig, receiver.rig)
+	assert.True(t, sends[0].Ready())
+	assert.False(t, sends[messages-1].Ready())
+	for tag := range messages {
+		r := receiver.Receive(tagged(wire.AnyTag), room(size), wait.Subject{})
+		converse(sender.rig, receiver.rig)
+		require.True(t, r.Ready() && sends[tag].Ready())
+		require.NoError(t, r.Wait())
+		require.Equal(t, request.Status{Source: 1, Tag: tag, Bytes: size}, r.Status())
+	}
+	again := sender.Send(tagged(0), 1, ones(size), wait.Subject{})
+	assert.True(t, again.Ready(), "the credit has come back")
+}
+
+func TestSenderThatIgnoresItsCreditFails(t *testing.T) {
+	sender, receiver := newPair(t)
+	sender.Send(tagged(0), 1, ones(20<<10), wait.Subject{})
+	message := sender.take()
+	for range 200 {
+		receiver.feed(message)
+	}
+	require.NotNil(t, receiver.job.Failure())
+	assert.Contains(t, receiver.job.Failure().Cause, "broke the protocol")
+}
+
+func TestRegionIsServedThoughItWasAskedForTooEarly(t *testing.T) {
+	origin, target := newPair(t)
+	port := origin.expose()
+	get := func() error {
+		ticket := must(port.Get(span(0, kernel.Uint8, 8), room(8)))
+		converse(origin.rig, target.rig)
+		return outcome(t, port.Request(ticket))
+	}
+	require.ErrorIs(t, get(), errs.RMARange)
+	target.expose(&direct.Attachment{End: 8, Mem: make([]byte, 8), Guards: direct.Guards{new(direct.Guard)}})
+	assert.NoError(t, get())
+}
