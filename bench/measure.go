@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A reading is one line of a program's output.
+type reading struct {
+	row   string
+	value float64
+	unit  string
+}
+
+// measure runs the rounds of a suite. A library that fails a job is not given it again.
+func measure(ctx context.Context, s suite, libraries []library, opts options, progress io.Writer) *results {
+	res := &results{suite: s, samples: map[cell][]float64{}}
+	for _, lib := range libraries {
+		res.libraries = append(res.libraries, lib.name)
+	}
+	for round := range opts.rounds {
+		for i, j := range s.jobs {
+			for _, lib := range libraries {
+				if ctx.Err() != nil || slices.Contains(j.without, lib.name) || res.failure(lib.name, i) != nil {
+					continue
+				}
+				fmt.Fprintf(progress, "%s, round %d of %d: %s on %s ... ", s.name, round+1, opts.rounds, j, lib.name)
+				began := time.Now()
+				readings, err := runJob(ctx, lib, j, opts.timeout)
+				if err != nil {
+					res.failures = append(res.failures, failure{lib.name, i, err})
+					fmt.Fprintln(progress, err)
+					continue
+				}
+				res.add(lib.name, i, readings)
+				fmt.Fprintf(progress, "%.1f s\n", time.Since(began).Seconds())
+			}
+		}
+	}
+	return res
+}
+
+func runJob(ctx context.Context, lib library, j job, timeout time.Duration) ([]reading, error) {
+	cmd, err := lib.command(j)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var all []reading
+	for range 1 + j.repeats {
+		text, took, err := cmd.run(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if j.wall != "" {
+			all = append(all, reading{j.wall, float64(took.Nanoseconds()), "ns"})
+		}
+		all = append(all, parseReadings(text)...)
+		if len(all) == 0 {
+			return nil, fmt.Errorf("it printed no rows%s", excerpt(text))
+		}
+	}
+	return all, nil
+}
+
+// parseReadings passes over other lines, because UCX prints its warnings among them.
+func parseReadings(text string) []reading {
+	var readings []reading
+	for line := range strings.Lines(text) {
+		fields := strings.Fields(line)
+		if len(fields) != 3 || !slices.Contains([]string{"ns", "%", "MiB"}, fields[2]) {
+			continue
+		}
+		if value, err := strconv.ParseFloat(fields[1], 64); err == nil && value >= 0 && !math.IsInf(value, 0) {
+			readings = append(readings, reading{fields[0], value, fields[2]})
+		}
+	}
+	return readings
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A suite is the jobs behind one table.
+type suite struct {
+	name, about string
+	note        string // printed under the table
+	jobs        []job
+	sweep       bool     // its rows are curves
+	aside       []string // rows that have no speed-up
+	standIns    map[cell]string
+}
+
+// A job is one run of a subcommand of ./ranks, or of its twin in ./c.
+type job struct {
+	subcommand string
+	flavor     string
+	ranks      int
+	scale      int // divides the counts
+	tcp        bool
+	without    []string // libraries that are left out
+	wall       string   // if set, a row for the time of the whole command
+	repeats    int      // further runs in each round
+}
+
+func (j job) args() []string {
+	return strings.Fields(j.subcommand + " " + strconv.Itoa(max(j.scale, 1)) + " " + j.flavor)
+}
+
+func (j job) String() string { return strings.TrimSpace(j.subcommand + " " + j.flavor) }
+
+const copyNote = "copy1M is a plain copy within one process, for reference."
+
+var suites = []suite{
+	{
+		name: "allocate", about: "Two ranks, a window from Win_allocate.",
+		jobs:  []job{{subcommand: "window", flavor: "allocate", ranks: 2}},
+		aside: []string{"copy1M"}, note: copyNote,
+	},
+	{
+		name: "create", about: "Two ranks, a window from Win_create over ordinary memory.",
+		jobs:  []job{{subcommand: "window", flavor: "create", ranks: 2, scale: 5}},
+		aside: []string{"copy1M"}, note: copyNote,
+	},
+	{
+		name: "dynamic", about: "Two ranks, a dynamic window over memory from Alloc_mem.",
+		jobs:  []job{{subcommand: "window", flavor: "dynamic", ranks: 2, scale: 5}},
+		aside: []string{"copy1M"}, note: copyNote,
+	},
+	{
+		name: "tcp", about: "Two ranks, a created window, TCP over loopback.",
+		// Open MPI shares an allocated window whatever it is told.
+		jobs:     []job{{subcommand: "window", flavor: "create", ranks: 2, scale: 100, tcp: true}},
+		aside:    []string{"copy1M"},
+		standIns: map[cell]string{{mpich, "put8"}: "get8"},
+		note: copyNote + " MPICH's put8 is given the time of its get8, " +
+			"because its flush of a put returns in half a round trip.",
+	},
+	{
+		name: "crowd", about: "64 ranks put to a neighbour and fence; one of two ranks waits 2 s in a barrier.",
+		jobs: []job{
+			{subcommand: "crowd", ranks: 64, without: []string{mpich}},
+			{subcommand: "idle", ranks: 2},
+		},
+		aside: []string{"waiting-cpu"},
+		note: "MPICH is left out of the ring because its ranks spin while they wait. " +
+			"waiting-cpu is the share of one core.",
+	},
+	{
+		name: "start", about: "Ranks start, allocate a window and exit: the time of the whole command.",
+		jobs: []job{
+			{subcommand: "start", ranks: 4, wall: "4-ranks", repeats: 2},
+			{subcommand: "resident", ranks: 256, wall: "256-ranks", without: []string{openMPI, mpich}},
+		},
+		note: "The 256 ranks also put to a neighbour and fence; largest-resident is the peak of the largest.",
+	},
+	{
+		name: "shmem", about: "Two PEs, package shmembridge beside Open MPI's OpenSHMEM.",
+		jobs: []job{{subcommand: "shmem", ranks: 2, without: []string{mpich}}},
+		note: "MPICH has no OpenSHMEM. Open MPI's runs on UCX's shared-memory transports. flag-pingpong is a round trip.",
+	},
+	{
+		name: "collective", about: "Two ranks, collectives and messages.",
+		jobs: []job{{subcommand: "collective", ranks: 2}},
+		note: "The ranks take turns as Bcast's root, so that neither runs ahead. A ping-pong is a round trip.",
+	},
+	{
+		name: "sweep", about: "Two ranks, put and get from 8 B to 16 MiB, in the OSU benchmarks' format.",
+		jobs: []job{
+			{subcommand: "sweep", flavor: "allocate", ranks: 2},
+			{subcommand: "sweep", flavor: "create", ranks: 2},
+		},
+		sweep: true,
+		note: "Latency is one transfer and a flush. For bandwidth, 64 transfers to adjacent memory " +
+			"share a flush, or as many as make 16 MiB. A MB is a million bytes.",
+	},
+}
+
+func selectSuites(names []string) ([]suite, error) {
+	if len(names) == 0 {
+		return suites, nil
+	}
+	var known []string
+	for _, s := range suites {
+		known = append(known, s.name)
+	}
+	var chosen []suite
+	for _, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no suite %q; flags come first, then any of %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, suites[i])
+	}
+	return chosen, nil
+}
