@@ -25,8 +25,8 @@ type Config struct {
 	Iface string
 	// HardwareOnly refuses the providers that run on sockets.
 	HardwareOnly bool
-	// Strict is for tests. It has any provider demand what a NIC does: its own keys,
-	// virtual addresses, registered local buffers and small messages.
+	// Strict is for tests. It has any provider count as a NIC, and demand what one does:
+	// its own keys, virtual addresses, registered local buffers and small messages.
 	Strict bool
 
 	// Timeout is ORIEL_PEER_TIMEOUT: a link breaks when its peer is silent for about this long.

@@ -48,7 +48,7 @@ func choose(all []offer, config Config) ([]offer, error) {
 	var chosen []offer
 	var others []string
 	for _, o := range all {
-		if o.core() != "shm" && suits(o) && (o.isHardware() || !config.HardwareOnly) {
+		if o.core() != "shm" && suits(o) && (o.isHardware() || !config.HardwareOnly || config.Strict) {
 			chosen = append(chosen, o)
 		} else if name := o.provider + " on " + o.domain; !slices.Contains(others, name) {
 			others = append(others, name)

@@ -34,9 +34,10 @@ const (
 // is not armed, the driver naps where no packet can wake it.
 //
 // Invariant: whoever unlocks the carrier, and leaves the sleeping driver something
-// that it would not wake for in time, rings its bell.
+// that it would not wake for in time, rouses it.
 type driver struct {
-	bell    int // an eventfd
+	bell    int           // an eventfd
+	tap     chan struct{} // ends a nap, which is in Go so as to hold no processor
 	stopped chan struct{}
 
 	armed, polled, stopping bool
@@ -57,7 +58,7 @@ func (c *Carrier) startDriver() (err error) {
 	if c.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
-	c.stopped = make(chan struct{})
+	c.tap, c.stopped = make(chan struct{}, 1), make(chan struct{})
 	go c.drive()
 	return nil
 }
@@ -73,15 +74,26 @@ func (c *Carrier) unlock() {
 	completed := c.completed
 	c.completed = false
 	if c.sleep != awake && (c.stopping || c.sleep == resting && c.inFlight > 0 || c.armed && (c.sleep == napping || c.hasNews())) {
-		c.sleep = awake
-		var one [8]byte
-		binary.NativeEndian.PutUint64(one[:], 1)
-		_, _ = unix.Write(c.bell, one[:]) // It can't fill up.
+		c.rouse()
 	}
 	c.mu.Unlock()
 	if completed {
 		c.config.Owner.Completed()
 	}
+}
+
+func (d *driver) rouse() {
+	if d.sleep == napping {
+		select {
+		case d.tap <- struct{}{}:
+		default:
+		}
+	} else {
+		var one [8]byte
+		binary.NativeEndian.PutUint64(one[:], 1)
+		_, _ = unix.Write(d.bell, one[:]) // It can't fill up.
+	}
+	d.sleep = awake
 }
 
 // hasNews reports whether there is something to read, or room after a short Write.
@@ -93,6 +105,8 @@ func (c *Carrier) drive() {
 	defer close(c.stopped)
 	beat := max(c.config.Timeout/beats, lastNap)
 	nextBeat, nap := time.Now().Add(beat), firstNap
+	timer := time.NewTimer(lastNap)
+	defer timer.Stop()
 	for stirred := false; ; {
 		c.mu.Lock()
 		if c.sleep = awake; c.stopping {
@@ -125,12 +139,15 @@ func (c *Carrier) drive() {
 		if nap = min(2*nap, lastNap); moved || stirred {
 			nap = firstNap
 		}
-		switch next {
+		switch stirred = false; next {
 		case awake:
 			runtime.Gosched()
-			stirred = false
 		case napping:
-			stirred = c.doze(-1, lastNap)
+			timer.Reset(lastNap)
+			select {
+			case <-c.tap:
+			case <-timer.C:
+			}
 		case watching:
 			stirred = c.doze(c.waitFD, nap)
 		case resting:
