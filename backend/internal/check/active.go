@@ -117,8 +117,8 @@ func (w *Window) Refuse(refusal error) error {
 	if fence == nil {
 		return refusal
 	}
-	return errors.Join(errs.New(errs.Assert, "%v gave NoSucceed, but %v follows it; leave the assertion out, or open an epoch first",
-		*fence, w.checker.here(w.team)), refusal)
+	return errors.Join(errs.New(errs.Assert, "%v gave NoSucceed, but %v follows it: %s",
+		*fence, w.checker.here(w.team), errs.Detail(refusal)), refusal)
 }
 
 // Start notes the targets of an access epoch.

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -88,8 +89,10 @@ func (c *Checker) preside(t Team, mine arrival, j judge) (met bool, err error) {
 		})
 	}
 	for rank := chair + 1; rank < t.Size(); rank++ {
-		v := verdict{CalledOff: deadlock != nil, Met: met}
-		if fault := cmp.Or(err, faults[rank]); fault != nil {
+		// A member that has not been heard may be in an Ibarrier, and read this only in its next call.
+		unheard := rank >= len(all) && !errors.Is(err, errs.ProcFailed)
+		v := verdict{CalledOff: deadlock != nil || unheard, Met: met}
+		if fault := cmp.Or(err, faults[rank]); fault != nil && !v.CalledOff {
 			v.Class, v.Fault = errs.ClassOf(fault), errs.Detail(fault)
 		}
 		c.send(t, rank, verdictTag, v)
@@ -106,7 +109,7 @@ func (c *Checker) gather(t Team, mine arrival) (all []arrival, deadlock, err err
 	for len(all) < t.Size() {
 		var theirs arrival
 		if deadlock, err = c.await(t, len(all), arrivalTag, mine.Call, &theirs); deadlock != nil || err != nil {
-			return nil, deadlock, err
+			return all, deadlock, err
 		}
 		if theirs.Round == mine.Round {
 			all = append(all, theirs)

@@ -252,12 +252,20 @@ var differentCalls = []mistake{
 		}
 	}, mpi.ErrOther, everyone, `win.Fence by rank 0 @ meets win.Free by rank 2 @`},
 
-	{"Barrier and Ibarrier", func(p *program) {
-		if p.wrong && p.rank != 0 {
+	{"Barrier where rank 0 has Ibarrier", barrierBeforeIbarrier(1, 2),
+		mpi.ErrOther, []int{1, 2}, `mpi.Barrier by rank \d @ meets mpi.Ibarrier by rank 0 @`},
+
+	{"Barrier where the others have Ibarrier", barrierBeforeIbarrier(0),
+		mpi.ErrOther, first, `mpi.Barrier by rank 0 @ meets mpi.Ibarrier by rank 1 @`},
+}
+
+func barrierBeforeIbarrier(mistaken ...int) func(*program) {
+	return func(p *program) {
+		if p.wrong && slices.Contains(mistaken, p.rank) {
 			p.reporter(p.world.Barrier())
 		}
 		r, err := p.world.Ibarrier()
 		p.ok(err)
 		p.ok(r.Wait())
-	}, mpi.ErrOther, []int{1, 2}, `mpi.Barrier by rank \d @ meets mpi.Ibarrier by rank 0 @`},
+	}
 }
