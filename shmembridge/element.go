@@ -1,0 +1,69 @@
+package shmembridge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// fitsWord reports whether a port moves a value of this size by itself.
+func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || size == 1 || size == 16 }
+
+// P puts one element, and is complete at the target on return.
+func P[T any](p *PE, dest *T, value T, pe int) error {
+	if size := sizeOf[T](); fitsWord(size) {
+		if port, offset := p.quick(addressOf(dest), size, pe); port != nil {
+			return p.fail("P", port.Store(offset, size, layout.ToWord(value)))
+		}
+	}
+	return p.fail("P", moveElement(p, dest, &value, pe, put))
+}
+
+// G gets one element.
+func G[T any](p *PE, source *T, pe int) (T, error) {
+	if size := sizeOf[T](); fitsWord(size) {
+		if port, offset := p.quick(addressOf(source), size, pe); port != nil {
+			word, err := port.Load(offset, size)
+			return layout.FromWord[T](word), p.fail("G", err)
+		}
+	}
+	var value T
+	err := moveElement(p, source, &value, pe, get)
+	return value, p.fail("G", err)
+}
+
+// IntP is P for an int32.
+func (p *PE) IntP(dest *int32, value int32, pe int) error {
+	port, offset, err := p.locate(addressOf(dest), 4, pe)
+	if err == nil {
+		err = port.Store(offset, 4, layout.ToWord(value))
+	}
+	return p.fail("IntP", err)
+}
+
+// moveElement is the long way for one element. It goes through a pooled buffer, so that local can stay on its stack.
+func moveElement[T any](p *PE, sym, local *T, pe int, how mode) error {
+	size := sizeOf[T]()
+	if err := cmp.Or(p.checkPE(pe), layout.Of[T]().Err()); err != nil || size == 0 {
+		return err
+	}
+	port, offset, err := p.locate(addressOf(sym), size, pe)
+	if err != nil {
+		return err
+	}
+	bounce, _ := p.bounces.Get().(*[]byte)
+	if bounce == nil {
+		bounce = new([]byte)
+	}
+	*bounce = slices.Grow((*bounce)[:0], size)[:size]
+	copy(*bounce, bytesOfValue(local))
+	var t transfer
+	t.aim(port, offset, *bounce)
+	if err := t.run(how); err != nil {
+		return err // the port may still have the buffer
+	}
+	copy(bytesOfValue(local), *bounce)
+	p.bounces.Put(bounce)
+	return nil
+}

@@ -1,0 +1,174 @@
+package shmembridge
+
+import (
+	"math/rand/v2"
+
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+var forWrite = wait.Subject{Text: "a write to its symmetric memory", Mode: wait.OnMemory}
+
+// patience says whether a call is a wait or a test.
+type patience bool
+
+const (
+	block patience = true
+	poll  patience = false
+)
+
+// until waits for done, or looks for it before and after one round of progress.
+func (p *PE) until(how patience, done func() bool) error {
+	if how == block {
+		return p.waiter.Until(forWrite, nil, done)
+	}
+	if done() {
+		return nil
+	}
+	if err := p.waiter.Step(); !done() {
+		return err
+	}
+	return nil
+}
+
+// observe reads an element that others may be writing. Whatever came before that write is then visible.
+func (p *PE) observe(mem []byte, offset, size int) uint64 {
+	p.waiter.Order.Enter()
+	bits := peek(mem, offset, size)
+	p.waiter.Order.Leave()
+	cpu.Acquire()
+	return bits
+}
+
+// watchOne is a wait or a test on one element. It returns the bits that it saw last.
+func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how patience) (seen uint64, met bool, err error) {
+	if _, _, err = p.locate(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
+		err = cmp.check()
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
+	err = p.until(how, func() bool {
+		seen = p.observe(mem, 0, len(mem))
+		met = cmp.holds(k, seen, wanted)
+		return met
+	})
+	return seen, met, err
+}
+
+// waitSet is the elements of a wait or a test on many, and their condition.
+type waitSet struct {
+	p      *PE
+	ivars  []byte
+	n      int
+	kind   kernel.Kind
+	status []int
+	cmp    Cmp
+	value  uint64
+	values []byte // if each element has its own
+	err    error  // why the set can't be used
+}
+
+func setOf[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) waitSet {
+	s := waitSet{p: p, ivars: layout.BytesOf(ivars), n: len(ivars), kind: kindOf[T](), status: status, cmp: cmp, value: layout.ToWord(value).Lo}
+	s.err = s.check()
+	return s
+}
+
+func vectorOf[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T) waitSet {
+	var unused T
+	s := setOf(p, ivars, status, cmp, unused)
+	if s.values = layout.BytesOf(values); s.err == nil && len(values) < s.n {
+		s.err = errs.New(errs.Count, "there are %d elements and %d values; each element needs one", s.n, len(values))
+	}
+	return s
+}
+
+func (s *waitSet) check() error {
+	err := s.p.check()
+	if err == nil && s.n > 0 {
+		_, _, err = s.p.locate(addressOfSlice(s.ivars), len(s.ivars), s.p.MyPE())
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.status != nil && len(s.status) < s.n:
+		return errs.New(errs.Count, "there are %d elements and %d entries in status; each element needs one, unless status is nil", s.n, len(s.status))
+	}
+	return s.cmp.check()
+}
+
+func (s *waitSet) includes(i int) bool { return s.status == nil || s.status[i] == 0 }
+
+func (s *waitSet) empty() bool {
+	for i := range s.n {
+		if s.includes(i) {
+			return false
+		}
+	}
+	return true
+}
+
+// met reports whether element i takes part and meets its condition.
+func (s *waitSet) met(i int) bool {
+	if !s.includes(i) {
+		return false
+	}
+	size, wanted := s.kind.Size(), s.value
+	if s.values != nil {
+		wanted = peek(s.values, i*size, size)
+	}
+	return s.cmp.holds(s.kind, s.p.observe(s.ivars, i*size, size), wanted)
+}
+
+// all needs each element to have met its condition once, not all at the same time.
+func (s waitSet) all(call string, how patience) (bool, error) {
+	if s.err != nil {
+		return false, s.p.report(call, s.err)
+	}
+	next := 0
+	err := s.p.until(how, func() bool {
+		for next < s.n && (!s.includes(next) || s.met(next)) {
+			next++
+		}
+		return next == s.n
+	})
+	return next == s.n, s.p.fail(call, err)
+}
+
+// any starts at a random element, so that a series of calls returns each one that meets its condition.
+func (s waitSet) any(call string, how patience) (index int, err error) {
+	if index = -1; s.err != nil || s.empty() {
+		return index, s.p.fail(call, s.err)
+	}
+	first := rand.IntN(s.n)
+	err = s.p.until(how, func() bool {
+		for i := first; i < first+s.n && index < 0; i++ {
+			if s.met(i % s.n) {
+				index = i % s.n
+			}
+		}
+		return index >= 0
+	})
+	return index, s.p.fail(call, err)
+}
+
+func (s waitSet) some(call string, how patience) (indices []int, err error) {
+	if s.err != nil || s.empty() {
+		return nil, s.p.fail(call, s.err)
+	}
+	err = s.p.until(how, func() bool {
+		indices = indices[:0]
+		for i := range s.n {
+			if s.met(i) {
+				indices = append(indices, i)
+			}
+		}
+		return len(indices) > 0
+	})
+	return indices, s.p.fail(call, err)
+}
