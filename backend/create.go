@@ -15,25 +15,17 @@ import (
 
 // Expose makes a region of memory that the caller has.
 func (t *Team) Expose(mem []byte, unit int, refusal error) (Region, error) {
-	return t.openRegion(&region{mem: mem}, unit, refusal)
+	return t.openRegion(&region{mem: mem}, 0, unit, refusal)
 }
 
 // ExposeDynamic makes a region to which memory is attached later.
 func (t *Team) ExposeDynamic(refusal error) (Region, error) {
-	return t.openRegion(&region{dynamic: true}, 1, refusal)
+	return t.openRegion(&region{dynamic: true}, 0, 1, refusal)
 }
 
 // Allocate makes a region of zeroed heap memory.
 func (t *Team) Allocate(size, unit int, refusal error) (Region, error) {
-	return t.allocate(&region{}, size, unit, refusal)
-}
-
-func (t *Team) allocate(r *region, size, unit int, refusal error) (Region, error) {
-	if refusal == nil {
-		r.owned, refusal = t.rt.heap.Alloc(size, false)
-	}
-	r.mem = r.owned
-	return t.openRegion(r, unit, refusal)
+	return t.openRegion(&region{}, size, unit, refusal)
 }
 
 // AllocateShared is Allocate for ranks of one host, all of which can then load and
@@ -51,7 +43,7 @@ func (t *Team) AllocateShared(size, unit int, contiguous bool, refusal error) (R
 	total, offset := 0, 0
 	for rank, w := range wishes {
 		if !w.contiguous {
-			return t.allocate(r, size, unit, nil)
+			return t.openRegion(r, size, unit, nil)
 		}
 		if rank == t.rank {
 			offset = total
@@ -69,7 +61,7 @@ func (t *Team) AllocateShared(size, unit int, contiguous bool, refusal error) (R
 	if err == nil {
 		r.block, r.mem = block[:total], heap.Cut(block, offset, size)
 	}
-	return t.openRegion(r, unit, err)
+	return t.openRegion(r, 0, unit, err)
 }
 
 func (t *Team) checkOneHost() error {
@@ -89,13 +81,18 @@ type part struct {
 	key      remoteKey
 }
 
-func (t *Team) openRegion(r *region, unit int, refusal error) (_ Region, err error) {
+// openRegion finishes r, whose memory it allocates if toAllocate is not 0.
+func (t *Team) openRegion(r *region, toAllocate, unit int, refusal error) (_ Region, err error) {
 	rt := t.rt
 	if r.team, err = t.Dup(); err != nil {
 		rt.heap.Free(r.owned, false)
 		return nil, err
 	}
 	r.rt = rt
+	if toAllocate != 0 && refusal == nil { // only now has every rank freed what it freed before this call
+		r.owned, refusal = rt.heap.Alloc(toAllocate, false)
+		r.mem = r.owned
+	}
 	mine := part{Part: Part{len(r.mem), unit}, location: rt.host.Space.Locate(r.mem)}
 	if len(r.mem) > 0 {
 		r.table.Add(&direct.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})

@@ -104,6 +104,7 @@ func (rt *Runtime) Finalize() error {
 			t.atFinalize()
 		}
 	}
+	rt.host.Leaving(rt.index).Store(true)
 	if err := rt.endpoint.Depart(); err != nil {
 		return err
 	}
@@ -150,7 +151,6 @@ type traffic Runtime
 func (t *traffic) Poll(insist bool) wait.Activity { return t.endpoint.Poll(insist) }
 func (t *traffic) Unread() bool                   { return !t.ring.Idle() }
 func (t *traffic) Nudge(patient bool)             { t.ring.Nudge(patient) }
-func (t *traffic) Departed(peer int) bool         { return t.endpoint.Departed(peer) }
 
 func (t *traffic) Err() error {
 	if !t.host.Failed() && !t.closed.Load() {
@@ -167,4 +167,12 @@ func (t *traffic) Arm() {
 	if t.network != nil {
 		t.network.Arm()
 	}
+}
+
+// Departed opens a stream to a peer on this host only once that peer is leaving.
+func (t *traffic) Departed(peer int) bool {
+	if (*Runtime)(t).onHost(peer) && !t.host.Leaving(int(t.places[peer].index)).Load() {
+		return false
+	}
+	return t.endpoint.Departed(peer)
 }

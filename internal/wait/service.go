@@ -70,8 +70,8 @@ func (w *Waiter) linger() {
 	for i := 1; i <= max(w.yields, 1) && !w.polled.Load() && !w.stopped.Load(); i++ {
 		if w.poll(false)&Moved != 0 {
 			i = 0
-		} else {
-			w.relax(i)
+		} else if w.rivals.present() || !w.relax(i) {
+			return
 		}
 	}
 }

@@ -80,12 +80,14 @@ const (
 
 // Config is a rank's circumstances.
 type Config struct {
-	Door    *Door
-	Job     Job
-	Order   *race.Order
-	Crowded bool // there are more ranks than cores
-	FewPs   bool // ranks and their services have to share Ps
-	Sleepy  bool // never spin
+	Door  *Door
+	Job   Job
+	Order *race.Order
+	// Neighbours is the number of ranks on the host.
+	Neighbours int
+	Crowded    bool // there are more ranks than cores
+	FewPs      bool // ranks and their services have to share Ps
+	Sleepy     bool // never spin
 	// HostWatchers counts the sleeping waits on user memory on the whole host.
 	HostWatchers *atomic.Int32
 }
@@ -97,6 +99,7 @@ type Waiter struct {
 	pauses, yields int
 	goschedMask    int
 	ticks          uint32
+	rivals         rivals
 
 	polled  atomic.Bool // the program has polled since the service last looked
 	active  atomic.Bool // there has been traffic since the service last looked
@@ -161,6 +164,9 @@ func (w *Waiter) block(s Subject, peer func() int, done func() bool) error {
 
 // yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
 func (w *Waiter) yield(done func() bool) (finished bool) {
+	if w.rivals.present() {
+		return w.Spin(done)
+	}
 	w.Door.state.yielding.Add(1)
 	for i := 1; i <= w.yields && w.Job.Err() == nil; i++ {
 		moved := w.pollAsProgram()&Moved != 0
@@ -177,8 +183,8 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 		if i%yieldsPerNudge == 0 {
 			w.traffic.Nudge(true)
 		}
-		w.relax(i)
-		if finished = done(); finished {
+		prompt := w.relax(i)
+		if finished = done(); finished || !prompt {
 			break
 		}
 	}
@@ -189,13 +195,16 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 	return finished
 }
 
-func (w *Waiter) relax(round int) {
+// relax lets others run, and reports whether they gave the core back promptly.
+func (w *Waiter) relax(round int) (prompt bool) {
+	start := now()
 	if round&w.goschedMask == 0 {
 		runtime.Gosched()
 	}
 	if !w.FewPs || round%4 == 0 {
 		yieldCore()
 	}
+	return w.rivals.note(start, now(), w.Neighbours)
 }
 
 // sleep returns when the wait is over, or when there is traffic to serve.
@@ -261,7 +270,9 @@ func (w *Waiter) Briefly(done func() bool) error {
 		case i <= w.pauses:
 			cpu.Pause()
 		case i <= w.pauses+yields:
-			w.relax(i)
+			if !w.relax(i) {
+				i += yields
+			}
 		default:
 			time.Sleep(nap)
 			nap = min(2*nap, time.Millisecond)
