@@ -1,0 +1,44 @@
+package wait
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+var origin = time.Now()
+
+func now() time.Duration { return time.Since(origin) }
+
+// rivals notices when something else is using our core. A yield then gives it a
+// whole time slice, whereas a sleeper that is woken gets the core back at once.
+// So after slow yields waits leave that stage out for a while: briefly at first, in
+// case it was a hiccup, and longer each time that it happens again straight away.
+type rivals struct {
+	until, penalty atomic.Int64
+}
+
+const (
+	slowYield                = time.Millisecond
+	turnOfARank              = 20 * time.Microsecond
+	firstPenalty, maxPenalty = time.Millisecond, 256 * time.Millisecond
+)
+
+func (r *rivals) present() bool {
+	until := r.until.Load()
+	return until != 0 && int64(now()) < until
+}
+
+// note takes the times before and after a yield, and reports whether it was prompt.
+func (r *rivals) note(start, end time.Duration, ranks int) (prompt bool) {
+	took := end - start
+	if took < slowYield+time.Duration(ranks)*turnOfARank {
+		return true
+	}
+	penalty := firstPenalty
+	if start-time.Duration(r.until.Load()) < 2*took {
+		penalty = min(max(4*time.Duration(r.penalty.Load()), firstPenalty), maxPenalty)
+	}
+	r.penalty.Store(int64(penalty))
+	r.until.Store(int64(end + penalty))
+	return false
+}
