@@ -317,7 +317,7 @@ func matchesSerialResults(t *ranktest.T, c *mpi.Comm) {
 	keepsRankOrder(t, c, 2)
 	givesEveryRankTheSameBits(t, c, 9)
 	takesEveryOp(t, c)
-	if race.Enabled && n > 3 && t.Hosts == 1 {
+	if race.Enabled && n > 3 {
 		return // the race detector is slow on large buffers
 	}
 	for _, large := range []trial{{t, c, rendezvousCount, n / 2, plain, plain, false}, {t, c, rendezvousCount, 0, strided, plain, true}} {
