@@ -131,9 +131,10 @@ func pmiError(err error, timeout time.Duration) error {
 	return errs.New(errs.Other, "start-up lost its PMI connection to the launcher: %v", err)
 }
 
-// tell sends a line that has no reply, and gives up if the launcher doesn't read.
+// tell sends a line that has no reply, and gives up if the launcher doesn't read. It
+// is patient: a deadline that passes while this process waits for a core loses the line.
 func tell(conn *pmi.Conn, format string, args ...any) {
-	stuck := time.AfterFunc(250*time.Millisecond, func() { _ = conn.SetWriteDeadline(time.Now()) })
+	stuck := time.AfterFunc(10*time.Second, func() { _ = conn.SetWriteDeadline(time.Now()) })
 	defer stuck.Stop()
 	_ = conn.Send(format, args...)
 }

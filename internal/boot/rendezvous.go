@@ -72,7 +72,7 @@ func (r *rendezvous) join() (Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	tell(conn, "cmd=hello rank=%d size=%d", r.rank, r.size)
+	_ = conn.Send("cmd=hello rank=%d size=%d", r.rank, r.size) // if the connection broke, the link sees it too
 	l := newLink(conn, member{place: r.place}, "rank 0", r.timeout)
 	values, err := l.Allgather(nil)
 	if err != nil {

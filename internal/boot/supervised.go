@@ -37,7 +37,7 @@ func (s supervised) Entrust(message string) bool {
 func (s supervised) Close() error {
 	defer s.link.Close()
 	s.closing.Store(true)
-	tell(s.conn, "cmd=finalize")
+	_ = s.conn.Send("cmd=finalize") // if the connection broke, the reader sees it too
 	if err := s.await().err; err != nil {
 		return errs.New(errs.Other, "the launcher did not acknowledge the end of this rank")
 	}

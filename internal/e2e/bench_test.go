@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -39,28 +40,40 @@ func withBlocks(world *mpi.Comm, n int) error {
 	return cmp.Or(w.Fence(), w.Put(mpi.Buf(make([]int, t.Size()/8)), 1-world.Rank(), 0, win.As(1, t)), w.Fence(), w.Free())
 }
 
-// perItem reports the time and the Go memory that work takes for each of its n items.
+// cpuTime is that of this process and its descendants, which other work on the machine changes little.
+func cpuTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var used syscall.Rusage
+		_ = syscall.Getrusage(who, &used) // it fails only for a bad argument
+		total += time.Duration(used.Utime.Nano() + used.Stime.Nano())
+	}
+	return total
+}
+
+// perItem reports the CPU time and the Go memory that work takes for each of its n items.
 func perItem(b *testing.B, n int, work func() error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
+	start := cpuTime()
 	for b.Loop() {
 		require.NoError(b, work())
 	}
 	runtime.ReadMemStats(&after)
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/item")
+	b.ReportMetric(float64(cpuTime()-start)/float64(b.N*n), "cpu-ns/item")
 	b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(b.N*n), "B/item")
 }
 
 // BenchmarkGrowth does each kind of work at a usual size and at ten times that.
 // Where cost grows as the work does, the figures for an item stay the same.
 func BenchmarkGrowth(b *testing.B) {
+	b.Setenv("ORIEL_WAIT", "sleep") // spinning is not work
 	for _, kind := range []struct {
 		name  string
 		usual int
 		work  func(world *mpi.Comm, n int) error
 	}{
-		{"windows", 2000, withWindows}, {"attachments", 100_000, withAttachments},
-		{"requests", 100_000, withRequests}, {"blocks", 100_000, withBlocks},
+		{"windows", 1000, withWindows}, {"attachments", 10_000, withAttachments},
+		{"requests", 10_000, withRequests}, {"blocks", 10_000, withBlocks},
 	} {
 		for _, engine := range []backend.Engine{backend.Auto, backend.TCP} {
 			for _, n := range []int{kind.usual, 10 * kind.usual} {
@@ -79,10 +92,10 @@ func BenchmarkGrowth(b *testing.B) {
 		b.Run(fmt.Sprint("processes/", n), func(b *testing.B) {
 			built(b, "oriel")
 			var largest float64
-			for b.Loop() {
+			perItem(b, n, func() error {
 				largest = max(largest, largestResident(setup{}.start(b, n, "resident"), n))
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/item")
+				return nil
+			})
 			b.ReportMetric(largest, "MiB/rank")
 		})
 	}

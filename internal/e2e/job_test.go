@@ -73,6 +73,9 @@ func placements(rendezvous bool) []setup {
 	return all
 }
 
+// longJobs is the two setups that between them use every engine of a default build.
+var longJobs = []setup{{env: []string{neverSpin}}, {env: []string{neverSpin}, twoHosts: true}}
+
 func allSetups() []setup { return append(placements(false), placements(true)...) }
 
 func inParallel(t *testing.T, name string, test func(t *testing.T)) {

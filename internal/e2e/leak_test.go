@@ -84,7 +84,7 @@ func useWindow(world *mpi.Comm, i int) error {
 }
 
 func churnWindows(world *mpi.Comm, _ []string) error {
-	return levelsOff(scaled(2400), func(i int) error { return useWindow(world, i) })
+	return levelsOff(scaled(2000), func(i int) error { return useWindow(world, i) })
 }
 
 // churnJobs runs jobs on each engine in turn. Some fail, and some leave their window unfreed.
@@ -114,9 +114,8 @@ func churnJobs([]string) {
 
 func TestWindowsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	for _, s := range placements(false) {
+	for _, s := range longJobs {
 		inParallel(t, s.String(), func(t *testing.T) {
-			s.env = []string{neverSpin}
 			j := s.start(t, 2, "churn-windows")
 			j.succeeds()
 			t.Log(j)

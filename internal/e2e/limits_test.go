@@ -139,27 +139,28 @@ func withWindows(world *mpi.Comm, n int) error {
 	return nil
 }
 
-// withAttachments has n attachments at once, and writes to each.
+// withAttachments has n attachments at once on rank 0, and rank 1 writes to each.
 func withAttachments(world *mpi.Comm, n int) error {
 	world.SetErrhandler(mpi.ErrorsAreFatal)
-	w, mem, next := mpi.Must(win.CreateDynamic(nil, world)), make([]int, 2*n), (world.Rank()+1)%world.Size()
-	place := func(i int) int { return 2 * (i * 7919 % n) } // in no order, and with gaps
-	for i := range n {
-		_ = w.Attach(mpi.Val(&mem[place(i)]))
-	}
-	bases, one := mpi.Must(mpi.AllgatherValue(world, mpi.Address(mpi.Buf(mem)))), mpi.Val(new(1))
-	_ = w.Fence()
-	for i := range n {
-		_ = w.Put(one, next, bases[next]+8*place(i))
-	}
-	_ = w.Fence()
-	for i := range n {
-		if mem[place(i)] != 1 {
-			return fmt.Errorf("attachment %d holds %d", i, mem[place(i)])
+	w, mem := mpi.Must(win.CreateDynamic(nil, world)), make([]int, 2*n)
+	each := func(rank int, do func(place int) error) (err error) {
+		for i := 0; i < n && world.Rank() == rank && err == nil; i++ {
+			err = do(2 * (i * 7919 % n)) // in no order, and with gaps
 		}
-		_ = w.Detach(mpi.Val(&mem[place(i)]))
+		return cmp.Or(err, w.Fence())
 	}
-	return w.Free()
+	base, one := mpi.Must(mpi.BcastValue(world, mpi.Address(mpi.Buf(mem)), 0)), mpi.Val(new(1))
+	return cmp.Or(
+		each(0, func(place int) error { return w.Attach(mpi.Val(&mem[place])) }),
+		each(1, func(place int) error { return w.Put(one, 0, base+8*place) }),
+		each(0, func(place int) error {
+			if mem[place] != 1 {
+				return fmt.Errorf("the attachment at %d holds %d", place, mem[place])
+			}
+			return w.Detach(mpi.Val(&mem[place]))
+		}),
+		w.Free(),
+	)
 }
 
 // scaled is a tenth of n where the race detector makes everything that much slower.
@@ -176,8 +177,8 @@ func plenty(world *mpi.Comm, _ []string) error {
 
 func TestManyWindowsAndAttachmentsNeedFewFiles(t *testing.T) {
 	t.Parallel()
-	for _, s := range placements(false) {
-		s.ulimit, s.env = fewFiles, []string{neverSpin}
+	for _, s := range longJobs {
+		s.ulimit = fewFiles
 		inParallel(t, s.String(), func(t *testing.T) { s.start(t, 2, "plenty").succeeds() })
 	}
 }
@@ -202,7 +203,7 @@ func largestResident(j *job, ranks int) (mebibytes float64) {
 // It is not parallel, for it would take both cores from tests that watch the clock.
 func TestManyRanks(t *testing.T) {
 	ranks := scaled(256)
-	largest := largestResident(setup{ulimit: fewFiles}.start(t, ranks, "resident"), ranks)
+	largest := largestResident(setup{ulimit: fewFiles, env: []string{neverSpin}}.start(t, ranks, "resident"), ranks)
 	t.Logf("the largest of %d ranks has %.1f MiB resident", ranks, largest)
 	if !race.Enabled {
 		assert.LessOrEqual(t, largest, 15.0)

@@ -27,8 +27,9 @@ type slot struct {
 	bell    wait.Doorbell
 	guard   direct.Guard
 	callers atomic.Uint32 // counts the rings that peers have opened to this rank
+	leaving atomic.Bool   // it has called Finalize
 	left    atomic.Bool   // it has been through Finalize
-	_       [cpu.CacheLine - 8]byte
+	_       [cpu.CacheLine - 12]byte
 	failure failureRecord
 }
 
@@ -104,6 +105,9 @@ func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*l
 
 // Callers counts the rings that have been opened to reader.
 func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.slots[reader].callers }
+
+// Leaving is set once a rank has called Finalize.
+func (h *Host) Leaving(index int) *atomic.Bool { return &h.slots[index].leaving }
 
 // Leave says that this rank's end is no failure, and lets go of the host. A failed
 // job keeps its memory, in which the ranks have yet to settle who reports it.
