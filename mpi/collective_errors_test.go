@@ -34,6 +34,10 @@ func refusesBadCollectives(t *ranktest.T, c *mpi.Comm) {
 		{c.Bcast(one, n), mpi.ErrRoot},
 		{c.Reduce(one, ints(1), mpi.Sum, -1), mpi.ErrRoot},
 		{c.Gather(one, ints(n), mpi.ProcNull), mpi.ErrRoot},
+		{c.Scatter(ints(n), one, n), mpi.ErrRoot},
+		{c.Gatherv(one, ints(n), ones, nil, n), mpi.ErrRoot},
+		{c.Scatterv(ints(n), ones, nil, one, n), mpi.ErrRoot},
+		{c.Allreduce(one, ints(1), mpi.NewOp(func(_, _ []*int) {}, true)), mpi.ErrType},
 		{c.Bcast(mpi.InPlace(), 0), mpi.ErrBuffer},
 		{c.Allreduce(one, mpi.InPlace(), mpi.Sum), mpi.ErrBuffer},
 		{c.Allreduce(one, ints(1), nil), mpi.ErrOp},
@@ -139,4 +143,26 @@ func failsToCarryTogether(t *ranktest.T, c *mpi.Comm) {
 	assert.ErrorIs(t, second(mpi.BcastValue(c, 1, c.Rank())), mpi.ErrRoot)
 	assert.ErrorIs(t, second(mpi.BcastValue(c, 1, -c.Rank())), mpi.ErrRoot)
 	assert.Equal(t, 1, mpi.Must(mpi.BcastValue(c, v, 0)))
+}
+
+func TestCollectivesEndWithTheJob(t *testing.T) {
+	gone := errors.New("rank 0 gives up")
+	ranktest.Each(t, 3, func(t *testing.T, mode ranktest.Mode) {
+		var outcomes [3][]error
+		result := ranktest.Job(t, mode, 3, func(c *mpi.Comm) error {
+			if c.Rank() == 0 {
+				return gone
+			}
+			barrier, err := c.Ibarrier()
+			large := mpi.Buf(make([]int64, piecewiseCount))
+			outcomes[c.Rank()] = []error{
+				c.Allreduce(mpi.InPlace(), large, mpi.Sum), c.Bcast(large, 0), errors.Join(err, barrier.Wait()), second(c.Dup()),
+			}
+			return nil
+		})
+		require.ErrorIs(t, result.Err, gone)
+		for i, err := range slices.Concat(outcomes[:]...) {
+			assert.ErrorIs(t, err, mpi.ErrProcFailed, "call %d", i)
+		}
+	}, ranktest.Only(ranktest.Goroutines))
 }

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
@@ -81,6 +82,12 @@ func (r *reduction) absorb(peer int, dst, mine []byte, before bool) {
 // Allreduce combines every rank's send into every rank's recv.
 func (g *Group) Allreduce(send, recv layout.Buffer, op Op) error {
 	g.begin()
+	if mine, result, kind, ok := plainOperands(send, recv); ok && kernel.Supports(op.Builtin, kind) {
+		r := reduction{Group: g, op: op.Builtin, kind: kind, unit: kind.Size()}
+		g.sign(allreduceCall, 0, len(mine))
+		r.allreduce(result, mine)
+		return g.end()
+	}
 	in, out := g.operands(send, recv, 1)
 	r := g.reduction(op, in)
 	mine, result := r.load(in), r.room(out)
@@ -88,6 +95,21 @@ func (g *Group) Allreduce(send, recv layout.Buffer, op Op) error {
 	r.allreduce(result, mine)
 	r.store(out, result)
 	return g.end()
+}
+
+// plainOperands is the quick form of operands, for two dense buffers of one shape.
+func plainOperands(send, recv layout.Buffer) (in, out []byte, kind kernel.Kind, ok bool) {
+	if send.IsInPlace() {
+		send = recv
+	}
+	from, fromOK := send.Dense()
+	to, toOK := recv.Dense()
+	if !fromOK || !toOK || from.Shape != to.Shape {
+		return nil, nil, kernel.Mixed, false
+	}
+	in, _ = from.Contiguous()
+	out, _ = to.Contiguous()
+	return in, out, to.Type.Kind(), true
 }
 
 func (r *reduction) allreduce(result, mine []byte) {
