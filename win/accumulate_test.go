@@ -16,12 +16,13 @@ import (
 
 func TestAccumulate(t *testing.T) {
 	ranktest.Run(t, 2, inTurn(
-		onMemory([]memoryKind{allocated, ordinary, dynamicOrdinary},
+		onBothMemories(
 			integers[int8], integers[int16], integers[int32], integers[int64], integers[int],
 			integers[uint8], integers[uint16], integers[uint32], integers[uint64], integers[uint],
 			floats[float32], floats[float64], halves(mpi.HalfFrom), halves(mpi.BFloatFrom),
 			complexes[complex64], complexes[complex128], bools,
 			pairs[int8], pairs[int16], pairs[int32], pairs[int64], pairs[uint32], pairs[float32], pairs[float64]),
+		onMemory([]memoryKind{shared, dynamicAllocated, dynamicOrdinary}, integers[int16], complexes[complex128], pairs[float64]),
 		onEveryMemory(noOpIgnoresTheOrigin, oneOriginsAccumulatesKeepTheirOrder, swapReachesTheLastElement, ranksReducePairs),
 	))
 }

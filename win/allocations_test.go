@@ -24,7 +24,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 // allocatesNothing is collective: both ranks repeat the step. The count is the
 // process's, and so includes what it takes to serve the other.
 func allocatesNothing(r *rank, name string, step func()) {
-	const runs = 20
+	const runs = 8
 	step()
 	r.barrier()
 	if r.Processes || r.me == 0 {

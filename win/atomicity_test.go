@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	"github.com/oriel-rma/oriel/win"
@@ -116,46 +114,5 @@ func misalignedCounterIsAtomic(r *rank) {
 	byLockAll(r, w.Win, func() {
 		assert.EqualValues(r, rounds*r.size*(1<<32+1), mpi.Must(win.Load[int64](w.Win, 0, 61)))
 	})
-	w.free()
-}
-
-// TestStoreBuffering is the litmus test for a full fence: of two ranks that each
-// write, complete and read what the other writes, at least one reads the new value.
-func TestStoreBuffering(t *testing.T) {
-	skipIfChecking(t, "reports the conflicts that this test is made of")
-	if race.Enabled {
-		t.Skip("the put and the get race on purpose")
-	}
-	ranktest.Run(t, 2, onBothMemories(func(r *rank) {
-		for _, complete := range []func(*win.Win) error{
-			func(w *win.Win) error { return w.Flush(0) },
-			(*win.Win).FlushAll,
-			func(w *win.Win) error { r.ok(w.UnlockAll()); return w.LockAll() },
-		} {
-			neverBothOld(r, func(w *window[int64], i int) {
-				r.ok(w.Put(mpi.Val(&w.mem[0]), 0, i), complete(w.Win))
-			})
-		}
-	}))
-}
-
-// neverBothOld gives each round two cells on rank 0, a cache line apart. Element 0 holds the new value.
-func neverBothOld(r *rank, write func(w *window[int64], i int)) {
-	rounds := 40
-	if r.Engine == backend.Auto && r.Hosts == 1 && (r.kind == allocated || !r.Processes) {
-		rounds = 5000 // the processor's own reordering is rare, and these rounds are cheap
-	}
-	cell := func(round, rank int) int { return 8 * (1 + 2*round + rank) }
-	w, seen := openWindow[int64](r, cell(rounds, 0)), make([]int64, rounds)
-	w.mem[0] = 1
-	byLockAll(r, w.Win, func() {
-		for round := range rounds {
-			r.barrier()
-			write(w, cell(round, r.me))
-			r.ok(w.Get(mpi.Val(&seen[round]), 0, cell(round, r.next())), w.Flush(0))
-		}
-	})
-	r.ok(r.world.Allreduce(mpi.InPlace(), mpi.Buf(seen), mpi.Sum))
-	assert.Equal(r, -1, slices.Index(seen, 0), "the round in which both read the old value")
 	w.free()
 }

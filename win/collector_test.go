@@ -33,7 +33,7 @@ func collected[T any](p weak.Pointer[T]) bool { return p.Value() == nil }
 
 func droppedBuffersLiveUntilComplete(r *rank) {
 	const pieces = 64
-	size := scaled(1 << 20)
+	size := scaled(256 << 10) // together they are more than any ring or socket holds
 	w := openWindow[byte](r, r.me*pieces*size)
 	for round, during := range []synchronisation{byFence, byLock, byPostAndStart} {
 		var buffers []weak.Pointer[byte]

@@ -2,16 +2,20 @@ package win_test
 
 import (
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
+	"github.com/oriel-rma/oriel/shmembridge"
 	"github.com/oriel-rma/oriel/win"
 )
 
@@ -20,13 +24,23 @@ func TestWindows(t *testing.T) {
 		onMemory([]memoryKind{allocated, ordinary, shared}, sizesAndUnitsDiffer, allPartsMayBeEmpty),
 		onEveryMemory(describesItself, namesItsEngines, anyCommunicatorServes, windowsMayOverlap,
 			freeWaitsForEveryRank, sliceOutlivesFree),
-		once(createUsesAllocMemInPlace, createTakesAnyPointerFreeType, allocatedMemoryIsZeroedAgain, basesAreAligned),
+		once(createUsesHeapMemoryInPlace, createTakesAnyPointerFreeType, allocatedMemoryIsZeroedAgain, basesAreAligned),
 		finalizeTakesWhatIsLeft,
 	))
 }
 
 func TestOneRank(t *testing.T) {
 	ranktest.Run(t, 1, inTurn(onEveryMemory(operationsReachSelf), once(basesAreAligned)))
+}
+
+func TestOneRankWithNoLauncher(t *testing.T) {
+	world, err := mpi.Init()
+	require.NoError(t, err)
+	require.Equal(t, 1, world.Size())
+	for _, kind := range everyMemory {
+		operationsReachSelf(&rank{TestingT: t, world: world, size: 1, kind: kind})
+	}
+	require.NoError(t, mpi.Finalize(world))
 }
 
 func TestAlignment(t *testing.T) {
@@ -175,25 +189,26 @@ func freeWaitsForEveryRank(r *rank) {
 	entered.free()
 }
 
-// A fault would end the job. Zeros are stored because the memory may be another window's next.
 func sliceOutlivesFree(r *rank) {
 	w := openWindow[int64](r, 16<<10)
 	w.free()
 	r.barrier()
-	if r.me == 1 {
-		clear(w.mem)
-		assert.Zero(r, slices.Max(w.mem))
-	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	assert.NotPanics(r, func() { runtime.KeepAlive(slices.Max(w.mem)) })
 	r.barrier()
 }
 
-func createUsesAllocMemInPlace(r *rank) {
-	mem := mpi.Must(mpi.AllocMem[int64](r.world, 4))
-	w := mpi.Must(win.Create(mpi.Buf(mem[1:3]), 8, nil, r.world))
-	assert.Equal(r, engineTo(r, r.next()), w.Engine(r.next()), "as for an allocated window")
-	byFence(r, w, func() { r.ok(w.Put(mpi.Buf([]int64{5, 6}), r.next(), 0)) })
-	assert.Equal(r, []int64{0, 5, 6, 0}, mem)
-	r.ok(w.Free(), mpi.FreeMem(r.world, mem))
+func createUsesHeapMemoryInPlace(r *rank) {
+	pe := mpi.Must(shmembridge.Open(r.world))
+	local, symmetric := mpi.Must(mpi.AllocMem[int64](r.world, 4)), mpi.Must(shmembridge.Malloc[int64](pe, 4))
+	for _, mem := range [][]int64{local, symmetric} {
+		w := mpi.Must(win.Create(mpi.Buf(mem[1:3]), 8, nil, r.world))
+		assert.Equal(r, engineTo(r, r.next()), w.Engine(r.next()), "as for an allocated window")
+		byFence(r, w, func() { r.ok(w.Put(mpi.Buf([]int64{5, 6}), r.next(), 0)) })
+		assert.Equal(r, []int64{0, 5, 6, 0}, mem)
+		r.ok(w.Free())
+	}
+	r.ok(mpi.FreeMem(r.world, local), shmembridge.Free(pe, symmetric), pe.Close())
 }
 
 func createTakesAnyPointerFreeType(r *rank) {

@@ -12,19 +12,26 @@ import (
 	"github.com/oriel-rma/oriel/win"
 )
 
-const heapLimit = 64 << 20
+const heapLimit = 2 << 20
 
-func TestHeapLimit(t *testing.T) {
+func limitedTo(bytes int) ranktest.Option {
+	return ranktest.Env(fmt.Sprint("ORIEL_HEAP_LIMIT=", bytes))
+}
+
+func TestWindowAboveTheHeapLimit(t *testing.T) {
+	ranktest.Run(t, 2, onMemory([]memoryKind{allocated, shared}, tooMuchFailsOnEveryRank), limitedTo(64<<20))
+}
+
+func TestWindowsUpToTheHeapLimit(t *testing.T) {
 	for _, n := range []int{1, 2} {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			ranktest.Run(t, n, onMemory([]memoryKind{allocated, shared}, tooMuchFailsOnEveryRank, windowsRunOutAndComeBack),
-				ranktest.Env(fmt.Sprint("ORIEL_HEAP_LIMIT=", heapLimit)))
+			ranktest.Run(t, n, onMemory([]memoryKind{allocated, shared}, windowsRunOutAndComeBack, freedMemoryIsThereAtOnce), limitedTo(heapLimit))
 		})
 	}
 }
 
 func tooMuchFailsOnEveryRank(r *rank) {
-	r.refused(errorOf(openBytes(r, []int{2 * heapLimit, 0}[r.me], 1, nil)), mpi.ErrNoMem, "ORIEL_HEAP_LIMIT", fmt.Sprint(heapLimit))
+	r.refused(errorOf(openBytes(r, []int{128 << 20, 0}[r.me], 1, nil)), mpi.ErrNoMem, "ORIEL_HEAP_LIMIT", fmt.Sprint(64<<20))
 	w := openWindow[int64](r, 1<<20/8)
 	passesRound(w)
 	w.free()
@@ -51,8 +58,22 @@ func windowsRunOutAndComeBack(r *rank) {
 	}
 	first.free()
 
-	r.barrier()
 	again := openWindow[int64](r, heapLimit/4/8)
 	passesRound(again)
 	again.free()
+}
+
+// The ranks take turns to ask for most of what there is, with no barrier after Free or after a failure.
+func freedMemoryIsThereAtOnce(r *rank) {
+	const most = heapLimit * 5 / 8
+	for turn := range 10 {
+		if r.size > r.Hosts {
+			r.refused(errorOf(openBytes(r, most, 1, nil)), mpi.ErrNoMem)
+		}
+		for owner := range r.size {
+			w, err := openBytes(r, map[bool]int{true: most}[r.me == (owner+turn)%r.size], 1, nil)
+			r.ok(err)
+			r.ok(w.Free())
+		}
+	}
 }

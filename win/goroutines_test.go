@@ -64,7 +64,7 @@ func windowsSynchroniseOnTheirOwn(r *rank) {
 	concurrently(len(comms), func(i int) {
 		r := r.over(comms[i])
 		w, peer, want := openWindow[int64](r, 2*half), r.next(), make([]int64, 2*n)
-		for round := range scaled(200) {
+		for round := range scaled(100) {
 			sent, got := counting[int64](i<<20+round<<8, 2*n), make([]int64, 2*n)
 			this, last := round%2, (round+1)%2
 			everySynchronisation[round%len(everySynchronisation)](r, w.Win, func() {

@@ -29,6 +29,8 @@ const (
 	dynamicOrdinary  memoryKind = "dynamic, ordinary"
 )
 
+var everyMemory = []memoryKind{allocated, ordinary, shared, dynamicAllocated, dynamicOrdinary}
+
 func (k memoryKind) dynamic() bool { return k == dynamicAllocated || k == dynamicOrdinary }
 
 // onMemory runs the cases for each kind that the mode has.
@@ -39,15 +41,13 @@ func onMemory(kinds []memoryKind, cases ...func(*rank)) ranktest.Body {
 				continue
 			}
 			for _, run := range cases {
-				run(&rank{T: t, world: world, me: world.Rank(), size: world.Size(), kind: kind})
+				run(&rank{TestingT: t, Mode: t.Mode, world: world, me: world.Rank(), size: world.Size(), kind: kind})
 			}
 		}
 	}
 }
 
-func onEveryMemory(cases ...func(*rank)) ranktest.Body {
-	return onMemory([]memoryKind{allocated, ordinary, shared, dynamicAllocated, dynamicOrdinary}, cases...)
-}
+func onEveryMemory(cases ...func(*rank)) ranktest.Body { return onMemory(everyMemory, cases...) }
 
 // onBothMemories is for cases that are costly, or mean nothing for a dynamic window.
 func onBothMemories(cases ...func(*rank)) ranktest.Body {
@@ -67,14 +67,15 @@ func inTurn(bodies ...ranktest.Body) ranktest.Body {
 
 // rank is one rank's view of a case. Testify takes it for a testing.T.
 type rank struct {
-	*ranktest.T
+	require.TestingT
+	ranktest.Mode
 	world    *mpi.Comm
 	me, size int
 	kind     memoryKind
 }
 
 func (r *rank) Errorf(format string, args ...any) {
-	r.T.Errorf("with "+string(r.kind)+" memory:"+format, args...)
+	r.TestingT.Errorf("with "+string(r.kind)+" memory:"+format, args...)
 }
 
 func (r *rank) next() int     { return (r.me + 1) % r.size }
@@ -85,7 +86,7 @@ func (r *rank) group(ranks ...int) mpi.Group { return mpi.Must(r.world.Group().I
 
 // over is the same case on another communicator.
 func (r *rank) over(c *mpi.Comm) *rank {
-	return &rank{T: r.T, world: c, me: c.Rank(), size: c.Size(), kind: r.kind}
+	return &rank{TestingT: r.TestingT, Mode: r.Mode, world: c, me: c.Rank(), size: c.Size(), kind: r.kind}
 }
 
 // ok ends the job at an error, for which the other ranks might otherwise wait.

@@ -1,7 +1,6 @@
 package win_test
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,41 +15,41 @@ import (
 
 const gibibyte = 1 << 30
 
-// TestBeyond32Bits moves more than 2 GiB each way in one call, to a displacement above 4 GiB.
+// TestBeyond32Bits moves more than 2 GiB from rank 0 to rank 1, by one put and then by
+// one get, at a displacement above 4 GiB. First touch is what costs most, so the source
+// is blank but for some marks, and the engines share the destination.
 func TestBeyond32Bits(t *testing.T) {
 	skipIfChecking(t, "would keep a copy of 2 GiB")
 	if race.Enabled || testing.Short() {
-		t.Skip("it touches more than 4 GiB of memory")
+		t.Skip("it touches more than 2 GiB of memory")
 	}
 	const size, disp, step = 2*gibibyte + 4099, 4*gibibyte + 1, 1<<26 + 1
+	parts := [][]byte{sparse(t, disp+size), sparse(t, disp+size)}
 	ranktest.Run(t, 2, once(func(r *rank) {
-		mem := sparse(r, []int{size, disp + size + 1}[r.me])
-		w := mpi.Must(win.Create(mpi.Buf(mem), 1, nil, r.world))
-		marks := func(visit func(at int, value byte)) {
+		w, data := mpi.Must(win.Create(mpi.Buf(parts[r.me]), 1, nil, r.world)), parts[r.me][disp:]
+		for origin, move := range []func(mpi.Buffer, int, int, ...win.Layout) error{w.Put, w.Get} {
 			for i := 0; i*step < size; i++ {
-				visit(size-1-i*step, byte(1+i))
+				data[size-1-i*step] = []byte{byte(1 + i), 0}[r.me]
+			}
+			byFence(r, w, func() {
+				if r.me == origin {
+					r.ok(move(mpi.Buf(data), r.next(), disp))
+				}
+			})
+			for i := 0; i*step < size; i++ {
+				assert.EqualValues(r, 1+i, data[size-1-i*step], "mark %d from the end, moved by rank %d", i, origin)
 			}
 		}
-		if r.me == 0 {
-			marks(func(at int, value byte) { mem[at] = value })
-			r.ok(w.Lock(1, epoch.Exclusive), w.Put(mpi.Buf(mem), 1, disp), w.Flush(1))
-			marks(func(at int, _ byte) { mem[at] = 0 })
-			r.ok(w.Get(mpi.Buf(mem), 1, disp), w.Flush(1))
-			r.ok(errorOf(win.FetchOp[byte](w, 99, 1, disp+size, mpi.Sum)), w.Unlock(1))
-		}
-		r.ok(w.Sync(), r.world.Barrier(), w.Sync())
-		marks(func(at int, value byte) { assert.Equal(r, value, mem[r.me*disp+at], "byte %d", at) })
-		assert.Equal(r, []byte{1, 99}[r.me], mem[len(mem)-1])
-		r.ok(w.Free(), unix.Munmap(mem))
+		r.ok(w.Free())
 	}), ranktest.Only(ranktest.Goroutines))
 }
 
 // sparse is memory that costs nothing until it is touched, and little then where the system has huge pages.
-func sparse(r *rank, size int) []byte {
+func sparse(t *testing.T, size int) []byte {
+	t.Helper()
 	mem := mpi.Must(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE))
-	if err := unix.Madvise(mem, unix.MADV_HUGEPAGE); !errors.Is(err, unix.EINVAL) {
-		r.ok(err)
-	}
+	t.Cleanup(func() { assert.NoError(t, unix.Munmap(mem)) })
+	_ = unix.Madvise(mem, unix.MADV_HUGEPAGE) // it is only a hint
 	return mem
 }
 

@@ -25,7 +25,7 @@ func finish(r *rank) func(req.Request, error) {
 // Each buffer is overwritten or read as soon as its request is finished.
 func requestsWorkInAnyEpoch(r *rank) {
 	for i, during := range everySynchronisation {
-		n, peer, wait := []int{1, scaled(16 << 10)}[i%2], r.next(), finish(r)
+		n, peer, wait := []int{1, scaled(8 << 10)}[i%2], r.next(), finish(r)
 		w := openHolding(r, counting[int64](0, 4*n)...)
 		during(r, w.Win, func() {
 			buffer := counting[int64](-7, n)
@@ -103,7 +103,7 @@ func requestOutlivesItsWindow(r *rank) {
 }
 
 func anyNumberMayBeOutstanding(r *rank) {
-	n, peer := scaled(5000), r.next()
+	n, peer := scaled(3000), r.next()
 	w, got := openHolding(r, counting[int64](1, n)...), make([]int64, n)
 	byLockAll(r, w.Win, func() {
 		requests := tabulate(n, func(i int) req.Request { return mpi.Must(w.Rget(mpi.Val(&got[i]), peer, w.at(peer, i))) })

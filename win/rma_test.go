@@ -22,7 +22,7 @@ func TestManyBlocks(t *testing.T) {
 	ranktest.Run(t, 2, onBothMemories(longVectorRoundTrips, longIndexRoundTrips))
 }
 
-// The sizes lie about those at which an engine changes its method.
+// An engine moves short, middling and long data in different ways.
 func everySizeRoundTrips(r *rank) {
 	sizes := []int{1, 2, 3, 8, 17, 255, 4096, 8193, 65537, scaled(1 << 20)}
 	w, peer := openWindow[byte](r, slices.Max(sizes)+2), r.next()

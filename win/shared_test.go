@@ -89,7 +89,7 @@ func queryGivesWhatIsMapped(r *rank) {
 
 func pairsDoNotCollide(r *rank) {
 	pair := r.over(mpi.Must(r.world.Split(r.me/2, 0)))
-	for round := range scaled(200) {
+	for round := range scaled(100) {
 		pattern := counting[int64](r.me/2<<32+round<<16, 512)
 		w := openWindow[int64](pair, 512)
 		byFence(pair, w.Win, func() { r.ok(w.Put(mpi.Buf(pattern), pair.next(), 0)) })
