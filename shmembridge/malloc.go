@@ -47,7 +47,8 @@ func (p *PE) replace(call string, old []byte, size, alignment int, refusal error
 	if err := p.check(); err != nil {
 		return nil, err
 	}
-	if err := p.enter("shmembridge." + call); err != nil {
+	refusal = cmp.Or(refusal, p.quiet())
+	if err := p.world.Announce("shmembridge." + call); err != nil {
 		return nil, err
 	}
 	from, err := p.heap.objectAt(old)
@@ -66,14 +67,6 @@ func (p *PE) replace(call string, old []byte, size, alignment int, refusal error
 		err = p.world.Barrier() // or a quick PE's put could come before the copy
 	}
 	return to.bytes(), cmp.Or(err, p.deallocate(from))
-}
-
-// enter begins a collective call that changes the heap.
-func (p *PE) enter(call string) error {
-	if err := p.quiet(); err != nil {
-		return err
-	}
-	return p.world.Announce(call)
 }
 
 type heapRequest struct{ size, alignment, arena, offset int }

@@ -86,14 +86,15 @@ func (p *PE) start(parent *comm.Comm) (err error) {
 // Close is collective. It completes this PE's operations, and frees its teams and
 // the symmetric heap. Windows over symmetric objects must be freed first.
 func (p *PE) Close() error {
-	err := p.check()
-	if err == nil {
-		err = p.enter("shmembridge.Close")
+	if err := p.check(); err != nil {
+		return p.report("Close", err)
 	}
+	quietErr := p.quiet()
+	err := p.world.Announce("shmembridge.Close")
 	if err == nil {
 		err = p.release()
 	}
-	return p.fail("Close", err)
+	return p.fail("Close", cmp.Or(quietErr, err))
 }
 
 func (p *PE) release() (err error) {

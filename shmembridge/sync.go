@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -21,15 +22,17 @@ func (p *PE) checkedQuiet() error {
 	return p.quiet()
 }
 
-func (p *PE) quiet() error {
+// quiet goes on after an error, which may be only the checker's report. So do the
+// collective calls that start with it, or the other PEs would be left waiting.
+func (p *PE) quiet() (first error) {
 	for _, s := range p.segments.all() {
 		if s.freed() {
 			p.segments.remove((*segment).freed)
-		} else if err := s.region.FlushAll(); err != nil {
-			return err
+		} else if err := s.region.FlushAll(); first == nil {
+			first = err
 		}
 	}
-	return nil
+	return first
 }
 
 // QuietPE is Quiet for the operations on pe.
@@ -37,15 +40,13 @@ func (p *PE) QuietPE(pe int) error {
 	if err := p.checkPE(pe); err != nil {
 		return p.report("QuietPE", err)
 	}
+	var err error
 	for _, s := range p.segments.all() {
-		if s.freed() {
-			continue
-		}
-		if err := s.peers[pe].port.Flush(); err != nil {
-			return p.report("QuietPE", err)
+		if !s.freed() {
+			err = cmp.Or(err, s.peers[pe].port.Flush())
 		}
 	}
-	return nil
+	return p.fail("QuietPE", err)
 }
 
 // BarrierAll is Quiet and then SyncAll.
@@ -74,10 +75,11 @@ func (p *PE) Sync(t Team) error { return p.fail("Sync", p.sync(t)) }
 func (p *PE) SyncVec(t Team) error { return p.fail("SyncVec", p.sync(t)) }
 
 func (p *PE) barrier(t Team) error {
-	if err := p.checkedQuiet(); err != nil {
+	quietErr := p.checkedQuiet()
+	if err := p.sync(t); quietErr == nil {
 		return err
 	}
-	return p.sync(t)
+	return quietErr
 }
 
 func (p *PE) sync(t Team) error {
