@@ -81,7 +81,7 @@ func (l *link) fail(cause error) {
 		return
 	}
 	err := errs.New(errs.ProcFailed, "the link to rank %d on libfabric's %s has ended: %v", l.peer, l.c.provider, cause)
-	l.failure.Store(new(error(err)))
+	l.failure.Store(&err)
 	l.waiting = fifo.Queue[transfer]{}
 	l.c.completed = true
 	l.noteReadable()
