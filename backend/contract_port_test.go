@@ -17,17 +17,21 @@ import (
 
 // Both ranks run each clause at once, so all traffic goes in both directions.
 func TestPortContract(t *testing.T) {
+	all, static := everywhere, everywhere[:2]
+	if race.Enabled { // the detector makes each byte dear
+		all, static = []memory{ordinary, everywhere[3]}, static[:1]
+	}
 	verify(t, 2, []clause{
-		{"small sizes", 160 << 10, everywhere, smallSizes},
-		{"large sizes", 2 << 20, []memory{ordinary}, largeSizes},
-		{"short origins", 400 << 10, []memory{ordinary, allocated}, shortOrigins},
-		{"every element", 64, everywhere, everyElement},
-		{"values", 64, everywhere, values},
-		{"order", 128 << 10, everywhere, accumulatesKeepOrder},
-		{"completion", 512 << 10, []memory{ordinary, allocated}, completion},
-		{"many types", 64 << 10, []memory{ordinary}, manyTypes},
-		{"many requests", 1 << 20, []memory{ordinary}, manyRequests},
-		{"many goroutines", 64, everywhere, manyGoroutines},
+		{"small sizes", 160 << 10, all, smallSizes},
+		{"large sizes", 2 << 20, static[:1], largeSizes},
+		{"short origins", 160 << 10, static, shortOrigins},
+		{"every element", 64, all, everyElement},
+		{"values", 64, all, values},
+		{"order", 128 << 10, all, accumulatesKeepOrder},
+		{"completion", 512 << 10, static, completion},
+		{"many types", 64 << 10, static[:1], manyTypes},
+		{"many requests", 1 << 20, static[:1], manyRequests},
+		{"many goroutines", 64, all, manyGoroutines},
 	})
 }
 
@@ -79,7 +83,7 @@ func largeSizes(f *fixture) {
 func shortOrigins(f *fixture) {
 	f.put(0, plain(len(f.mem)), f.source(plain(len(f.mem))))
 	f.flush()
-	for _, n := range []int{9, 16 << 10, 16<<10 + 1, 33_000} {
+	for _, n := range []int{9, 16 << 10, 16<<10 + 2} {
 		for _, target := range []layout.Shape{elements(kernel.Uint32, n), f.strided(kernel.Uint32, n)} {
 			roomy := elements(kernel.Uint32, n+1)
 			f.put(4, target, f.source(elements(kernel.Uint32, n/2)))

@@ -55,14 +55,14 @@ func choiceOfEngine(f *fixture) {
 		case rank == f.rank:
 			want = backend.Direct
 		case f.team.Host(rank) != f.team.Host(f.rank):
-			assert.Contains(f, []backend.Engine{backend.TCP, backend.Fabric}, f.Region.Engine(rank))
+			assert.Contains(f, []backend.Engine{backend.TCP, backend.Fabric}, f.Engine(rank))
 			continue
 		case want == backend.Auto && f.Processes && !f.heap:
 			want = backend.Copy
 		case want == backend.Auto:
 			want = backend.Direct
 		}
-		assert.Equal(f, want, f.Region.Engine(rank), "to rank %d", rank)
+		assert.Equal(f, want, f.Engine(rank), "to rank %d", rank)
 		if !f.dynamic {
 			mem, err := f.Memory(rank)
 			f.ok(err)

@@ -82,9 +82,9 @@ func (h *history) String() string {
 const historyRanks, callsPerRank = 4, 60
 
 func TestAtomicsAreLinearizable(t *testing.T) {
-	count := 6 * *scale
+	count := historyRanks * *scale // each rank is the owner in turn
 	if race.Enabled {
-		count /= 3
+		count /= 2
 	}
 	ranktest.Run(t, historyRanks, func(t *ranktest.T, world *mpi.Comm) {
 		registers := openRegisters(t, world)

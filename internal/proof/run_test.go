@@ -195,8 +195,10 @@ func (r *runner) generalActive(ph phase) {
 	if (r.rank+r.phaseIndex)%2 == 0 {
 		r.ok(r.w.Wait())
 	} else {
-		for done, err := false, error(nil); !done; r.ok(err) {
+		for done := false; !done; {
+			var err error
 			done, err = r.w.Test()
+			r.ok(err)
 		}
 	}
 	r.inspect()

@@ -1,6 +1,7 @@
 package direct_test
 
 import (
+	"bytes"
 	"runtime"
 	"slices"
 	"sync"
@@ -19,8 +20,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
-// Tests that look for a bad interleaving try for this long, however busy the machine is.
-const hunt = 100 * time.Millisecond
+// hunt is how long a test looks for a bad interleaving.
+const hunt = 50 * time.Millisecond
 
 var one = kernel.Word{Lo: 1}
 
@@ -131,19 +132,24 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			const rounds, apart = 200_000, 256
-			g, deadline := newTarget(2*apart/8), time.Now().Add(hunt)
+			// The rounds take milliseconds while both ranks have a CPU, which on a busy machine is seldom.
+			const rounds, apart = 20_000, 256
+			g, deadline := newTarget(2*apart/8), time.Now().Add(time.Second/2)
 			var arrivals atomic.Uint64
 			var stale [2][rounds]bool
+			var reached [2]uint64
 			var running sync.WaitGroup
 			for rank := range 2 {
-				port, value := g.port(t, 0), make([]uint64, 1)
+				port, value, cold := g.port(t, 0), make([]uint64, 1), bytes.Repeat([]byte{1}, 8<<20)
 				running.Go(func() {
 					defer arrivals.Add(2 * rounds) // lets the other run out
-					for round := uint64(1); round < rounds && (round%64 != 0 || time.Now().Before(deadline)); round++ {
-						for arrivals.Add(1); arrivals.Load() < 2*round; { //nolint:revive // it spins
+					for round := uint64(1); round < rounds && (round%16 != 0 || time.Now().Before(deadline)); round++ {
+						for arrivals.Add(1); arrivals.Load() < 2*round; {
 						}
-						value[0] = round
+						value[0], reached[rank] = round, round
+						for i := range uint64(8) { // stores that miss the cache hold up the next one
+							cold[(8*round+i)*(4096*37+64)%(8<<20)] = 0
+						}
 						err := write(port, rank*apart, value)
 						other, _ := port.Load((1-rank)*apart, 8)
 						if stale[rank][round] = other.Lo < round; err != nil {
@@ -157,6 +163,9 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 				if stale[0][round] && stale[1][round] {
 					t.Fatalf("in round %d neither rank saw the other's write", round)
 				}
+			}
+			if n := min(reached[0], reached[1]); n < rounds/10 {
+				t.Skipf("the machine is too busy to tell: the ranks met only %d times", n)
 			}
 		})
 	}

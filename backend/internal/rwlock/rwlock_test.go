@@ -48,7 +48,9 @@ func TestOnlyReadersShare(t *testing.T) {
 
 func TestLastReleaseWakes(t *testing.T) {
 	var l rwlock.Lock
-	require.True(t, l.Try(shared) && l.Try(shared))
+	for range 2 {
+		require.True(t, l.Try(shared))
+	}
 	w := l.Join(exclusive, rwlock.Forever)
 	assert.False(t, l.Release(shared))
 	assert.True(t, l.Release(shared))
