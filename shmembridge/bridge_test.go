@@ -22,7 +22,7 @@ func TestBridgeAndLocks(t *testing.T) {
 func oneCounter(r *rank) {
 	sym := malloc[int64](r, 64)
 	created := mpi.Must(win.Create(mpi.Buf(sym), 8, nil, r.world))
-	assert.Equal(r, r.PE.Engine(0), created.Engine(0))
+	assert.Equal(r, r.Engine(0), created.Engine(0))
 	hammer(r, created, sym)
 
 	allocated := mpi.Must(win.Allocate(64*8, 8, nil, r.world))
@@ -91,7 +91,7 @@ func remotePtr(r *rank) {
 	pe := r.me ^ 1
 	theirs, err := shmem.RemotePtr(r.PE, sym[1:], pe)
 	assert.Equal(r, err == nil, r.TeamTranslatePE(shmem.TeamWorld, pe, shmem.TeamShared) >= 0)
-	if r.PE.Engine(pe) != backend.Direct {
+	if r.Engine(pe) != backend.Direct {
 		r.refused(mpi.ErrUnsupported, err)
 		return
 	}

@@ -129,11 +129,9 @@ func memoryGoesBack(r *rank) {
 	for _, size := range []int{7 << 20, 8 << 20} {
 		large := malloc[byte](r, size)
 		r.refused(mpi.ErrNoMem, errorOf(shmem.Malloc[byte](r.PE, size)))
-		r.barrier()
 		small := malloc[byte](r, 100_000)
 		r.ok(shmem.Free(r.PE, large))
 		r.ok(shmem.Free(r.PE, small))
 		r.refused(mpi.ErrBuffer, shmem.P(r.PE, &large[size-1], large[size-1], r.right)) // and reading it does not fault
-		r.barrier()
 	}
 }

@@ -118,7 +118,7 @@ func wakesForAnyWriter(r *rank) {
 		func(v int64) error { r.ok(w.Put(mpi.Val(&v), 1, 0)); return w.Flush(1) },
 		func(v int64) error { return win.Store(w, v, 1, 0) },
 	}
-	if r.PE.Engine(r.right) == backend.Direct {
+	if r.Engine(r.right) == backend.Direct {
 		writers = append(writers, func(v int64) error { mpi.Must(shmem.RemotePtr(p, flag, 1))[0] = v; return nil })
 	}
 	for i, write := range writers {
