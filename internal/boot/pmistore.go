@@ -166,7 +166,10 @@ func (s *store) get(key string) (string, error) {
 	return "", fmt.Errorf("%w: the value of %s came back damaged", pmi.ErrProtocol, key)
 }
 
-func (s *store) Abort(status int) { tell(s.conn, "cmd=abort exitcode=%d", status) }
+func (s *store) Abort(status int) {
+	awaitErrorsRead() // on an abort, MPICH's mpiexec drops what it has yet to read
+	tell(s.conn, "cmd=abort exitcode=%d", status)
+}
 
 func (s *store) Close() error {
 	defer s.conn.Close()

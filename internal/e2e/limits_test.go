@@ -56,6 +56,7 @@ func absurd(world *mpi.Comm, args []string) error {
 	sizes := []int{1 << 44, 1 << 50, math.MaxInt}
 	if args[0] == littleSpace {
 		sizes = append(sizes, 4<<30)
+		refused(mpi.Run(4096, (*mpi.Comm).Barrier), mpi.ErrNoMem)
 	}
 	for _, size := range sizes {
 		refused(errorOf(win.Allocate(size*world.Rank(), 1, nil, world)), mpi.ErrNoMem)

@@ -10,6 +10,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -79,7 +80,14 @@ func open(space *heap.Space, size int, private bool) (*Host, error) {
 }
 
 // NewPrivate returns a host for size ranks in this process.
-func NewPrivate(size int) (*Host, error) { return open(heap.NewPrivateSpace(), size, true) }
+func NewPrivate(size int) (*Host, error) {
+	// Roughly what they take from Go's heap, which ends the process when it runs out.
+	const perRank, perPair = 512 << 10, 256
+	if need := size * (perRank + size*perPair); !hasAddressSpace(need) {
+		return nil, errs.New(errs.NoMem, "%d ranks in one process need about %d MiB, and ulimit -v leaves less", size, need>>20)
+	}
+	return open(heap.NewPrivateSpace(), size, true)
+}
 
 // Size is the number of ranks on the host.
 func (h *Host) Size() int { return len(h.slots) }
