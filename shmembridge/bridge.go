@@ -98,7 +98,7 @@ func (p *PE) mapCopy(sym []byte, pe int) ([]byte, error) {
 		return nil, err
 	}
 	if mem == nil {
-		return nil, errs.New(errs.Unsupported, "PE %d is reached by the engine %v; only the PEs of TeamShared can be mapped", pe, p.engines[pe])
+		return nil, errs.New(errs.Unsupported, "PE %d is reached by the engine %v; only those that Direct reaches can be mapped", pe, p.engines[pe])
 	}
 	s.peers[pe].mapped.Store(addressOfSlice(mem))
 	return mem[offset:][:len(sym)], nil

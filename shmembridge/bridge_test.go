@@ -90,7 +90,8 @@ func remotePtr(r *rank) {
 	assert.Equal(r, address(sym), address(mpi.Must(shmem.RemotePtr(r.PE, sym, r.me))))
 	pe := r.me ^ 1
 	theirs, err := shmem.RemotePtr(r.PE, sym[1:], pe)
-	assert.Equal(r, err == nil, r.TeamTranslatePE(shmem.TeamWorld, pe, shmem.TeamShared) >= 0)
+	neighbours := mpi.Must(r.TeamComm(shmem.TeamWorld).SplitShared(0))
+	assert.Equal(r, mpi.Must(mpi.AllgatherValue(neighbours, r.me)), pesOf(r, shmem.TeamShared))
 	if r.Engine(pe) != backend.Direct {
 		r.refused(mpi.ErrUnsupported, err)
 		return

@@ -70,13 +70,13 @@ func (p *PE) start(parent *comm.Comm) (err error) {
 	if err != nil {
 		return err
 	}
-	var mapped []int
+	var neighbours []int
 	for pe := range p.world.Size() {
-		if p.engines = append(p.engines, first.region.Engine(pe)); p.engines[pe] == backend.Direct {
-			mapped = append(mapped, pe)
+		if p.engines = append(p.engines, first.region.Engine(pe)); p.world.Host(pe) == p.world.Host(p.MyPE()) {
+			neighbours = append(neighbours, pe)
 		}
 	}
-	shared, err := p.world.Subteam(mapped)
+	shared, err := p.world.Subteam(neighbours)
 	if err == nil {
 		p.teams.add(parent, shared)
 	}

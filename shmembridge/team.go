@@ -17,7 +17,7 @@ type Team int32
 const (
 	TeamInvalid Team = -1 // what a split gives the PEs that it leaves out
 	TeamWorld   Team = 0  // all PEs
-	TeamShared  Team = 1  // those whose memory RemotePtr can map
+	TeamShared  Team = 1  // those on this host
 )
 
 type team struct {
