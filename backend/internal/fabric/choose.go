@@ -25,11 +25,15 @@ func (o offer) isHardware() bool { return slices.Contains(hardwareProviders, o.c
 // Providers names the providers that could carry a job, best first.
 func Providers() (names []string, err error) {
 	err = withOffers(false, func(offers []offer) error {
-		offers, err := choose(offers, Config{})
-		for _, o := range offers {
+		between, _ := choose(offers, Config{})
+		within, err := choose(offers, Config{Loopback: true})
+		for _, o := range slices.Concat(between, within) {
 			if !slices.Contains(names, o.provider) {
 				names = append(names, o.provider)
 			}
+		}
+		if len(names) > 0 {
+			return nil
 		}
 		return err
 	})
@@ -38,7 +42,7 @@ func Providers() (names []string, err error) {
 
 // choose returns the offers that suit config, best first.
 func choose(all []offer, config Config) ([]offer, error) {
-	suits, wish := func(offer) bool { return true }, "reaches other hosts"
+	suits, wish := func(o offer) bool { return !o.ip.IsLoopback() }, "reaches other hosts"
 	switch {
 	case config.Loopback:
 		suits, wish = func(o offer) bool { return o.ip.IsLoopback() }, "is on loopback, as a job on one host needs"
@@ -86,10 +90,6 @@ func (o offer) cost() int {
 	switch {
 	case o.isHardware():
 		return 0
-	case o.ip.IsLoopback() && o.ip.Is6():
-		return 5
-	case o.ip.IsLoopback():
-		return 4
 	case o.ip.IsLinkLocalUnicast():
 		return 3
 	case o.ip.Is6():

@@ -35,6 +35,7 @@ func TestChoose(t *testing.T) {
 		{"a NIC without IP", efa, Config{Iface: "net0", HardwareOnly: true}, "efa0", ""},
 		{"no hardware", software, Config{HardwareOnly: true}, "", "tcp;ofi_rxm on net0"},
 		{"no such interface", software, Config{Iface: "net9"}, "", "ORIEL_IFACE=net9"},
+		{"only loopback", software[:2], Config{}, "", "reaches other hosts"},
 		{"no loopback", efa[:2], Config{Loopback: true}, "", "loopback"},
 	} {
 		chosen, err := choose(test.offers, test.config)
