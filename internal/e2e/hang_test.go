@@ -186,7 +186,12 @@ func TestEarlyFinalizeIsAnError(t *testing.T) {
 				}
 				j := setup{engine: mode.Engine, twoHosts: mode.Hosts > 1}.start(t, 3, append([]string{"leave"}, args...)...)
 				assert.Equal(t, []int{1}, j.wait())
-				assert.Regexp(t, want, j.message())
+				// Both other ranks fail, and each host reports its first.
+				messages := j.lines("oriel: .*")
+				assert.Contains(t, []int{1, mode.Hosts}, len(messages), "%s", j)
+				for _, message := range messages {
+					assert.Regexp(t, want, message[0])
+				}
 			})
 		}
 	}
