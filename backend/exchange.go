@@ -103,9 +103,8 @@ func (t *Team) sendBytes(data []byte, dest int) error {
 }
 
 func (t *Team) receiveBytes(data []byte, source int) error {
-	r := t.Receive(syncLane, layout.BytesData(data), source, exchangeTag)
-	err := r.Wait()
-	if errors.Is(err, errs.Truncate) || err == nil && r.Status().Bytes != len(data) {
+	status, err := t.ReceiveNow(syncLane, layout.BytesData(data), source, exchangeTag)
+	if errors.Is(err, errs.Truncate) || err == nil && status.Bytes != len(data) {
 		return errs.New(errs.Other, "rank %d is in another collective call; all ranks must make the same calls in the same order", source)
 	}
 	return err

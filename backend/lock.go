@@ -14,7 +14,7 @@ import (
 var forLock = wait.Subject{Text: wire.ForLock.Text, Mode: wait.Repoll}
 
 func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
-	if a&epoch.NoCheck != 0 {
+	if c := r.team.cell(rank); a&epoch.NoCheck != 0 || c != nil && c.lock.Try(t == epoch.Exclusive) {
 		r.rt.waiter.Order.Touch()
 		return nil
 	}

@@ -56,6 +56,21 @@ func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) request.Req
 	return t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
 }
 
+// SendEagerly is Send if that is complete at once, and otherwise does nothing.
+func (t *Team) SendEagerly(lane Lane, data layout.Data, dest, tag int) (sent bool) {
+	return t.rt.endpoint.SendEagerly(t.envelope(lane, dest, tag), t.rank, data)
+}
+
+// ReceiveNow is Receive and the wait for it.
+func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request.Status, error) {
+	if status, ok := t.rt.endpoint.ReceiveQuickly(t.envelope(lane, source, tag), data); ok {
+		return status, nil
+	}
+	r := t.Receive(lane, data, source, tag)
+	err := r.Wait()
+	return r.Status(), err
+}
+
 // Probe describes the message that Receive would get, if there is one or block is set.
 func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Status, found bool, err error) {
 	from := t.envelope(lane, source, tag)

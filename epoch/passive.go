@@ -29,6 +29,22 @@ func (r *Rules) Lock(rank int, t LockType, a Assert) error {
 	return nil
 }
 
+// TryLock is Lock with no assertion, in the usual case. If it reports false, Lock has to decide.
+func (r *Rules) TryLock(rank int, t LockType) bool {
+	return uint(t-Exclusive) <= 1 && r.access.Load() == locking &&
+		r.ranks[rank].CompareAndSwap(outside, lockedExclusive-uint32(t-Exclusive))
+}
+
+// TryUnlock is Unlock for a lock with no assertion. If it returns 0, Unlock has to decide.
+func (r *Rules) TryUnlock(rank int) LockType {
+	state := r.ranks[rank].Load()
+	if state < lockedShared {
+		return 0
+	}
+	cpu.StoreRelease(&r.ranks[rank], outside)
+	return Exclusive + LockType(lockedExclusive-state)
+}
+
 func (r *Rules) beginLocking() error {
 	r.enter()
 	defer r.leave()

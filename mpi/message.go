@@ -66,7 +66,7 @@ func (c *Comm) request(r request.Request) req.Request {
 func (c *Comm) Send(buf Buffer, dest, tag int) error {
 	var m message
 	err := m.check(c, buf, dest, tag, false)
-	if err == nil {
+	if err == nil && dest != ProcNull && !m.team.SendEagerly(backend.UserLane, m.data, dest, tag) {
 		r := m.send()
 		err = r.Wait()
 	}
@@ -80,9 +80,11 @@ func (c *Comm) Recv(buf Buffer, source, tag int) (Status, error) {
 	if err := m.check(c, buf, source, tag, true); err != nil {
 		return Status(noMessage(AnySource)), c.fail("mpi.Recv", err)
 	}
-	r := m.receive()
-	err := r.Wait()
-	return Status(r.Status()), c.fail("mpi.Recv", err)
+	if source == ProcNull {
+		return Status(noMessage(ProcNull)), nil
+	}
+	status, err := m.team.ReceiveNow(backend.UserLane, m.data, source, tag)
+	return Status(status), c.fail("mpi.Recv", err)
 }
 
 // Isend starts a [Comm.Send]. The program must leave buf as it is until the request is complete.

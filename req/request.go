@@ -16,7 +16,12 @@ type Status struct{ Source, Tag, Bytes int }
 func (r *Request) inner() *request.Request { return (*request.Request)(r) }
 
 // Wait blocks until the operation is complete.
-func (r *Request) Wait() error { return r.finish("req.Wait") }
+func (r *Request) Wait() error {
+	if r.inner().Settle() {
+		return nil
+	}
+	return r.finish("req.Wait")
+}
 
 func (r *Request) finish(call string) error { return r.inner().Fail(call, r.inner().Wait()) }
 

@@ -21,24 +21,36 @@ func (w *Win) checkLockable() error {
 
 // Lock opens a passive epoch on rank, and holds the lock when it returns. Locks on several ranks may be held at once.
 func (w *Win) Lock(rank int, t epoch.LockType, asserts ...epoch.Assert) error {
-	proceed, err := w.checkRank(rank)
-	if !proceed {
-		return w.fail("Lock", err)
-	}
 	a := joined(asserts)
+	if !w.has(rank) || a != 0 || w.noLocks.Load() || !w.rules.TryLock(rank, t) {
+		if proceed, err := w.openLock(rank, t, a); !proceed {
+			return w.fail("Lock", err)
+		}
+	}
+	if err := w.region.Lock(rank, t, a); err != nil {
+		_, _, _ = w.rules.Unlock(rank)
+		return w.report("Lock", err)
+	}
+	return nil
+}
+
+func (w *Win) openLock(rank int, t epoch.LockType, a epoch.Assert) (proceed bool, err error) {
+	if proceed, err = w.checkRank(rank); !proceed {
+		return false, err
+	}
 	if err = w.checkLockable(); err == nil {
 		err = w.rules.Lock(rank, t, a)
 	}
-	if err == nil {
-		if err = w.region.Lock(rank, t, a); err != nil {
-			_, _, _ = w.rules.Unlock(rank)
-		}
-	}
-	return w.fail("Lock", err)
+	return err == nil, err
 }
 
 // Unlock completes this rank's operations on rank, at both ends, and releases the lock.
 func (w *Win) Unlock(rank int) error {
+	if w.has(rank) {
+		if t := w.rules.TryUnlock(rank); t != 0 {
+			return w.fail("Unlock", w.region.Unlock(rank, t, 0))
+		}
+	}
 	proceed, err := w.checkRank(rank)
 	if proceed {
 		err = w.unlock(rank)

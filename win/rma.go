@@ -39,6 +39,9 @@ func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Req
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
 		if port, offset := w.quick(rank, disp, src.Bytes()); port != nil {
 			ticket, err := port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
+			if ticket == 0 && err == nil {
+				return req.Request(request.Completed(request.Status{})), nil
+			}
 			return w.request("Rput", rank, ticket, err)
 		}
 	}

@@ -144,22 +144,20 @@ func (g *Group) sendData(peer int, data layout.Data) {
 	if g.err != nil {
 		data = layout.Data{}
 	}
-	if r := g.team.Send(backend.CollectiveLane, data, peer, g.tag()); !r.Ready() {
-		g.sends = append(g.sends, r)
-	} else {
-		g.await(&r)
+	if !g.team.SendEagerly(backend.CollectiveLane, data, peer, g.tag()) {
+		g.sends = append(g.sends, g.team.Send(backend.CollectiveLane, data, peer, g.tag()))
 	}
 }
 
 func (g *Group) settle() {
 	for i := range g.sends {
-		g.await(&g.sends[i])
+		g.note(g.sends[i].Wait())
 	}
 	g.sends = g.sends[:0]
 }
 
-func (g *Group) await(r *request.Request) (truncated bool) {
-	err := r.Wait()
+// note takes the outcome of a message.
+func (g *Group) note(err error) (truncated bool) {
 	if err == nil {
 		return false
 	}
@@ -177,9 +175,8 @@ func (g *Group) receiveData(peer int, data layout.Data) {
 		data = layout.Data{}
 	}
 	for !g.broken {
-		r := g.team.Receive(backend.CollectiveLane, data, peer, backend.AnyTag)
-		truncated := g.await(&r)
-		if status := r.Status(); !g.broken && status.Tag&^(numberUnit-1) == g.number {
+		status, err := g.team.ReceiveNow(backend.CollectiveLane, data, peer, backend.AnyTag)
+		if truncated := g.note(err); !g.broken && status.Tag&^(numberUnit-1) == g.number {
 			g.heardLarge = status.Tag&largeFlag != 0
 			if g.err == nil && (truncated || status.Bytes != data.Bytes() || status.Tag&(failedFlag|detailMask) != g.signature) {
 				g.reject(status, truncated)

@@ -54,6 +54,10 @@ func (n *Network) Cable(t testing.TB, name, subnet string) {
 	for i := range n.namespaces {
 		n.Shell(t, i, fmt.Sprintf("ip address add %s.%d/24 dev %s && ip link set lo up && ip link set %[3]s up", subnet, i+1, name))
 	}
+	// The kernel marks a link as running up to a second later, and libfabric lists no other.
+	for i := range n.namespaces {
+		n.Shell(t, i, fmt.Sprintf(`timeout 20 sh -c 'until ip link show %s | grep -q "state UP"; do sleep 0.01; done'`, name))
+	}
 }
 
 func newNamespace() (namespace *os.File, err error) {

@@ -69,10 +69,15 @@ func (r *Request) Await() error {
 	return r.source.Await(r.token)
 }
 
+// Settle makes r inactive, and reports whether that is all that Wait has to do.
+func (r *Request) Settle() bool {
+	r.active = false
+	return r.source == nil
+}
+
 // Wait completes r.
 func (r *Request) Wait() error {
-	r.active = false
-	if r.source == nil {
+	if r.Settle() {
 		return nil
 	}
 	return r.finish()

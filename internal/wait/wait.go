@@ -281,6 +281,9 @@ func (w *Waiter) Briefly(done func() bool) error {
 	return nil
 }
 
+// Pauses is how often a caller that watches for one thing itself may pause before it has to call Until.
+func (w *Waiter) Pauses() int { return w.pauses }
+
 // Shares reports whether a rank that loops can keep another from running.
 func (w *Waiter) Shares() bool { return w.Crowded || w.FewPs }
 

@@ -38,11 +38,3 @@ type Carrier interface {
 // Wake is how a carrier wakes its owner, which then polls. The carrier calls it
 // from a goroutine of its own with no lock held, for it may call any method but Close.
 type Wake func()
-
-// Lender is a Carrier that can show what has arrived where it lies, which saves a copy.
-type Lender interface {
-	// Peek is some of the bytes that Read would give, or nothing if there are none or Read would fail.
-	Peek(peer int) []byte
-	// Skip drops all of what Peek gave, and peeks again.
-	Skip(peer int) []byte
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -83,12 +84,20 @@ func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) 
 		}
 	}
 	switch {
-	case End(at) > a.End:
+	case reach(at) > a.End-at.Offset:
 		return nil, nil, byRequestAtOnce, nil
 	case a.Mem == nil:
 		return nil, nil, byRequest, nil
 	}
-	return a.pointer(at.Offset), a.Guards, mapped, nil
+	return a.Pointer(at.Offset), a.Guards, mapped, nil
+}
+
+// reach is the distance from the first byte of a checked span to the end of its last.
+func reach(at engine.Span) int {
+	if at.Type.Dense() {
+		return at.Bytes()
+	}
+	return End(at) - at.Offset
 }
 
 func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32) (*Attachment, error) {
@@ -124,7 +133,9 @@ func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 		t, err := d.remote.Port.Put(at, src)
 		return d.settle(r, t, err)
 	}
-	if err == nil {
+	if err == nil && !race.Enabled && isWord(at, src) {
+		*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
+	} else if err == nil {
 		d.memory.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
 	}
 	return 0, err
@@ -137,7 +148,9 @@ func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 		t, err := d.remote.Port.Get(at, dst)
 		return d.settle(r, t, err)
 	}
-	if err == nil {
+	if err == nil && !race.Enabled && isWord(at, dst) {
+		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
+	} else if err == nil {
 		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
 	}
 	return 0, err

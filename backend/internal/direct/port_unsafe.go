@@ -54,7 +54,11 @@ func (p *Port) Put(at engine.Span, src layout.Data) (_ engine.Ticket, err error)
 			return 0, err
 		}
 	}
-	p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
+	if !race.Enabled && isWord(at, src) {
+		*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
+	} else {
+		p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
+	}
 	return 0, nil
 }
 
@@ -64,6 +68,11 @@ func (p *Port) put(dst, src layout.Data) {
 		defer p.order().Leave()
 	}
 	move(dst, src, src.Bytes())
+}
+
+// isWord reports whether a transfer is of the commonest kind: eight contiguous bytes.
+func isWord(at engine.Span, local layout.Data) bool {
+	return at.Shape == local.Shape && at.Type.Dense() && at.Bytes() == 8
 }
 
 func move(dst, src layout.Data, n int) {
@@ -90,7 +99,11 @@ func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error)
 			return 0, err
 		}
 	}
-	p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+	if !race.Enabled && isWord(at, dst) {
+		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
+	} else {
+		p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+	}
 	return 0, nil
 }
 
@@ -125,7 +138,14 @@ func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, resu
 
 // Update implements engine.Port.
 func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
-	old, err := p.Fetch(offset, op, k, operand, compare)
+	ptr := p.at(offset)
+	var old kernel.Word
+	var err error
+	if ptr != nil {
+		old, err = p.fetch(p.guards, ptr, op, k, operand, compare)
+	} else {
+		old, err = p.Fetch(offset, op, k, operand, compare)
+	}
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)
 	}

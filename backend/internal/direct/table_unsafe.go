@@ -134,8 +134,10 @@ func End(at engine.Span) int {
 	return math.MaxInt
 }
 
+// Pointer is the address of an offset in a.
+//
 //go:nocheckptr
-func (a *Attachment) pointer(offset int) unsafe.Pointer {
+func (a *Attachment) Pointer(offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
 }
 
@@ -161,7 +163,7 @@ func (t *Table) Locate(at engine.Span) (layout.Data, Guards) {
 			guards = t.coverRuns(at, first.Guards)
 		}
 	}
-	return layout.Data{Ptr: first.pointer(at.Offset), Shape: at.Shape}, guards
+	return layout.Data{Ptr: first.Pointer(at.Offset), Shape: at.Shape}, guards
 }
 
 // coverRuns is for a span whose gaps are not attached. One that names the same

@@ -8,7 +8,6 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
-	"github.com/oriel-rma/oriel/internal/cpu"
 )
 
 // Carrier is a carrier.Carrier between the ranks of a host. It wakes its owner
@@ -21,13 +20,13 @@ type Carrier struct {
 	size    int     // of a ring
 	callers *atomic.Uint32
 
-	writers []*writer // by the host's index
-	readers []*reader
+	writers []*Writer // by the host's index
+	readers []*Reader
 	broken  []error
 	// These are what may be read without the caller's lock. Slices are replaced, not changed.
 	seenCallers atomic.Uint32
-	reading     atomic.Pointer[[]*reader]
-	writing     atomic.Pointer[[]*writer]
+	reading     atomic.Pointer[[]*Reader]
+	writing     atomic.Pointer[[]*Writer]
 }
 
 // New returns the carrier of the host's rank self. Ranks lists the host's ranks in rising order.
@@ -35,7 +34,7 @@ func New(h *host.Host, self int, ranks []int) *Carrier {
 	c := &Carrier{
 		host: h, self: self, ranks: ranks, callers: h.Callers(self), size: 256 << 10,
 		indexes: make([]int32, ranks[len(ranks)-1]-ranks[0]+1),
-		writers: make([]*writer, len(ranks)), readers: make([]*reader, len(ranks)), broken: make([]error, len(ranks)),
+		writers: make([]*Writer, len(ranks)), readers: make([]*Reader, len(ranks)), broken: make([]error, len(ranks)),
 	}
 	if len(ranks) > 16 {
 		c.size = 64 << 10 // the number of rings can grow with the square of that of ranks
@@ -43,8 +42,8 @@ func New(h *host.Host, self int, ranks []int) *Carrier {
 	for index, rank := range ranks {
 		c.indexes[rank-ranks[0]] = int32(index)
 	}
-	c.reading.Store(new([]*reader))
-	c.writing.Store(new([]*writer))
+	c.reading.Store(new([]*Reader))
+	c.writing.Store(new([]*Writer))
 	return c
 }
 
@@ -62,21 +61,17 @@ func (c *Carrier) Write(peer int, head, body []byte, urgent bool) (n int, err er
 		n += w.write(body)
 	}
 	if n > 0 {
-		cpu.Fence()
-		w.peer.Ring()
-		if urgent {
-			w.peer.Kick()
-		}
+		w.announce(urgent)
 	}
 	return n, nil
 }
 
-func (c *Carrier) openWriter(index int) (*writer, error) {
+func (c *Carrier) openWriter(index int) (*Writer, error) {
 	id, mem, err := c.host.Space.Grow(c.size, c.self)
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{ring: newRing(mem, c.host.Door(index))}
+	w := &Writer{ring: newRing(mem, c.host.Door(index))}
 	c.writers[index] = w
 	c.writing.Store(new(append(slices.Clip(*c.writing.Load()), w)))
 	c.host.Ring(index, c.self).Store(int64(id.Start))
@@ -93,20 +88,11 @@ func (c *Carrier) Read(peer int, p []byte) (int, error) {
 	return r.read(p), nil
 }
 
-// Peek implements carrier.Lender.
-func (c *Carrier) Peek(peer int) []byte {
-	if r := c.readers[c.index(peer)]; r != nil {
-		return r.peek()
-	}
-	return nil
-}
+// Reader is the ring from peer, for those who would use its bytes where they lie; nil until Ready has named peer.
+func (c *Carrier) Reader(peer int) *Reader { return c.readers[c.index(peer)] }
 
-// Skip implements carrier.Lender.
-func (c *Carrier) Skip(peer int) []byte {
-	r := c.readers[c.index(peer)]
-	r.finish()
-	return r.peek()
-}
+// Writer is the ring to peer; nil until the first Write.
+func (c *Carrier) Writer(peer int) *Writer { return c.writers[c.index(peer)] }
 
 // Ready implements carrier.Carrier.
 func (c *Carrier) Ready(peers []int) []int {
@@ -134,7 +120,7 @@ func (c *Carrier) openReaders(failed []int) []int {
 			c.broken[index], failed = err, append(failed, rank)
 			continue
 		}
-		c.readers[index] = &reader{ring: newRing(mem, c.host.Door(index)), rank: rank}
+		c.readers[index] = &Reader{ring: newRing(mem, c.host.Door(index)), rank: rank}
 		c.reading.Store(new(append(slices.Clip(*c.reading.Load()), c.readers[index])))
 	}
 	return failed
@@ -142,15 +128,17 @@ func (c *Carrier) openReaders(failed []int) []int {
 
 // Idle implements carrier.Carrier.
 func (c *Carrier) Idle() bool {
-	if c.callers.Load() != c.seenCallers.Load() {
-		return false
-	}
+	return c.callers.Load() == c.seenCallers.Load() && c.FirstReady() == nil
+}
+
+// FirstReady is a ring that has bytes, or nil. It knows only the rings that Ready has seen. Any goroutine may call it.
+func (c *Carrier) FirstReady() *Reader {
 	for _, r := range *c.reading.Load() {
 		if r.ready() {
-			return false
+			return r
 		}
 	}
-	return true
+	return nil
 }
 
 // Nudge wakes the peers that have not read all we wrote; if patient, only those

@@ -10,8 +10,8 @@ import (
 
 const (
 	slotCount, roomCheck = 128, 32
-	// inlineSize lets a request with its operand, or a reply, cross in one cache line.
-	inlineSize = 56
+	// InlineSize lets a request with its operand, or a reply, cross in one cache line.
+	InlineSize = 56
 	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
 	firstPiece, pieceSize = 2 << 10, 16 << 10
 )
@@ -37,7 +37,7 @@ type progress struct {
 type slot struct {
 	sequence atomic.Uint32
 	length   uint32
-	inline   [inlineSize]byte
+	inline   [InlineSize]byte
 }
 
 // overhead is a ring's size without its bulk area, in whole pages.
@@ -59,7 +59,8 @@ func (r *ring) place(position, length int) (start, used int) {
 	return position, length
 }
 
-type writer struct {
+// Writer is the writing end of a ring.
+type Writer struct {
 	ring
 	sequence            atomic.Uint32 // of the last slot written
 	bulkUsed            uint32
@@ -68,16 +69,16 @@ type writer struct {
 	nudgedAt            atomic.Uint32
 }
 
-func (w *writer) fits(bulk int) bool {
+func (w *Writer) fits(bulk int) bool {
 	return w.sequence.Load()-w.seenSlots < slotCount && int(w.bulkUsed-w.seenBulk)+bulk <= len(w.bulk)
 }
 
-func (w *writer) look(bulk int) bool {
+func (w *Writer) look(bulk int) bool {
 	w.seenSlots, w.seenBulk = w.progress.slots.Load(), w.progress.bulk.Load()
 	return w.fits(bulk)
 }
 
-func (w *writer) hasRoom(bulk int) bool {
+func (w *Writer) hasRoom(bulk int) bool {
 	if w.fits(bulk) || w.look(bulk) {
 		return true
 	}
@@ -85,12 +86,34 @@ func (w *writer) hasRoom(bulk int) bool {
 	return w.look(bulk)
 }
 
-func (w *writer) write(p []byte) (written int) {
+// WriteSmall is the carrier's Write for the first n bytes of p. It writes them all, or else nothing.
+func (w *Writer) WriteSmall(p *[InlineSize]byte, n int, urgent bool) bool {
+	sequence := w.sequence.Load()
+	if sequence-w.seenSlots >= slotCount {
+		return false
+	}
+	s := &w.slots[sequence%slotCount]
+	s.inline, s.length = *p, uint32(n)
+	cpu.StoreRelease(&s.sequence, sequence+1)
+	cpu.StoreRelease(&w.sequence, sequence+1)
+	w.announce(urgent)
+	return true
+}
+
+func (w *Writer) announce(urgent bool) {
+	cpu.Fence()
+	w.peer.Ring()
+	if urgent {
+		w.peer.Kick()
+	}
+}
+
+func (w *Writer) write(p []byte) (written int) {
 	// The first pieces are small, so that the reader can start soon.
 	for size := firstPiece; written < len(p); size = min(2*size, pieceSize) {
 		piece := p[written:min(len(p), written+size)]
 		start, used := 0, 0
-		if len(piece) > inlineSize {
+		if len(piece) > InlineSize {
 			start, used = w.place(w.position, len(piece))
 		}
 		if !w.hasRoom(used) {
@@ -112,7 +135,8 @@ func (w *writer) write(p []byte) (written int) {
 	return written
 }
 
-type reader struct {
+// Reader is the reading end of a ring.
+type Reader struct {
 	ring
 	rank     int           // the writer's, in the job
 	sequence atomic.Uint32 // of the last slot finished
@@ -121,22 +145,32 @@ type reader struct {
 	rest     []byte // of the slot after that
 }
 
-func (r *reader) ready() bool {
+// Peer is the writer's rank in the job.
+func (r *Reader) Peer() int { return r.rank }
+
+func (r *Reader) ready() bool {
 	sequence := r.sequence.Load()
 	return r.slots[sequence%slotCount].sequence.Load() == sequence+1
 }
 
-// peek is what is left of the next slot, if there is one.
-func (r *reader) peek() []byte {
-	if len(r.rest) == 0 && r.ready() {
-		r.rest = r.open(&r.slots[r.sequence.Load()%slotCount])
+// Peek is what is left of the next slot, if there is one.
+func (r *Reader) Peek() []byte {
+	if len(r.rest) == 0 {
+		sequence := r.sequence.Load()
+		switch s := &r.slots[sequence%slotCount]; {
+		case s.sequence.Load() != sequence+1:
+		case s.length <= InlineSize:
+			r.rest = s.inline[:s.length]
+		default:
+			r.rest = r.open(int(s.length))
+		}
 	}
 	return r.rest
 }
 
-// finish gives the slot back. A writer that is out of room is at least a bulk
+// Finish drops what Peek gave. A writer that is out of room is at least a bulk
 // piece or roomCheck slots behind, so the fence is spared in between.
-func (r *reader) finish() {
+func (r *Reader) Finish() {
 	sequence := r.sequence.Load() + 1
 	r.rest = nil
 	cpu.StoreRelease(&r.sequence, sequence)
@@ -152,21 +186,17 @@ func (r *reader) finish() {
 	}
 }
 
-func (r *reader) read(p []byte) (n int) {
-	for n < len(p) && len(r.peek()) > 0 {
+func (r *Reader) read(p []byte) (n int) {
+	for n < len(p) && len(r.Peek()) > 0 {
 		copied := copy(p[n:], r.rest)
 		if n, r.rest = n+copied, r.rest[copied:]; len(r.rest) == 0 {
-			r.finish()
+			r.Finish()
 		}
 	}
 	return n
 }
 
-func (r *reader) open(s *slot) []byte {
-	length := int(s.length)
-	if length <= inlineSize {
-		return s.inline[:length]
-	}
+func (r *Reader) open(length int) []byte {
 	start, used := r.place(r.position, length)
 	r.position, r.bulkUsed = start+(length+63)&^63, r.bulkUsed+uint32(used)
 	return r.bulk[start : start+length]

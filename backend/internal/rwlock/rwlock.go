@@ -36,15 +36,15 @@ type Lock struct {
 func (l *Lock) Try(exclusive bool) bool { return l.claim.Load() == 0 && l.take(exclusive) }
 
 func (l *Lock) take(exclusive bool) bool {
-	if exclusive {
-		return l.holders.Load() == 0 && l.holders.CompareAndSwap(0, exclusively)
-	}
 	for {
-		readers := l.holders.Load()
-		if readers == exclusively {
+		holders, next := l.holders.Load(), int32(exclusively)
+		if !exclusive {
+			next = holders + 1
+		}
+		if holders == exclusively || exclusive && holders != 0 {
 			return false
 		}
-		if l.holders.CompareAndSwap(readers, readers+1) {
+		if l.holders.CompareAndSwap(holders, next) {
 			return true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/carrier"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/fifo"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
@@ -18,8 +19,10 @@ type conn struct {
 	e         *Endpoint
 	peer      int
 	carrier   carrier.Carrier
-	lender    carrier.Lender // the same, if it is one
 	networked bool
+	// If the carrier is a ring, these are its ends, once they are open.
+	reader *ring.Reader
+	writer *ring.Writer
 
 	batch, spare    []byte
 	unwritten, body []byte // of the spare, and of a caller's memory
@@ -58,7 +61,10 @@ type transfer struct {
 // frame appends a header to the batch, and returns the room for its payload.
 func (c *conn) frame(h *header) []byte {
 	start, size := len(c.batch), headerSize+int(h.length)
-	c.batch = slices.Grow(c.batch, size)[:start+size]
+	if start+size+ring.InlineSize > cap(c.batch) {
+		c.batch = slices.Grow(c.batch, size+ring.InlineSize) // pushQuickly reads past a short batch
+	}
+	c.batch = c.batch[:start+size]
 	// Field by field: h has just been written that way, and wider loads would stall on those stores.
 	to := headerAt(c.batch[start:])
 	to.kind, to.op, to.shape, to.flags, to.length = h.kind, h.op, h.shape, h.flags, h.length
@@ -110,8 +116,14 @@ func (c *conn) later() {
 
 // push writes what it can now, and the rest later.
 func (c *conn) push() {
+	if c.pushQuickly() {
+		return
+	}
 	if c.pump(); c.hasOutput() {
 		c.later()
+	}
+	if c.writer == nil && !c.networked && c.e.rings != nil && !c.muted {
+		c.writer = c.e.rings.Writer(c.peer)
 	}
 }
 
@@ -190,6 +202,6 @@ func (c *conn) retire(q *fifo.Queue[transfer]) {
 
 // mute drops all output, now and later.
 func (c *conn) mute() {
-	c.muted, c.patchable = true, -1
+	c.muted, c.patchable, c.writer = true, -1, nil
 	c.batch, c.unwritten, c.body, c.bodyOf = c.batch[:0], nil, nil, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -34,6 +35,7 @@ type Endpoint struct {
 	config   Config
 	waiter   *wait.Waiter
 	carriers []carrier.Carrier
+	rings    *ring.Carrier // Local, if it is that
 
 	held       atomic.Uint32
 	line       sync.Mutex
@@ -56,6 +58,7 @@ type Endpoint struct {
 // NewEndpoint returns an endpoint with no stream open.
 func NewEndpoint(c Config) *Endpoint {
 	e := &Endpoint{config: c, waiter: c.Actor.Waiter, carriers: []carrier.Carrier{c.Local}, conns: make([]*conn, c.Size)}
+	e.rings, _ = c.Local.(*ring.Carrier)
 	if c.Network != nil {
 		e.carriers = append(e.carriers, c.Network)
 	}
@@ -99,14 +102,17 @@ func (e *Endpoint) open(peer int) *conn {
 	if !e.config.IsLocal(peer) {
 		c.carrier, c.networked = e.config.Network, true
 	}
-	c.lender, _ = c.carrier.(carrier.Lender)
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
 }
 
 // Poll serves what has arrived and sends what is waiting. Only if it insists does it wait for the lock.
 func (e *Endpoint) Poll(insist bool) wait.Activity {
-	if !e.pending.Load() && e.config.Local.Idle() && (e.config.Network == nil || e.config.Network.Idle()) {
+	var first *ring.Reader
+	if e.rings != nil {
+		first = e.rings.FirstReady()
+	}
+	if first == nil && e.idle() {
 		return 0
 	}
 	if e.contenders.Load() != 0 || !e.held.CompareAndSwap(0, 1) {
@@ -117,11 +123,18 @@ func (e *Endpoint) Poll(insist bool) wait.Activity {
 	}
 	e.waiter.Order.Enter()
 	var activity wait.Activity
-	if !e.closed {
-		activity = e.poll()
+	if first != nil && !e.closed && e.serveSlot(first) {
+		activity = wait.Moved
+	}
+	if !e.closed && (activity == 0 || !e.idle()) {
+		activity |= e.poll()
 	}
 	e.unlock()
 	return activity
+}
+
+func (e *Endpoint) idle() bool {
+	return !e.pending.Load() && e.config.Local.Idle() && (e.config.Network == nil || e.config.Network.Idle())
 }
 
 func (e *Endpoint) poll() (activity wait.Activity) {

@@ -1,5 +1,11 @@
 package wire
 
+import (
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/cpu"
+)
+
 // The wildcards of a receive.
 const (
 	AnyPeer = -1
@@ -27,6 +33,7 @@ type matcher struct {
 	arrivals           list
 	wildReceives       int
 	posts              uint64
+	kept               atomic.Uint32 // messages.size, for those without the lock
 }
 
 func (m *matcher) post(r *operation) {
@@ -65,6 +72,7 @@ func (m *matcher) keep(message *operation) {
 	message.stage = unexpected
 	m.messages.add(message)
 	m.arrivals.append(message, byArrival)
+	cpu.StoreRelease(&m.kept, uint32(m.messages.size))
 }
 
 func (m *matcher) findMessage(e Envelope) *operation {
@@ -81,6 +89,7 @@ func (m *matcher) findMessage(e Envelope) *operation {
 func (m *matcher) forget(message *operation) {
 	m.messages.remove(message)
 	m.arrivals.remove(message, byArrival)
+	cpu.StoreRelease(&m.kept, uint32(m.messages.size))
 }
 
 // An operation can be in two lists at once.

@@ -34,16 +34,13 @@ func (c *conn) envelope(h *header) Envelope {
 
 // Send starts a message. Source is the sender's rank as the receiver's status is to give it.
 func (e *Endpoint) Send(to Envelope, source int, data layout.Data, s wait.Subject) request.Request {
+	if e.SendEagerly(to, source, data) {
+		return request.Completed(request.Status{})
+	}
 	size := data.Bytes()
 	e.lock()
 	defer e.unlock()
 	c := e.conn(to.Peer)
-	if size <= eagerLimit && size+messageOverhead <= c.credit {
-		c.credit -= size + messageOverhead
-		h := messageHeader(eagerFrame, to, source)
-		c.sendEager(&h, data, size)
-		return request.Completed(request.Status{})
-	}
 	o := e.start(to.Peer, s)
 	o.stage, o.data = offered, data
 	h := messageHeader(offerFrame, to, source)
@@ -53,16 +50,35 @@ func (e *Endpoint) Send(to Envelope, source int, data layout.Data, s wait.Subjec
 	return request.New(o, o.token)
 }
 
+// SendEagerly is Send if that is complete at once, and otherwise does nothing.
+func (e *Endpoint) SendEagerly(to Envelope, source int, data layout.Data) (sent bool) {
+	size := data.Bytes()
+	if size > eagerLimit {
+		return false
+	}
+	e.lock()
+	c := e.conn(to.Peer)
+	if sent = size+messageOverhead <= c.credit; sent {
+		c.credit -= size + messageOverhead
+		h := messageHeader(eagerFrame, to, source)
+		c.sendEager(&h, data, size)
+	}
+	e.unlock()
+	return sent
+}
+
 func (c *conn) sendEager(h *header, data layout.Data, size int) {
 	h.length = uint32(size)
-	if mem, ok := data.Contiguous(); ok && size >= directRead && !c.hasOutput() && !c.muted && !c.e.closed {
+	if mem, ok := data.Contiguous(); !ok {
+		data.Pack(c.frame(h), 0)
+	} else if size < directRead || c.hasOutput() || c.muted || c.e.closed {
+		copySmall(c.frame(h), mem)
+	} else {
 		// Only what the carrier has no room for needs copying. Pump meets any error again.
 		c.batch = append(c.batch, h.bytes()[:]...)
 		n, _ := c.carrier.Write(c.peer, c.batch, mem, false)
 		ofHead := min(n, headerSize)
 		c.batch = append(slices.Delete(c.batch, 0, ofHead), mem[n-ofHead:]...)
-	} else if room := c.frame(h); size > 0 {
-		data.Pack(room, 0)
 	}
 	c.push()
 }

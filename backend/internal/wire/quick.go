@@ -2,14 +2,19 @@ package wire
 
 import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/request"
 )
 
 // A round trip through shared memory takes a few hundred nanoseconds, so the
 // commonest frames, which are small and contiguous, have short cuts at both ends.
 // Each one declines whatever is unusual or wrong, and leaves that to the long way.
+
+// ringBatch is the size at which a batch for a ring leaves, so that its target can work while the origin goes on.
+const ringBatch = 1 << 10
 
 // isPlain reports whether a transfer can go by quickly.
 func isPlain(at engine.Span, local layout.Data, size int) bool {
@@ -38,7 +43,7 @@ func (p *Port) quickly(h *header, payload []byte, result layout.Data, wanted int
 	h.region, h.length = p.region, uint32(len(payload))
 	copySmall(c.frame(h), payload)
 	cpu.StoreRelease64(&p.last, c.issued)
-	if now {
+	if now || c.writer != nil && len(c.batch) >= ringBatch {
 		c.push()
 	} else {
 		c.later()
@@ -47,10 +52,77 @@ func (p *Port) quickly(h *header, payload []byte, result layout.Data, wanted int
 	return ticket, true
 }
 
+// pushQuickly writes a batch that fits a ring's slot and is all that there is to write.
+func (c *conn) pushQuickly() bool {
+	n := len(c.batch)
+	if c.writer == nil || n == 0 || n > ring.InlineSize || cap(c.batch) < ring.InlineSize ||
+		len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() != 0 ||
+		!c.writer.WriteSmall((*[ring.InlineSize]byte)(c.batch[:ring.InlineSize]), n, c.urgent) {
+		return false
+	}
+	c.batch, c.patchable, c.urgent = c.batch[:0], -1, false
+	return true
+}
+
+// loneFrame is what is next in c's ring, if that is just one frame.
+func (c *conn) loneFrame() (_ *header, payload []byte) {
+	if c == nil || c.reader == nil || c.broken || c.in.left+c.in.carried != 0 {
+		return nil, nil
+	}
+	if p := c.reader.Peek(); len(p) >= headerSize && len(p) == headerSize+int(headerAt(p).length) {
+		return headerAt(p), p[headerSize:]
+	}
+	return nil, nil
+}
+
+// serveSlot serves the next slot of a ring, and sends the answer before anything else.
+func (e *Endpoint) serveSlot(r *ring.Reader) bool {
+	c := e.conns[r.Peer()]
+	h, payload := c.loneFrame()
+	if h == nil || !c.serveQuickly(h, payload) {
+		return false
+	}
+	if len(c.batch) > 0 || c.queue.Len() > 0 {
+		c.push()
+	}
+	r.Finish()
+	return true
+}
+
+// ReceiveQuickly receives a small message from a rank on this island if that is
+// the next thing to come, and comes soon. It then needs no matching and no operation.
+func (e *Endpoint) ReceiveQuickly(from Envelope, data layout.Data) (status request.Status, ok bool) {
+	if e.rings == nil || from.Peer == AnyPeer || e.kept.Load() != 0 || e.pending.Load() || !e.config.IsLocal(from.Peer) {
+		return status, false
+	}
+	for i := e.waiter.Pauses(); i > 0 && e.rings.FirstReady() == nil; i-- {
+		cpu.Pause()
+	}
+	e.lock()
+	c := e.conns[from.Peer]
+	h, payload := c.loneFrame()
+	if h != nil && h.kind == eagerFrame && e.receives.size+e.messages.size == 0 && !e.closed && from.accepts(c.envelope(h)) {
+		if mem, contiguous := data.Contiguous(); contiguous && len(payload) <= len(mem) && int(h.id) < e.config.Size {
+			copySmall(mem, payload)
+			status, ok = h.status(len(payload)), true
+			c.lent += h.cost()
+			c.repay(h.cost())
+			if c.reader.Finish(); len(c.batch) > 0 {
+				c.push()
+			}
+		}
+	}
+	e.unlock()
+	return status, ok
+}
+
 // serveQuickly serves a frame whose payload is all here, or reports that it has done nothing.
 func (c *conn) serveQuickly(h *header, payload []byte) bool {
 	if h.kind == replyFrame {
 		return c.takeReply(h, payload)
+	}
+	if h.kind == atomicFrame {
+		return len(payload) == 0 && c.updateQuickly(h)
 	}
 	size := kernel.Kind(h.shape).Size() * h.count
 	if h.kind > getFrame || uint(h.count) > copyLimit || size == 0 || h.skip != 0 || len(c.batch) > maxBacklog {
@@ -72,6 +144,21 @@ func (c *conn) serveQuickly(h *header, payload []byte) bool {
 		copySmall(c.frame(&header{kind: replyFrame, id: h.id, length: uint32(size)}), mem)
 	default:
 		return false
+	}
+	return true
+}
+
+func (c *conn) updateQuickly(h *header) bool {
+	k, x := kernel.Kind(h.shape), c.e.exposures.find(h.region)
+	if x == nil || !kernel.Supports(h.op, k) || len(c.batch) > maxBacklog {
+		return false
+	}
+	a := x.Table.Find(h.offset)
+	if a == nil || k.Size() > a.End-h.offset || c.update(h, a.Guards, a.Pointer(h.offset)) != nil {
+		return false
+	}
+	if h.flags&wantsAck != 0 {
+		c.frame(&header{kind: replyFrame, id: h.id})
 	}
 	return true
 }

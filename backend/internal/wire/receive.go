@@ -41,7 +41,10 @@ func violation(format string, args ...any) error {
 // receive reads and serves until there is no more, or its turn is over.
 func (c *conn) receive() (moved bool) {
 	budget := pollBudget
-	if c.lender != nil && !c.broken {
+	if c.reader == nil && !c.networked && c.e.rings != nil {
+		c.reader = c.e.rings.Reader(c.peer)
+	}
+	if c.reader != nil && !c.broken {
 		if moved, budget = c.borrow(); moved && c.in.carried == 0 {
 			return true
 		}
@@ -62,7 +65,7 @@ func (c *conn) receive() (moved bool) {
 // borrow parses bytes where they lie, until a header or an element is split between two pieces.
 func (c *conn) borrow() (moved bool, budget int) {
 	budget = pollBudget
-	for p := c.lender.Peek(c.peer); len(p) > 0 && c.in.carried == 0 && budget > 0; p = c.lender.Skip(c.peer) {
+	for p := c.reader.Peek(); len(p) > 0 && c.in.carried == 0 && budget > 0; p = c.reader.Peek() {
 		rest, err := c.parse(p)
 		if err != nil {
 			c.lose(err)
@@ -71,6 +74,7 @@ func (c *conn) borrow() (moved bool, budget int) {
 		if moved, budget = true, budget-len(p); len(rest) > 0 {
 			c.in.carried = copy(c.in.carry[:], rest)
 		}
+		c.reader.Finish()
 	}
 	return moved, budget
 }
@@ -116,11 +120,11 @@ func (c *conn) parse(p []byte) (rest []byte, err error) {
 		if len(p) < headerSize {
 			break
 		}
-		*in.bytes(), p = [headerSize]byte(p), p[headerSize:]
-		if n := int(in.length); n <= len(p) && c.serveQuickly(&in.header, p[:n]) {
-			p = p[n:]
+		if end := headerSize + int(headerAt(p).length); end <= len(p) && c.serveQuickly(headerAt(p), p[headerSize:end]) {
+			p = p[end:]
 			continue
 		}
+		*in.bytes(), p = [headerSize]byte(p), p[headerSize:]
 		in.left = int(in.length)
 		if err = c.begin(&in.header); err == nil && in.left == 0 {
 			err = c.end(&in.header)

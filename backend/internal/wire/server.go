@@ -170,13 +170,5 @@ func (c *conn) serveAtomic(h *header) error {
 	if guards == nil {
 		return nil
 	}
-	operand := kernel.Word{Lo: uint64(h.skip)}
-	if h.op != kernel.CompareSwap {
-		operand.Hi = uint64(h.count)
-	}
-	old, err := c.e.config.Actor.Update(guards, data.Ptr, h.op, k, operand, uint64(h.count))
-	if h.flags&wantsReply != 0 {
-		c.send(header{kind: replyFrame, id: h.id}, wordBytes(&old)[:k.Size()])
-	}
-	return err
+	return c.update(h, guards, data.Ptr)
 }
