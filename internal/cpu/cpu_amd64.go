@@ -17,3 +17,8 @@ func FenceAfterAtomic() {}
 
 // Acquire orders earlier loads before later loads and stores, as this CPU always does.
 func Acquire() {}
+
+// WillWrite starts to fetch the cache line of word for writing.
+//
+//go:noescape
+func WillWrite(word *atomic.Uint32)

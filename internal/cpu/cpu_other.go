@@ -22,3 +22,6 @@ func FenceAfterAtomic() { Fence() }
 
 // Acquire orders earlier loads before later loads and stores.
 func Acquire() { Fence() }
+
+// WillWrite starts to fetch the cache line of word for writing, where we have measured a gain.
+func WillWrite(*atomic.Uint32) {}

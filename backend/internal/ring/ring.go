@@ -86,6 +86,9 @@ func (w *Writer) hasRoom(bulk int) bool {
 	return w.look(bulk)
 }
 
+// Prepare says that a write is coming, so that its cache line can be on its way meanwhile.
+func (w *Writer) Prepare() { cpu.WillWrite(&w.slots[w.sequence.Load()%slotCount].sequence) }
+
 // WriteSmall is the carrier's Write for the first n bytes of p. It writes them all, or else nothing.
 func (w *Writer) WriteSmall(p *[InlineSize]byte, n int, urgent bool) bool {
 	sequence := w.sequence.Load()

@@ -58,6 +58,7 @@ func (e *Endpoint) SendEagerly(to Envelope, source int, data layout.Data) (sent 
 	}
 	e.lock()
 	c := e.conn(to.Peer)
+	c.prepare()
 	if sent = size+messageOverhead <= c.credit; sent {
 		c.credit -= size + messageOverhead
 		h := messageHeader(eagerFrame, to, source)

@@ -29,6 +29,7 @@ func (p *Port) quickly(h *header, payload []byte, result layout.Data, wanted int
 		p.e.unlock()
 		return 0, false
 	}
+	c.prepare()
 	c.issued++
 	c.urgent, c.patchable = true, len(c.batch)
 	var ticket engine.Ticket
@@ -50,6 +51,13 @@ func (p *Port) quickly(h *header, payload []byte, result layout.Data, wanted int
 	}
 	p.e.unlock()
 	return ticket, true
+}
+
+// prepare comes before the first frame of a batch is built. On a ring it saves a fifth of a round trip.
+func (c *conn) prepare() {
+	if c.writer != nil && len(c.batch) == 0 {
+		c.writer.Prepare()
+	}
 }
 
 // pushQuickly writes a batch that fits a ring's slot and is all that there is to write.
@@ -79,7 +87,13 @@ func (c *conn) loneFrame() (_ *header, payload []byte) {
 func (e *Endpoint) serveSlot(r *ring.Reader) bool {
 	c := e.conns[r.Peer()]
 	h, payload := c.loneFrame()
-	if h == nil || !c.serveQuickly(h, payload) {
+	if h == nil {
+		return false
+	}
+	if h.flags&(wantsAck|wantsReply) != 0 {
+		c.prepare()
+	}
+	if !c.serveQuickly(h, payload) {
 		return false
 	}
 	if len(c.batch) > 0 || c.queue.Len() > 0 {
