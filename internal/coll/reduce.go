@@ -9,6 +9,9 @@ import (
 // halvingFrom is the size from which an Allreduce saves more by splitting the work than its extra steps cost.
 const halvingFrom = 32 << 10
 
+// halvingSlice is how much of a large Allreduce each rank reduces at a time.
+const halvingSlice = 128 << 10
+
 // operands checks the buffers of a reduction whose input is parts times its output.
 func (g *Group) operands(send, recv layout.Buffer, parts int) (in, out layout.Data) {
 	if out = g.data(recv); send.IsInPlace() {
@@ -156,7 +159,12 @@ func (r *reduction) butterfly(c *circle, result, mine []byte) {
 	case corners == 1:
 		fill(result, mine)
 	case len(mine) >= halvingFrom:
-		r.halve(&q, 1, result, mine)
+		// In slices, which stay in the cache from their arrival to their departure.
+		slice := max(halvingSlice*corners/r.unit, 1) * r.unit
+		for at := 0; at < len(mine) && (at == 0 || r.err == nil); at += slice {
+			end := min(at+slice, len(mine))
+			r.halve(&q, 1, result[at:end], mine[at:end])
+		}
 	default:
 		for distance := 1; distance < corners; distance *= 2 {
 			r.send(q.across(distance), mine)

@@ -13,7 +13,7 @@ const (
 	// InlineSize lets a request with its operand, or a reply, cross in one cache line.
 	InlineSize = 56
 	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
-	firstPiece, pieceSize = 2 << 10, 16 << 10
+	firstPiece, pieceSize = 4 << 10, 64 << 10
 )
 
 // A ring has one writer and one reader. The writer fills the next slot, and the
@@ -113,7 +113,7 @@ func (w *Writer) announce(urgent bool) {
 
 func (w *Writer) write(p []byte) (written int) {
 	// The first pieces are small, so that the reader can start soon.
-	for size := firstPiece; written < len(p); size = min(2*size, pieceSize) {
+	for size := firstPiece; written < len(p); size = min(2*size, pieceSize, len(w.bulk)/4) {
 		piece := p[written:min(len(p), written+size)]
 		start, used := 0, 0
 		if len(piece) > InlineSize {
