@@ -14,7 +14,14 @@ type Comm comm.Comm
 
 func (c *Comm) inner() *comm.Comm { return (*comm.Comm)(c) }
 
-func (c *Comm) fail(call string, err error) error { return c.inner().Reporter().Fail(call, err) }
+func (c *Comm) fail(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return c.report(call, err)
+}
+
+func (c *Comm) report(call string, err error) error { return c.inner().Reporter().Fail(call, err) }
 
 // Rank is the caller's number in c, or Undefined if c is nil.
 func (c *Comm) Rank() int {

@@ -16,8 +16,8 @@ func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) e
 	src, srcOK := layout.Buffer(origin).Dense()
 	if dstOK && srcOK && src.Shape == dst.Shape && dst.Count == 1 && dst.Type.IsBasic() {
 		k := dst.Type.Kind()
-		if port, offset := w.quick(rank, disp, k.Size()); port != nil && takes(k, op) {
-			_, err := port.Update(offset, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr, src.Ptr)
+		if t := w.opened(rank); t.fits(disp, k.Size()) && takes(k, op) {
+			_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr, src.Ptr)
 			return w.fail("FetchAndOp", err)
 		}
 	}
@@ -64,12 +64,13 @@ func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int)
 		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
 	}
 	k := dst.Type.Kind()
-	port, offset := w.quick(rank, disp, k.Size())
+	var port backend.Port
+	var offset int
 	var err error
-	if port == nil {
-		if port, offset, err = w.locateElement(rank, disp, dst.Type); port == nil {
-			return w.fail("CompareAndSwap", err)
-		}
+	if t := w.opened(rank); t.fits(disp, k.Size()) {
+		port, offset = t.port, disp*t.unit
+	} else if port, offset, err = w.locateElement(rank, disp, dst.Type); port == nil {
+		return w.fail("CompareAndSwap", err)
 	}
 	_, err = port.Update(offset, kernel.CompareSwap, k, kernel.Load(src.Ptr, k.Size()), kernel.Load(old.Ptr, k.Size()).Lo, dst.Ptr, src.Ptr)
 	return w.fail("CompareAndSwap", err)

@@ -13,8 +13,8 @@ import (
 // Put writes origin to rank's part at disp. Origin must not change until the operation is complete.
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if port, offset := w.quick(rank, disp, src.Bytes()); port != nil {
-			_, err := port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
+		if t := w.opened(rank); t.fits(disp, src.Bytes()) {
+			_, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
 			return w.fail("Put", err)
 		}
 	}
@@ -25,8 +25,8 @@ func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 // Get reads rank's part at disp into origin, which holds the data once the operation is complete.
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if port, offset := w.quick(rank, disp, dst.Bytes()); port != nil {
-			_, err := port.Get(backend.Span{Offset: offset, Shape: dst.Shape}, dst)
+		if t := w.opened(rank); t.fits(disp, dst.Bytes()) {
+			_, err := t.port.Get(backend.Span{Offset: disp * t.unit, Shape: dst.Shape}, dst)
 			return w.fail("Get", err)
 		}
 	}
@@ -37,8 +37,8 @@ func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 // Rput is Put with a request, which is complete when origin may be reused. It works in any access epoch.
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Request, error) {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if port, offset := w.quick(rank, disp, src.Bytes()); port != nil {
-			ticket, err := port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
+		if t := w.opened(rank); t.fits(disp, src.Bytes()) {
+			ticket, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
 			if ticket == 0 && err == nil {
 				return req.Request(request.Completed(request.Status{})), nil
 			}

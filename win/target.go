@@ -20,18 +20,18 @@ func As(count int, t mpi.Datatype) Layout {
 	return Layout{layout.Shape{Type: layout.Unwrap(layout.Datatype(t)), Count: count}}
 }
 
-// quick is all the checks of an operation on size contiguous bytes, for when
-// they pass and the epoch needs no attention. Otherwise it returns nil, and the
-// operation goes the long way, through shapeOf and locate.
-func (w *Win) quick(rank, disp, size int) (_ backend.Port, offset int) {
-	if !w.has(rank) || !w.rules.Open(rank) {
-		return nil, 0
+// opened is rank as a target, if an operation on it needs no attention from the
+// epoch. If not, or if it does not fit, the operation goes the long way, through locate.
+func (w *Win) opened(rank int) *target {
+	if w.has(rank) && w.rules.Open(rank) {
+		return &w.targets[rank]
 	}
-	t := &w.targets[rank]
-	if offset = disp * t.unit; uint(disp) > uint(t.maxDisp) || size > t.size-offset {
-		return nil, 0
-	}
-	return t.port, offset
+	return nil
+}
+
+// fits reports whether t, which may be nil, has size contiguous bytes at disp.
+func (t *target) fits(disp, size int) bool {
+	return t != nil && uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
 }
 
 // shapeOf is the target's shape, checked.

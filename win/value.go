@@ -51,17 +51,18 @@ func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int)
 }
 
 func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, refusal error) (kernel.Word, error) {
-	port, offset := w.quick(rank, disp, t.Size())
-	if port == nil || refusal != nil || !w.rules.Locked(rank) {
-		proceed, err := w.checkRank(rank)
-		if proceed {
-			if err = cmp.Or(refusal, w.rules.CheckLocked(rank)); err == nil {
-				port, offset, err = w.locateElement(rank, disp, t)
-			}
-		}
-		if !proceed || err != nil {
-			return kernel.Word{}, err
-		}
+	if to := w.opened(rank); to.fits(disp, t.Size()) && refusal == nil && w.rules.Locked(rank) {
+		return to.port.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
+	}
+	if proceed, err := w.checkRank(rank); !proceed {
+		return kernel.Word{}, err
+	}
+	if err := cmp.Or(refusal, w.rules.CheckLocked(rank)); err != nil {
+		return kernel.Word{}, err
+	}
+	port, offset, err := w.locateElement(rank, disp, t)
+	if err != nil {
+		return kernel.Word{}, err
 	}
 	return port.Fetch(offset, op, t.Kind(), operand, compare)
 }

@@ -41,7 +41,7 @@ func (d *Door) Ring() { d.program.ring() }
 // Written wakes those that wait on user memory.
 func (d *Door) Written() {
 	if d.state.watchers.Load() != 0 {
-		d.program.ring()
+		d.program.wake()
 	}
 }
 

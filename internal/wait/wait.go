@@ -317,7 +317,18 @@ func (w *Waiter) step() error {
 	if w.Crowded {
 		yieldCore()
 	}
-	return w.Job.Err()
+	err := w.Job.Err()
+	if err != nil {
+		w.rewind()
+	}
+	return err
+}
+
+// rewind makes the next Tick a step too, so that a caller who tries another way meets the same error.
+//
+//go:norace
+func (w *Waiter) rewind() {
+	w.ticks = ticksPerPoll - 1
 }
 
 func (w *Waiter) pollAsProgram() Activity {

@@ -183,6 +183,12 @@ func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel
 	if err != nil {
 		return 0, err
 	}
+	if old, ok := d.memory.tryWord(guards, ptr, op, k, operand.Lo, compare); ok {
+		if result != nil {
+			*(*uint64)(result) = old
+		}
+		return 0, nil
+	}
 	old, err := d.memory.fetch(guards, ptr, op, k, operand, compare)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)

@@ -17,8 +17,9 @@ const guardSlots = 8
 // takes the writer lock, waits for the slots to empty and uses plain loads and
 // stores. Each side announces itself with an atomic write before it reads the
 // other's word, so at least one of them sees the other, and a slot's holder gives way.
+// A mere read needs no slot: it stands if no writer held the lock before it or came since.
 type Guard struct {
-	writer  atomic.Uint32
+	writer  atomic.Uint32 // counts locks and unlocks, so it is odd while held
 	waiting atomic.Int32
 	_       [cpu.CacheLine - 8]byte
 	slots   [guardSlots]struct {
@@ -31,13 +32,27 @@ type Guard struct {
 // spans attachments can have more than one.
 type Guards []*Guard
 
+func (g *Guard) locked() bool { return g.writer.Load()&1 != 0 }
+
+func (g *Guard) tryLock() bool {
+	turn := g.writer.Load()
+	return turn&1 == 0 && g.writer.CompareAndSwap(turn, turn+1)
+}
+
+// tryRead reads an element, unless a writer is at work.
+func (g *Guard) tryRead(element *atomic.Uint64) (value uint64, ok bool) {
+	turn := g.writer.Load()
+	value = element.Load()
+	return value, turn&1 == 0 && g.writer.Load() == turn
+}
+
 // tryEnter returns the slot, now held, or nil.
 func (g *Guard) tryEnter(slot uint) *atomic.Uint32 {
 	busy := &g.slots[slot%guardSlots].busy
 	if !busy.CompareAndSwap(0, 1) {
 		return nil
 	}
-	if g.writer.Load() != 0 {
+	if g.locked() {
 		busy.Store(0)
 		return nil
 	}
@@ -48,7 +63,7 @@ func (g *Guard) enter(slot uint, w *wait.Waiter) (busy *atomic.Uint32, err error
 	g.waiting.Add(1)
 	defer g.waiting.Add(-1)
 	err = w.Briefly(func() bool {
-		if slot++; g.writer.Load() == 0 {
+		if slot++; !g.locked() {
 			busy = g.tryEnter(slot)
 		}
 		return busy != nil
@@ -60,14 +75,14 @@ func (g *Guard) enter(slot uint, w *wait.Waiter) (busy *atomic.Uint32, err error
 const courtesy = 120
 
 func (g *Guard) lock(w *wait.Waiter) error {
-	if g.waiting.Load() != 0 || !g.writer.CompareAndSwap(0, 1) {
+	if g.waiting.Load() != 0 || !g.tryLock() {
 		rounds := 0
 		err := w.Briefly(func() bool { rounds++; return rounds > courtesy || g.waiting.Load() == 0 })
 		if err != nil {
 			return err
 		}
 		g.waiting.Add(1)
-		err = w.Briefly(func() bool { return g.writer.Load() == 0 && g.writer.CompareAndSwap(0, 1) })
+		err = w.Briefly(g.tryLock)
 		g.waiting.Add(-1)
 		if err != nil {
 			return err
@@ -84,7 +99,7 @@ func (g *Guard) lock(w *wait.Waiter) error {
 	return nil
 }
 
-func (g *Guard) unlock() { cpu.StoreRelease(&g.writer, 0) }
+func (g *Guard) unlock() { cpu.StoreRelease(&g.writer, g.writer.Load()+1) }
 
 func (gs Guards) lock(w *wait.Waiter) error {
 	for i, g := range gs {

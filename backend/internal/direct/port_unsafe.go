@@ -138,18 +138,46 @@ func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, resu
 
 // Update implements engine.Port.
 func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
-	ptr := p.at(offset)
-	var old kernel.Word
-	var err error
-	if ptr != nil {
-		old, err = p.fetch(p.guards, ptr, op, k, operand, compare)
-	} else {
-		old, err = p.Fetch(offset, op, k, operand, compare)
+	if old, ok := p.tryWord(p.guards, p.at(offset), op, k, operand.Lo, compare); ok {
+		if result != nil {
+			*(*uint64)(result) = old
+		}
+		return 0, nil
 	}
+	old, err := p.Fetch(offset, op, k, operand, compare)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)
 	}
 	return 0, err
+}
+
+// tryWord is fetch for the commonest atomics, those on 64-bit integers, when
+// nothing is in their way. It changes nothing unless it reports true. Ptr may be nil.
+func (p *Port) tryWord(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
+	if race.Enabled || k != kernel.Int64 && k != kernel.Uint64 || ptr == nil || uintptr(ptr)%8 != 0 || len(gs) != 1 {
+		return 0, false
+	}
+	word, adds := (*atomic.Uint64)(ptr), op == kernel.Sum && operand != 0
+	if !adds {
+		if old, ok = gs[0].tryRead(word); !ok || op != kernel.NoOp && op != kernel.CompareSwap {
+			return 0, false
+		}
+		if op == kernel.NoOp || old != compare {
+			return old, p.actor.Waiter.Tick() == nil
+		}
+	}
+	busy := gs[0].tryEnter(p.actor.Slot)
+	if busy == nil {
+		return 0, false
+	}
+	if adds {
+		old, ok = word.Add(operand)-operand, true
+	} else {
+		ok = word.CompareAndSwap(compare, operand)
+	}
+	cpu.StoreRelease(busy, 0)
+	p.owner.Written()
+	return old, ok
 }
 
 // Fetch implements engine.Port.
@@ -159,6 +187,9 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 		if ptr, err = p.mapped(offset); err != nil {
 			return old, err
 		}
+	}
+	if old, ok := p.tryWord(p.guards, ptr, op, k, operand.Lo, compare); ok {
+		return kernel.Word{Lo: old}, nil
 	}
 	return p.fetch(p.guards, ptr, op, k, operand, compare)
 }
