@@ -35,7 +35,7 @@ func (r *region) connect() {
 	for rank, peer := range r.team.members {
 		if !r.isDirect(rank) {
 			r.requests[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
-			r.ports[rank] = r.requests[rank]
+			r.requests[rank].InRange, r.ports[rank] = !r.dynamic, r.requests[rank]
 		}
 		switch {
 		case !r.dynamic && r.requests[rank] == nil:

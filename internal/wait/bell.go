@@ -89,7 +89,7 @@ type bell struct {
 
 	mu       sync.Mutex
 	inKernel bool
-	parked   map[*parking]struct{}
+	parked   pool[parking]
 }
 
 type parking struct {
@@ -97,11 +97,11 @@ type parking struct {
 	timer *time.Timer
 }
 
-var parkings = sync.Pool{New: func() any {
+func newParking() parking {
 	timer := time.NewTimer(forever)
 	timer.Stop()
-	return &parking{wake: make(chan struct{}, 1), timer: timer}
-}}
+	return parking{wake: make(chan struct{}, 1), timer: timer}
+}
 
 const forever = 1000 * time.Hour
 
@@ -150,11 +150,8 @@ func (b *bell) sleep(ticket uint32, limit time.Duration) {
 }
 
 func (b *bell) park(limit time.Duration) {
-	p := parkings.Get().(*parking)
-	if b.parked == nil {
-		b.parked = map[*parking]struct{}{}
-	}
-	b.parked[p] = struct{}{}
+	entry := b.parked.take(newParking)
+	p := &entry.value
 	b.mu.Unlock()
 	p.timer.Reset(limit)
 	select {
@@ -163,15 +160,20 @@ func (b *bell) park(limit time.Duration) {
 	case <-p.timer.C:
 	}
 	b.mu.Lock()
-	delete(b.parked, p)
-	parkings.Put(p)
+	b.parked.give(entry)
 }
 
 func (b *bell) unparkAll() {
-	for p := range b.parked {
+	for _, entry := range b.parked.taken() {
 		select {
-		case p.wake <- struct{}{}:
+		case entry.value.wake <- struct{}{}:
 		default:
 		}
 	}
+}
+
+func (b *bell) prime() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.parked.give(b.parked.take(newParking))
 }

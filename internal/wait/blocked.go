@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/caller"
 )
@@ -13,38 +12,35 @@ import (
 // blockedSet holds the waits that have gone to sleep, so that a hang can explain itself.
 type blockedSet struct {
 	mu      sync.Mutex
-	records []*blockedRecord // the first n are in use
-	n       int
+	records pool[blockedRecord]
 }
 
 type blockedRecord struct {
-	index int
 	text  string
-	peer  atomic.Int32
+	peer  int
 	stack [24]uintptr
 	depth int
 }
 
-func (s *blockedSet) add(text string) *blockedRecord {
+func (s *blockedSet) add(text string) *pooled[blockedRecord] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.n == len(s.records) {
-		s.records = append(s.records, &blockedRecord{index: s.n})
-	}
-	r := s.records[s.n]
-	s.n++
-	r.text, r.depth = text, runtime.Callers(3, r.stack[:])
-	r.peer.Store(Nobody)
-	return r
+	entry := s.records.take(func() blockedRecord { return blockedRecord{} })
+	r := &entry.value
+	r.text, r.peer, r.depth = text, Nobody, runtime.Callers(3, r.stack[:])
+	return entry
 }
 
-func (s *blockedSet) remove(r *blockedRecord) {
+func (s *blockedSet) setPeer(entry *pooled[blockedRecord], peer int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.n--
-	last := s.records[s.n]
-	s.records[r.index], s.records[s.n] = last, r
-	last.index, r.index = r.index, s.n
+	entry.value.peer = peer
+}
+
+func (s *blockedSet) remove(entry *pooled[blockedRecord]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records.give(entry)
 }
 
 // Blocked has a line for each call that is blocked: its name, its place in the
@@ -54,11 +50,12 @@ func (w *Waiter) Blocked() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var lines []string
-	for _, r := range s.records[:s.n] {
+	for _, entry := range s.records.taken() {
+		r := &entry.value
 		site := caller.Of(r.stack[:r.depth])
 		line := fmt.Sprintf("blocked in %s at %s: waits for %s", site.Call, site.Place, r.text)
-		if peer := r.peer.Load(); peer != Nobody {
-			line += fmt.Sprintf(", from rank %d", peer)
+		if r.peer != Nobody {
+			line += fmt.Sprintf(", from rank %d", r.peer)
 		}
 		lines = append(lines, line)
 	}

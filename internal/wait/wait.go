@@ -121,6 +121,10 @@ func New(c Config) *Waiter {
 	if c.Sleepy {
 		w.pauses, w.yields = 0, 0
 	}
+	// The first sleep can come at any time, so it too should find its memory ready.
+	w.blocked.remove(w.blocked.add(""))
+	c.Door.program.prime()
+	c.Door.service.prime()
 	return w
 }
 
@@ -222,7 +226,7 @@ func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished b
 		blocker := Nobody
 		if peer != nil {
 			blocker = peer()
-			record.peer.Store(int32(blocker))
+			w.blocked.setPeer(record, blocker)
 		}
 		// Both are read before done: what the peer did before it left must count.
 		failure := w.Job.Err()

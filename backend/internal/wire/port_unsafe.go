@@ -19,6 +19,8 @@ type Port struct {
 	peer   int    // in the job
 	rank   int    // the peer's in the region, for messages
 	region uint32 // as the peer knows it
+	// InRange says that no request can be out of range, so puts may be merged: none can take another down with it.
+	InRange bool
 
 	conn            *conn         // set before last is
 	last, lastFetch atomic.Uint64 // requests
@@ -67,9 +69,7 @@ func (p *Port) open() *conn {
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 	if isPlain(at, src, src.Bytes()) && at.Bytes() == src.Bytes() {
-		h := header{kind: putFrame, shape: uint8(at.Type.Kind()), offset: at.Offset, count: at.Count}
-		payload, _ := src.Contiguous()
-		if _, ok := p.quickly(&h, payload, layout.Data{}, 0, false); ok {
+		if payload, _ := src.Contiguous(); p.putQuickly(at.Offset, payload) {
 			return 0, nil
 		}
 	}
@@ -82,7 +82,7 @@ func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	if isPlain(at, dst, at.Bytes()) {
 		h := header{kind: getFrame, shape: uint8(at.Type.Kind()), offset: at.Offset, count: at.Count}
-		if ticket, ok := p.quickly(&h, nil, dst, at.Bytes(), false); ok {
+		if ticket, ok := p.askQuickly(&h, dst, at.Bytes(), false); ok {
 			return ticket, nil
 		}
 	}
@@ -110,7 +110,7 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	if result != nil {
 		wanted = k.Size()
 	}
-	if ticket, ok := p.quickly(&h, nil, elementAt(result, k), wanted, now); ok {
+	if ticket, ok := p.askQuickly(&h, elementAt(result, k), wanted, now); ok {
 		return ticket, nil
 	}
 	t := transfer{header: h, result: elementAt(result, k), wanted: wanted}

@@ -21,36 +21,74 @@ func isPlain(at engine.Span, local layout.Data, size int) bool {
 	return size <= copyLimit && at.Type.IsBasic() && local.Type.Dense()
 }
 
-// quickly issues a request of one frame, whose answer if any is wanted bytes for result.
-func (p *Port) quickly(h *header, payload []byte, result layout.Data, wanted int, now bool) (_ engine.Ticket, ok bool) {
+// putQuickly batches a put, as more of the last one if it goes on where that ended.
+func (p *Port) putQuickly(offset int, payload []byte) (ok bool) {
+	p.e.lock()
+	c, n := p.open(), len(payload)
+	if ok = c.queue.Len() == 0 && len(c.batch) < batchSize; ok {
+		if h := c.lastPut(); h != nil && p.InRange && h.region == p.region && h.offset+h.count == offset &&
+			h.count+n <= copyLimit && n <= cap(c.batch)-len(c.batch) {
+			h.count, h.length = h.count+n, h.length+uint32(n)
+			c.batch = c.batch[:len(c.batch)+n]
+		} else {
+			p.batch(&header{kind: putFrame, shape: uint8(kernel.Uint8), length: uint32(n), offset: offset, count: n})
+		}
+		copySmall(c.batch[len(c.batch)-n:], payload)
+		c.soon(false)
+	}
+	p.e.unlock()
+	return ok
+}
+
+// lastPut is the frame that ends the batch, if that is a whole put of plain bytes.
+func (c *conn) lastPut() *header {
+	if c.patchable < 0 {
+		return nil
+	}
+	h := headerAt(c.batch[c.patchable:])
+	if h.kind != putFrame || h.shape != uint8(kernel.Uint8) || int(h.length) != h.count || c.patchable+headerSize+h.count != len(c.batch) {
+		return nil
+	}
+	return h
+}
+
+// askQuickly batches a request with no payload, whose answer if any is wanted bytes for result.
+func (p *Port) askQuickly(h *header, result layout.Data, wanted int, now bool) (ticket engine.Ticket, ok bool) {
 	p.e.lock()
 	c := p.open()
-	if c.queue.Len() != 0 || len(c.batch) >= batchSize || wanted > 0 && !c.mayExpect() {
-		p.e.unlock()
-		return 0, false
+	if ok = c.queue.Len() == 0 && len(c.batch) < batchSize && (wanted == 0 || c.mayExpect()); ok {
+		if wanted > 0 {
+			h.flags, h.id = wantsReply, uint32(c.expected.Next())
+		}
+		if p.batch(h); wanted > 0 {
+			x := c.expected.Push()
+			x.seq, x.data, x.left, x.owed = c.issued, result, wanted, wanted
+			c.asked, c.owed, c.patchable = c.issued, c.owed+wanted, -1
+			cpu.StoreRelease64(&p.lastFetch, c.issued)
+			ticket = engine.Ticket(c.issued<<1 | fetches)
+		}
+		c.soon(now)
 	}
+	p.e.unlock()
+	return ticket, ok
+}
+
+// batch numbers a request of one frame, and appends it.
+func (p *Port) batch(h *header) {
+	c := p.conn
 	c.prepare()
 	c.issued++
-	c.urgent, c.patchable = true, len(c.batch)
-	var ticket engine.Ticket
-	if wanted > 0 {
-		h.flags, h.id = wantsReply, uint32(c.expected.Next())
-		x := c.expected.Push()
-		x.seq, x.data, x.left, x.owed = c.issued, result, wanted, wanted
-		c.asked, c.owed, c.patchable = c.issued, c.owed+wanted, -1
-		cpu.StoreRelease64(&p.lastFetch, c.issued)
-		ticket = engine.Ticket(c.issued<<1 | fetches)
-	}
-	h.region, h.length = p.region, uint32(len(payload))
-	copySmall(c.frame(h), payload)
+	h.region, c.urgent, c.patchable = p.region, true, len(c.batch)
+	c.frame(h)
 	cpu.StoreRelease64(&p.last, c.issued)
+}
+
+func (c *conn) soon(now bool) {
 	if now || c.writer != nil && len(c.batch) >= ringBatch {
 		c.push()
 	} else {
 		c.later()
 	}
-	p.e.unlock()
-	return ticket, true
 }
 
 // prepare comes before the first frame of a batch is built. On a ring it saves a fifth of a round trip.
