@@ -20,7 +20,7 @@ func (r *region) Fence(epoch.Assert) error {
 	err := r.flushRemote()
 	if r.rt.waiter.HostWatchers.Load() != 0 {
 		cpu.Fence()
-		r.wakeWatchers()
+		r.team.wakeWatchers()
 	}
 	return cmp.Or(r.team.barrier(forFence), err)
 }

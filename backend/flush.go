@@ -28,20 +28,28 @@ func (r *region) FlushLocalAll() (err error) {
 	return cmp.Or(err, r.rt.waiter.Tick())
 }
 
-func (r *region) Sync() error {
-	r.rt.waiter.Order.Touch()
+func (r *region) Sync() error { return r.team.Sync() }
+
+// Sync is a full CPU fence, which wakes the members that wait on memory.
+func (t *Team) Sync() error {
+	t.rt.waiter.Order.Touch()
 	cpu.Fence()
-	r.wakeWatchers()
-	return r.rt.waiter.Tick()
+	if t.rt.waiter.HostWatchers.Load() != 0 {
+		t.wakeWatchers()
+	}
+	return t.rt.waiter.Tick()
 }
 
 // wakeWatchers follows a fence, for whoever waits on memory that we may have written.
-func (r *region) wakeWatchers() {
-	if r.rt.waiter.HostWatchers.Load() != 0 {
-		for _, door := range r.team.doors {
-			door.Written()
-		}
+func (t *Team) wakeWatchers() {
+	for _, door := range t.doors {
+		door.Written()
 	}
+}
+
+// Immediate reports whether every operation on the members' heaps is complete at the call, so that Sync flushes them all.
+func (t *Team) Immediate() bool {
+	return !t.rt.checked && len(t.leaders) == 1 && (t.rt.forced != Copy || t.Size() == 1)
 }
 
 // Order makes sure that no atomic issued to rank from now on overtakes an earlier put to it, in any region.

@@ -29,9 +29,13 @@ func Usable(cfg config.Config) error {
 	return err
 }
 
+func (rt *Runtime) needsNetwork() bool {
+	return rt.Size() > 1 && (!rt.oneHost() || rt.forced.networked())
+}
+
 // listen opens the network of a job that needs one. It is the one place that picks among them.
 func (rt *Runtime) listen(cfg config.Config) (err error) {
-	if rt.Size() == 1 || rt.oneHost() && !rt.forced.networked() {
+	if !rt.needsNetwork() {
 		return nil
 	}
 	switch {

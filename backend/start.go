@@ -157,7 +157,7 @@ func (rt *Runtime) start(cfg config.Config) error {
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
 		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Order: &rt.host.Order, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
-		Neighbours: rt.host.Size(), Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
+		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
 	rt.actor = direct.Actor{Waiter: rt.waiter, Slot: uint(rt.index)}
 	err := rt.listen(cfg)

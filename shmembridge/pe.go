@@ -27,6 +27,8 @@ type PE struct {
 	waiter   *wait.Waiter
 	reporter *errs.Reporter
 	closed   atomic.Bool
+	// immediate says that no operation is ever outstanding.
+	immediate bool
 
 	engines []backend.Engine
 	heap    heap
@@ -54,6 +56,7 @@ func open(parent *comm.Comm) (*PE, error) {
 	if p.world, err = team.Dup(); err != nil {
 		return nil, err
 	}
+	p.immediate = p.world.Immediate()
 	p.teams.add(parent, p.world)
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())

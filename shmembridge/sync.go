@@ -10,7 +10,12 @@ import (
 )
 
 // Quiet completes this PE's earlier operations at both ends, and ends with a full CPU fence.
-func (p *PE) Quiet() error { return p.fail("Quiet", p.checkedQuiet()) }
+func (p *PE) Quiet() error {
+	if p != nil && p.immediate && !p.world.Freed() {
+		return p.fail("Quiet", p.world.Sync())
+	}
+	return p.fail("Quiet", p.checkedQuiet())
+}
 
 // Fence orders this PE's earlier operations before its later ones. It is as strong as Quiet.
 func (p *PE) Fence() error { return p.fail("Fence", p.checkedQuiet()) }
@@ -25,6 +30,9 @@ func (p *PE) checkedQuiet() error {
 // quiet goes on after an error, which may be only the checker's report. So do the
 // collective calls that start with it, or the other PEs would be left waiting.
 func (p *PE) quiet() (first error) {
+	if p.immediate {
+		return p.world.Sync()
+	}
 	for _, s := range p.segments.all() {
 		if s.freed() {
 			p.segments.remove((*segment).freed)

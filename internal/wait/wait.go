@@ -68,10 +68,11 @@ const (
 const Nobody = -1
 
 const (
-	pauses         = 100
-	yields         = 200
-	yieldsPerNudge = 16
-	ticksPerPoll   = 32
+	pauses          = 100
+	networkedPauses = 10 // as long, where each poll is a system call
+	yields          = 200
+	yieldsPerNudge  = 16
+	ticksPerPoll    = 32
 
 	firstRepoll, lastRepoll = 50 * time.Microsecond, 10 * time.Millisecond
 	// A wait that has slept this long asks whether its peer has left.
@@ -87,6 +88,7 @@ type Config struct {
 	Neighbours int
 	Crowded    bool // there are more ranks than cores
 	FewPs      bool // ranks and their services have to share Ps
+	Networked  bool // there is a network to poll
 	Sleepy     bool // never spin
 	// HostWatchers counts the sleeping waits on user memory on the whole host.
 	HostWatchers *atomic.Int32
@@ -114,6 +116,9 @@ func New(c Config) *Waiter {
 	w := &Waiter{Config: c, pauses: pauses, yields: yields, goschedMask: 127}
 	if c.FewPs {
 		w.goschedMask = 0
+	}
+	if c.Networked {
+		w.pauses = networkedPauses
 	}
 	if c.Crowded || c.FewPs {
 		w.pauses = 0
@@ -149,7 +154,9 @@ func (w *Waiter) Spin(done func() bool) bool {
 			return true
 		}
 		if !moved {
-			cpu.Pause()
+			if cpu.Pause(); done() {
+				return true
+			}
 		} else if w.Job.Err() == nil {
 			i = 0
 		}

@@ -64,6 +64,22 @@ const (
 	byRequestAtOnce
 )
 
+// word is locate for 8 bytes of a mapped attachment that needs no asking about, or else nil.
+func (d *Dynamic) word(offset int) (unsafe.Pointer, Guards) {
+	table := d.table
+	if table == nil {
+		known := d.known.Load()
+		if known.detaches != d.remote.Bulletin.Detaches.Load() {
+			return nil, nil
+		}
+		table = &known.Table
+	}
+	if a := table.Find(offset); a != nil && a.Mem != nil && 8 <= a.End-offset && !race.Enabled {
+		return a.Pointer(offset), a.Guards
+	}
+	return nil, nil
+}
+
 func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) {
 	if d.remote == nil {
 		data, guards := d.table.Locate(at)
@@ -128,14 +144,18 @@ func (d *Dynamic) settle(r route, t engine.Ticket, err error) (engine.Ticket, er
 
 // Put implements engine.Port.
 func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
+	if isWord(at, src) {
+		if ptr, _ := d.word(at.Offset); ptr != nil {
+			*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
+			return 0, nil
+		}
+	}
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Put(at, src)
 		return d.settle(r, t, err)
 	}
-	if err == nil && !race.Enabled && isWord(at, src) {
-		*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
-	} else if err == nil {
+	if err == nil {
 		d.memory.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
 	}
 	return 0, err
@@ -143,14 +163,18 @@ func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 
 // Get implements engine.Port.
 func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
+	if isWord(at, dst) {
+		if ptr, _ := d.word(at.Offset); ptr != nil {
+			*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
+			return 0, nil
+		}
+	}
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Get(at, dst)
 		return d.settle(r, t, err)
 	}
-	if err == nil && !race.Enabled && isWord(at, dst) {
-		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
-	} else if err == nil {
+	if err == nil {
 		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
 	}
 	return 0, err
@@ -175,6 +199,13 @@ func element(offset int, k kernel.Kind) engine.Span {
 
 // Update implements engine.Port.
 func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
+	ptr, guards := d.word(offset)
+	if old, ok := d.memory.tryWord(guards, ptr, op, k, operand.Lo, compare); ok {
+		if result != nil {
+			*(*uint64)(result) = old
+		}
+		return 0, nil
+	}
 	ptr, guards, r, err := d.locate(element(offset, k))
 	if r != mapped {
 		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result, nil)
@@ -182,12 +213,6 @@ func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel
 	}
 	if err != nil {
 		return 0, err
-	}
-	if old, ok := d.memory.tryWord(guards, ptr, op, k, operand.Lo, compare); ok {
-		if result != nil {
-			*(*uint64)(result) = old
-		}
-		return 0, nil
 	}
 	old, err := d.memory.fetch(guards, ptr, op, k, operand, compare)
 	if result != nil && err == nil {

@@ -127,9 +127,10 @@ func (c *Carrier) openReaders(failed []int) []int {
 }
 
 // Idle implements carrier.Carrier.
-func (c *Carrier) Idle() bool {
-	return c.callers.Load() == c.seenCallers.Load() && c.FirstReady() == nil
-}
+func (c *Carrier) Idle() bool { return !c.Called() && c.FirstReady() == nil }
+
+// Called reports whether there is a ring that Ready has yet to see. Any goroutine may call it.
+func (c *Carrier) Called() bool { return c.callers.Load() != c.seenCallers.Load() }
 
 // FirstReady is a ring that has bytes, or nil. It knows only the rings that Ready has seen. Any goroutine may call it.
 func (c *Carrier) FirstReady() *Reader {

@@ -126,15 +126,22 @@ func (e *Endpoint) Poll(insist bool) wait.Activity {
 	if first != nil && !e.closed && e.serveSlot(first) {
 		activity = wait.Moved
 	}
-	if !e.closed && (activity == 0 || !e.idle()) {
+	if !e.closed && (activity == 0 || !e.idle() || e.rings.FirstReady() != nil) {
 		activity |= e.poll()
 	}
 	e.unlock()
 	return activity
 }
 
+// idle reports whether a poll would find nothing, but for what FirstReady finds.
 func (e *Endpoint) idle() bool {
-	return !e.pending.Load() && e.config.Local.Idle() && (e.config.Network == nil || e.config.Network.Idle())
+	if e.pending.Load() || e.config.Network != nil && !e.config.Network.Idle() {
+		return false
+	}
+	if e.rings != nil {
+		return !e.rings.Called()
+	}
+	return e.config.Local.Idle()
 }
 
 func (e *Endpoint) poll() (activity wait.Activity) {
