@@ -30,6 +30,10 @@ func (t *Team) barrier(s wait.Subject) error {
 	if arrivals == complete {
 		t.ring()
 	}
+	if len(t.leaders) == 1 && (arrivals == complete || waiter.Glance(&shared.arrivals, complete)) {
+		waiter.Order.Touch()
+		return nil
+	}
 	late := func() int { return t.late(round) }
 	if len(t.leaders) > 1 && !t.leads() {
 		return waiter.Until(s, late, func() bool { return shared.released.Load() == round })
