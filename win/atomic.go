@@ -14,10 +14,13 @@ import (
 func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
 	dst, dstOK := layout.Buffer(result).Dense()
 	src, srcOK := layout.Buffer(origin).Dense()
+	if op == mpi.NoOp {
+		src, srcOK = layout.Data{Shape: dst.Shape}, true // whatever the origin is, it is not read
+	}
 	if dstOK && srcOK && src.Shape == dst.Shape && dst.Count == 1 && dst.Type.IsBasic() {
 		k := dst.Type.Kind()
 		if t := w.opened(rank); t.fits(disp, k.Size()) && takes(k, op) {
-			_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, kernel.Load(src.Ptr, k.Size()), 0, dst.Ptr, src.Ptr)
+			_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, firstElement(src, k), 0, dst.Ptr, src.Ptr)
 			return w.fail("FetchAndOp", err)
 		}
 	}

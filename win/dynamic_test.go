@@ -2,6 +2,7 @@ package win_test
 
 import (
 	"cmp"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,12 +12,13 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
+	"github.com/oriel-rma/oriel/req"
 	"github.com/oriel-rma/oriel/win"
 )
 
 func TestDynamicWindows(t *testing.T) {
 	ranktest.Run(t, 2, onMemory([]memoryKind{dynamicAllocated, dynamicOrdinary},
-		operationsSpanTouchingAttachments, stridesMayJumpGaps, overlapIsRefused, detachedMemoryIsOutOfRange, piecesDetachInAnyOrder))
+		operationsSpanTouchingAttachments, eachFetchHasItsOwnError, stridesMayJumpGaps, overlapIsRefused, detachedMemoryIsOutOfRange, piecesDetachInAnyOrder))
 }
 
 // openDetached is a dynamic window under LockAll, whose ranks each have 0, 1, ... n-1 and have attached none of it.
@@ -121,5 +123,26 @@ func piecesDetachInAnyOrder(r *rank) {
 		}
 	}
 	r.ok(w.UnlockAll())
+	w.free()
+}
+
+func eachFetchHasItsOwnError(r *rank) {
+	w, peer := openHolding[int64](r, 7), r.next()
+	byLockAll(r, w.Win, func() {
+		var got [3]int64
+		var requests [3]req.Request
+		var errs [3]error
+		for i, at := range []int{w.at(peer, 1), w.at(peer, 0), w.at(peer, 2)} {
+			requests[i], errs[i] = w.Rget(mpi.Val(&got[i]), peer, at)
+		}
+		assert.Equal(r, int64(7), w.load(peer, 0))
+		for _, i := range []int{1, 2, 0} {
+			errs[i] = cmp.Or(errs[i], requests[i].Wait())
+		}
+		r.refused(errs[0], mpi.ErrRMARange)
+		r.ok(errs[1])
+		r.refused(errs[2], mpi.ErrRMARange)
+		assert.Equal(r, int64(7), got[1])
+	})
 	w.free()
 }

@@ -8,6 +8,9 @@ import (
 
 // These are mpi4py's spellings. Running go fix turns them into Go's.
 
+// Assert is epoch.Assert. With that name in Lock_all's signature, go fix would give callers an import that they don't use.
+type Assert = epoch.Assert
+
 // Allocate_shared is [AllocateShared].
 //
 //go:fix inline
@@ -60,7 +63,7 @@ func (w *Win) Compare_and_swap(origin, compare, result mpi.Buffer, rank, disp in
 // Lock_all is [Win.LockAll].
 //
 //go:fix inline
-func (w *Win) Lock_all(asserts ...epoch.Assert) error {
+func (w *Win) Lock_all(asserts ...Assert) error {
 	return w.LockAll(asserts...)
 }
 

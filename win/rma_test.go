@@ -15,7 +15,7 @@ import (
 
 func TestPutAndGet(t *testing.T) {
 	ranktest.Run(t, 2, onEveryMemory(everySizeRoundTrips, nothingToDoSucceeds, procNullNeedsNoEpoch,
-		dataNeedOnlyFit, layoutsWorkOnEverySide, misalignedElementsWork))
+		dataNeedOnlyFit, layoutsWorkOnEverySide, misalignedElementsWork, adjacentPutsStayApart))
 }
 
 func TestManyBlocks(t *testing.T) {
@@ -36,6 +36,32 @@ func everySizeRoundTrips(r *rank) {
 		assert.True(r, slices.Equal(want, got), "a get of %d bytes", size+2)
 	}
 	w.free()
+}
+
+// An engine may merge puts that follow each other, but not those of different windows.
+func adjacentPutsStayApart(r *rank) {
+	const n = 3000 // more than one merged put can hold
+	first, second, peer := openWindow[int64](r, n), openWindow[int64](r, n), r.next()
+	values, wantFirst, wantSecond := counting[int64](1, n), make([]int64, n), make([]int64, n)
+	byLockAll(r, first.Win, func() {
+		byLockAll(r, second.Win, func() {
+			for i := range values {
+				w, want := first, wantFirst
+				if i < 30 && i%3 == 1 {
+					w, want = second, wantSecond
+				}
+				if i != 50 {
+					r.ok(w.Put(mpi.Val(&values[i]), peer, w.at(peer, i)))
+					want[i] = values[i]
+				}
+			}
+		})
+	})
+	first.settle()
+	assertSame(r, wantFirst, first.mem)
+	assertSame(r, wantSecond, second.mem)
+	first.free()
+	second.free()
 }
 
 // everyTransfer makes each call that takes a count, waits for the requests, and returns all errors.

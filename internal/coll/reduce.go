@@ -159,10 +159,10 @@ func (r *reduction) butterfly(c *circle, result, mine []byte) {
 	case corners == 1:
 		fill(result, mine)
 	case len(mine) >= halvingFrom:
-		// In slices, which stay in the cache from their arrival to their departure.
+		// In slices, which stay in the cache from their arrival to their departure. The
+		// odd one is first, so that ranks whose sizes differ find that out before they part.
 		slice := max(halvingSlice*corners/r.unit, 1) * r.unit
-		for at := 0; at < len(mine) && (at == 0 || r.err == nil); at += slice {
-			end := min(at+slice, len(mine))
+		for at, end := 0, (len(mine)-1)%slice+1; at < len(mine) && (at == 0 || r.err == nil); at, end = end, end+slice {
 			r.halve(&q, 1, result[at:end], mine[at:end])
 		}
 	default:

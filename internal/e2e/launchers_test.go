@@ -132,8 +132,8 @@ func TestNewUser(t *testing.T) {
 			go -C oriel install ./cmd/oriel
 			cd hello
 			go mod init hello
-			go mod edit -replace github.com/oriel-rma/oriel=../oriel
-			go get .
+			go mod edit -require github.com/oriel-rma/oriel@v0.0.0 -replace github.com/oriel-rma/oriel=../oriel
+			go mod tidy
 			oriel run -n 4 .`,
 		"from a git URL": `
 			export GOPRIVATE=github.com/oriel-rma/oriel GIT_CONFIG_COUNT=1
@@ -141,7 +141,7 @@ func TestNewUser(t *testing.T) {
 			go install github.com/oriel-rma/oriel/cmd/oriel@latest
 			cd hello
 			go mod init hello
-			go get .
+			go mod tidy
 			oriel run -n 4 .`,
 	} {
 		t.Log(name)

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -166,6 +167,7 @@ func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	if isWord(at, dst) {
 		if ptr, _ := d.word(at.Offset); ptr != nil {
 			*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
+			cpu.Acquire()
 			return 0, nil
 		}
 	}
@@ -176,6 +178,7 @@ func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	}
 	if err == nil {
 		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+		cpu.Acquire()
 	}
 	return 0, err
 }

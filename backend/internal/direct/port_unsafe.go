@@ -104,6 +104,7 @@ func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error)
 	} else {
 		p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
 	}
+	cpu.Acquire() // it is complete, so no later store may pass it
 	return 0, nil
 }
 

@@ -110,8 +110,8 @@ func (c *conn) later() {
 	if !c.dirty {
 		c.dirty, c.e.dirty = true, append(c.e.dirty, c)
 		c.e.pending.Store(true)
-		c.e.waiter.Door.Kick()
 	}
+	c.e.waiter.Door.Kick() // also if it was dirty: the service may have counted on a wake-up for room
 }
 
 // push writes what it can now, and the rest later.

@@ -24,8 +24,8 @@ const (
 	syncFrame            // does nothing, so that it can be acknowledged
 	unlockFrame          // exclusiveLock
 
-	replyFrame // the next bytes for id, none for an acknowledgement, or failed
-	faultFrame // offset..count of region is out of range
+	replyFrame // the next bytes for id, or none for an acknowledgement; if failed, as a faultFrame
+	faultFrame // a request that wants no reply was refused: offset..count of region is out of range
 
 	// Calls, answered at any time by a data frame for the operation in skip.
 	lockFrame  // region, exclusiveLock, patience in count
@@ -54,6 +54,7 @@ const (
 	exclusiveLock
 	uncredited // an empty message of the library's own
 	reported
+	byValue // a failure is for the caller that waits for this reply, and for no flush
 )
 
 // header is a frame's first bytes, as they lie in a little-endian machine's memory.

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,11 +32,32 @@ var longMessage = ones(tooLongForEager)
 type subject struct {
 	*rig
 	calls sync.WaitGroup
+	gate  gate
 }
 
+// gate holds back whoever polls. A call that ended as soon as it had its answer
+// would free its handle at a time of its own, and change what later frames say.
+type gate struct {
+	waittest.Silence
+	held atomic.Int32
+	open chan struct{}
+}
+
+func (g *gate) Poll(bool) wait.Activity {
+	g.held.Add(1)
+	<-g.open
+	return 0
+}
+
+func newIdleSubject(fence byte) *subject { return &subject{rig: newRig(fence, waittest.Silence{})} }
+
 func newSubject(fence byte) *subject {
-	s := &subject{rig: newRig(fence, waittest.Silence{})}
+	s := &subject{gate: gate{open: make(chan struct{})}}
+	s.rig = newRig(fence, &s.gate)
 	s.call(func() { _, _ = s.static.Query(0) })
+	for s.gate.held.Load() < 2 { // the call and the service
+		runtime.Gosched()
+	}
 	scattered := layout.Data{Ptr: layout.BytesData(s.buffer()).Ptr, Shape: derived(0, 1, everyOther).Shape}
 	must(s.static.Get(span(0, kernel.Uint8, bufferSize), layout.BytesData(s.buffer())))
 	must(s.static.Accumulate(span(0, kernel.Uint32, 8), kernel.Sum, ones(8), scattered))
@@ -60,6 +82,9 @@ func (s *subject) call(f func()) {
 
 func (s *subject) close() {
 	s.job.Job.Fail(errors.New("the test is over"))
+	if s.gate.open != nil {
+		close(s.gate.open)
+	}
 	s.waiter.Door.Ring()
 	s.calls.Wait()
 	s.waiter.Stop()
@@ -121,7 +146,7 @@ var conversations = []func(p *subject){
 
 // record is what a real peer sends to a subject.
 func record(t testing.TB, conversation func(*subject)) []byte {
-	s, p := newSubject(0), &subject{rig: newRig(0, waittest.Silence{})}
+	s, p := newSubject(0), newIdleSubject(0)
 	defer s.close()
 	defer p.close()
 	conversation(p)

@@ -106,6 +106,9 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 		compare = operand.Hi
 	}
 	h := header{kind: atomicFrame, op: op, shape: uint8(k), offset: offset, skip: int(operand.Lo), count: int(compare)}
+	if now {
+		h.flags = byValue
+	}
 	wanted := 0
 	if result != nil {
 		wanted = k.Size()
@@ -115,7 +118,7 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	}
 	t := transfer{header: h, result: elementAt(result, k), wanted: wanted}
 	if t.region = p.region; result != nil {
-		t.flags = wantsReply
+		t.flags |= wantsReply
 	}
 	ticket, err := p.submit(&t, now)
 	if result == nil {
@@ -136,7 +139,7 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	if err = cmp.Or(err, p.Await(uint64(ticket))); err != nil {
 		return kernel.Word{}, err
 	}
-	return p.e.words.put(old), p.takeFault()
+	return p.e.words.put(old), p.fetchFault(uint64(ticket))
 }
 
 // Store implements engine.Port.
@@ -170,27 +173,12 @@ func (p *Port) Await(ticket uint64) error {
 }
 
 // Finish implements request.Source.
-func (p *Port) Finish(uint64) (request.Status, error) { return request.Status{}, p.takeFault() }
+func (p *Port) Finish(ticket uint64) (request.Status, error) {
+	return request.Status{}, p.fetchFault(ticket)
+}
 
 // Waiter implements request.Source.
 func (p *Port) Waiter() *wait.Waiter { return p.e.waiter }
-
-// takeFault returns, once, the first range error that the peer has reported.
-func (p *Port) takeFault() error {
-	c := p.conn
-	if !c.anyFault.Load() {
-		return nil
-	}
-	p.e.lock()
-	defer p.e.unlock()
-	fault, ok := c.faults[p.region]
-	if !ok {
-		return nil
-	}
-	delete(c.faults, p.region)
-	c.anyFault.Store(len(c.faults) > 0)
-	return engine.NotAttached(p.rank, fault.Start, fault.End)
-}
 
 // Push implements engine.Port.
 func (p *Port) Push() { p.push() }
@@ -215,7 +203,7 @@ func (p *Port) FlushLocal() error {
 	if err := c.await(forAnswer, func() bool { return c.answered.Load() >= lastFetch && c.isSent(last) }); err != nil {
 		return err
 	}
-	return p.takeFault()
+	return p.flushFault()
 }
 
 // Flush implements engine.Port.
@@ -230,5 +218,5 @@ func (p *Port) Flush() error {
 	if err != nil {
 		return err
 	}
-	return p.takeFault()
+	return p.flushFault()
 }

@@ -58,7 +58,7 @@ func (p *Port) askQuickly(h *header, result layout.Data, wanted int, now bool) (
 	c := p.open()
 	if ok = c.queue.Len() == 0 && len(c.batch) < batchSize && (wanted == 0 || c.mayExpect()); ok {
 		if wanted > 0 {
-			h.flags, h.id = wantsReply, uint32(c.expected.Next())
+			h.flags, h.id = h.flags|wantsReply, uint32(c.expected.Next())
 		}
 		if p.batch(h); wanted > 0 {
 			x := c.expected.Push()

@@ -24,7 +24,6 @@ type inbound struct {
 	guards    direct.Guards
 	gathering bool // they go to gathered instead
 	gathered  []byte
-	refused   bool
 	operation *operation
 
 	// What was left over of the last read: part of a header, or of an element.
@@ -211,7 +210,7 @@ func (c *conn) end(h *header) (err error) {
 	case defineFrame:
 		err = c.serveDefine(h)
 	case faultFrame:
-		c.noteFault(h)
+		c.faults.note(h, 0)
 	case lockFrame, unlockFrame, queryFrame:
 		err = c.serveCall(h)
 	case watchFrame, finalizeFrame, farewellFrame, abortFrame:
@@ -220,12 +219,10 @@ func (c *conn) end(h *header) (err error) {
 		err = violation("a frame of unknown kind %d", h.kind)
 	}
 	in := &c.in
-	if in.refused && h.flags&wantsReply != 0 {
-		c.frame(&header{kind: replyFrame, id: h.id, flags: failed})
-	} else if h.flags&wantsAck != 0 {
+	if h.flags&wantsAck != 0 {
 		c.frame(&header{kind: replyFrame, id: h.id})
 	}
-	in.data, in.keep, in.guards, in.refused, in.operation = layout.Data{}, 0, nil, false, nil
+	in.data, in.keep, in.guards, in.operation = layout.Data{}, 0, nil, nil
 	if in.gathering {
 		in.gathering, in.gathered = false, nil
 	}

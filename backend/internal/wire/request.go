@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/internal/extent"
 	"github.com/oriel-rma/oriel/internal/fifo"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -27,8 +26,7 @@ type requests struct {
 	defined  [typeSlots]*layout.Type
 	nextSlot int
 
-	faults   map[uint32]extent.Range // by region
-	anyFault atomic.Bool
+	faults faults
 }
 
 // expectation is an answer that has yet to arrive. Its number is the id in the frames.
@@ -37,6 +35,7 @@ type expectation struct {
 	data       layout.Data
 	skip, left int
 	owed       int
+	partial    bool // more pieces of the same request follow
 	arrived    bool
 }
 
@@ -130,7 +129,7 @@ func (c *conn) stageFetch(t *transfer, owner *fifo.Queue[transfer]) (inPlace boo
 	}
 	x := expectation{seq: t.seq, data: t.result, skip: t.skip, left: t.done - t.skip, owed: t.done - t.skip}
 	if t.done < t.wanted {
-		x.seq--
+		x.seq, x.partial = x.seq-1, true
 	}
 	c.expect(x)
 	return inPlace
@@ -189,6 +188,9 @@ func (c *conn) endReply(h *header) {
 	x := c.expectation(h.id)
 	x.skip, x.left = x.skip+int(h.length), x.left-int(h.length)
 	x.arrived = x.left == 0 || h.flags&failed != 0
+	if h.flags&failed != 0 && !x.partial {
+		c.faults.note(h, x.seq)
+	}
 	c.noteAnswers()
 }
 

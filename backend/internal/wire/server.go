@@ -5,7 +5,6 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
-	"github.com/oriel-rma/oriel/internal/extent"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
@@ -89,20 +88,13 @@ func (c *conn) locate(h *header, at engine.Span) (data layout.Data, guards direc
 		data, guards = x.Table.Locate(at)
 	}
 	if guards == nil {
-		c.in.refused = true
-		c.frame(&header{kind: faultFrame, region: h.region, offset: at.Offset, count: direct.End(at)})
+		refusal := header{kind: faultFrame, region: h.region, offset: at.Offset, count: direct.End(at)}
+		if h.flags&wantsReply != 0 {
+			refusal.kind, refusal.id, refusal.flags = replyFrame, h.id, failed|h.flags&byValue
+		}
+		c.frame(&refusal)
 	}
 	return data, guards
-}
-
-func (c *conn) noteFault(h *header) {
-	if c.faults == nil {
-		c.faults = map[uint32]extent.Range{}
-	}
-	if _, ok := c.faults[h.region]; !ok && len(c.faults) < maxFaults {
-		c.faults[h.region] = extent.Range{Start: h.offset, End: h.count}
-		c.anyFault.Store(true)
-	}
 }
 
 func (c *conn) beginAccess(h *header) error {

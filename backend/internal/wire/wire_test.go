@@ -22,7 +22,7 @@ import (
 )
 
 func newPair(t *testing.T) (origin, target *subject) {
-	origin, target = &subject{rig: newRig(1, waittest.Silence{})}, &subject{rig: newRig(2, waittest.Silence{})}
+	origin, target = newIdleSubject(1), newIdleSubject(2)
 	t.Cleanup(func() { origin.close(); target.close() })
 	return origin, target
 }
