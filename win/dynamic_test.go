@@ -2,7 +2,6 @@ package win_test
 
 import (
 	"cmp"
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
