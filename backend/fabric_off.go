@@ -23,6 +23,6 @@ type (
 )
 
 func (*region) register() (remoteKey, error) { return remoteKey{}, nil }
-func (*region) unregister()                  {}
+func (*registration) unregister()            {}
 func (r *region) networkPort(rank int) Port  { return r.requests[rank] }
 func (*Runtime) orderNetwork(int) error      { return nil }

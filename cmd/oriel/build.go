@@ -40,7 +40,7 @@ func goSources(program string, args []string) (sources, rest []string) {
 // build builds a program in the empty directory dir, where all its temporary files go too.
 func build(sources []string, dir string) (path string, status int, err error) {
 	bin := filepath.Join(dir, "bin") + string(filepath.Separator)
-	cmd := exec.Command("go", append([]string{"build", "-o", bin, "--"}, sources...)...) //nolint:gosec // the user names what to build
+	cmd := exec.Command("go", append([]string{"build", "-o", bin, "--"}, sources...)...) // the user names what to build
 	cmd.Env = append(os.Environ(), "GOTMPDIR="+dir)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 

@@ -35,7 +35,7 @@ func NewOp[T any](f func(in, inout []T), commutes bool) Op {
 		return Op{Err: errs.New(errs.Type, "NewOp's element type %v holds no data", goType)}
 	}
 	apply := func(in, inout []byte) { f(layout.View[T](in), layout.View[T](inout)) }
-	return Op{User: &UserOp{apply, element, int(goType.Size()), goType.Align(), commutes}} //nolint:gosec // A size fits an int.
+	return Op{User: &UserOp{apply, element, int(goType.Size()), goType.Align(), commutes}} // A size fits an int.
 }
 
 // reduction is an operation on buffers of one type. It works on arrays of whole

@@ -129,7 +129,7 @@ func (g *Group) tree(root int, ordered bool) (children []edge, parent edge) {
 }
 
 // floorPower is the largest power of two that is at most n.
-func floorPower(n int) int { return 1 << (bits.Len(uint(n)) - 1) } //nolint:gosec // n is positive.
+func floorPower(n int) int { return 1 << (bits.Len(uint(n)) - 1) } // n is positive.
 
 // blocks cuts memory into one block for each rank.
 type blocks struct {

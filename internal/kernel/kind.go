@@ -39,11 +39,11 @@ const (
 	NumKinds
 )
 
-// HalfBits and BFloatBits mark a field as a Float16 or a BFloat16.
-type (
-	HalfBits   uint16
-	BFloatBits uint16
-)
+// HalfBits marks a field as a Float16.
+type HalfBits uint16
+
+// BFloatBits marks a field as a BFloat16.
+type BFloatBits uint16
 
 // The array has room for any byte, so that indexing needs no bounds check.
 var kindSizes = [256]uint8{

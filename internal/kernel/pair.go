@@ -73,4 +73,4 @@ func locate[Raw, V any, N number](op Op, dst, a, b *byte, n int, numeric func(V)
 	}
 }
 
-func isNaN[N number](x N) bool { return x != x } //nolint:gocritic,staticcheck // Only a NaN differs from itself.
+func isNaN[N number](x N) bool { return x != x } // Only a NaN differs from itself.

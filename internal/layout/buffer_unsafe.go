@@ -63,8 +63,8 @@ func (b Buffer) As(count int, t *Type) Buffer {
 		t = noType
 	}
 	room := b.length()
-	over, bytes := bits.Mul(uint(count), uint(t.size))                  //nolint:gosec // A negative count is tested below.
-	if t.sparse != 0 || count <= 0 || over != 0 || bytes > uint(room) { //nolint:gosec // A length is not negative.
+	over, bytes := bits.Mul(uint(count), uint(t.size))                  // A negative count is tested below.
+	if t.sparse != 0 || count <= 0 || over != 0 || bytes > uint(room) { // A length is not negative.
 		room = ^room
 	}
 	return Buffer{b.ptr, room, count, t}
@@ -154,5 +154,5 @@ func (b Buffer) Address() int {
 	if escape.wanted {
 		escape.sink = b.ptr
 	}
-	return int(uintptr(b.ptr)) //nolint:gosec // User addresses are below 1<<63.
+	return int(uintptr(b.ptr)) // User addresses are below 1<<63.
 }

@@ -24,7 +24,7 @@ func (c *checked) sub(a, b int) int {
 
 func (c *checked) mul(a, b int) int {
 	product := a * b
-	if a == int(int32(a)) && b == int(int32(b)) { //nolint:gosec // Small factors skip the division.
+	if a == int(int32(a)) && b == int(int32(b)) { // Small factors skip the division.
 		return product
 	}
 	if a != 0 && (product/a != b || a == -1 && b == math.MinInt) {

@@ -101,14 +101,14 @@ func translateStruct(goType reflect.Type) *Type {
 		if t.err != nil || t.basic && field.Type.Size() == goType.Size() {
 			return t
 		}
-		j.add(t, 1, int(field.Offset)) //nolint:gosec // An offset in a Go type fits an int.
+		j.add(t, 1, int(field.Offset)) // An offset in a Go type fits an int.
 	}
 	return sealGoType(&j.checked, j.finish().pad(&j.checked), goType)
 }
 
 // sealGoType marks m's bounds only where Go's differ from those that MPI would give.
 func sealGoType(c *checked, m typemap, goType reflect.Type) *Type {
-	if size := int(goType.Size()); m.lb != 0 || m.ub != size { //nolint:gosec // So does its size.
+	if size := int(goType.Size()); m.lb != 0 || m.ub != size { // So does its size.
 		m = m.resize(c, 0, size)
 	}
 	t, err := m.seal(c, goType.String())

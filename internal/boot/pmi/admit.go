@@ -13,7 +13,7 @@ const (
 	// Purpose keeps a proof made at start-up from serving anywhere else.
 	Purpose = "start-up"
 	// SecretVariable holds the job's secret where Oriel's launcher offers a port.
-	SecretVariable = "ORIEL_INTERNAL_SECRET" //nolint:gosec // a name, not a secret
+	SecretVariable = "ORIEL_INTERNAL_SECRET" // a name, not a secret
 	// SecretSize is the length of a job's secret.
 	SecretSize = 32
 
