@@ -24,7 +24,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 // allocatesNothing is collective: both ranks repeat the step. The count is the
 // process's, and so includes what it takes to serve the other.
 func allocatesNothing(r *rank, name string, step func()) {
-	const runs = 8
+	const runs = 64 // the Go runtime allocates about eight objects for each thread that it starts, once
 	step()
 	r.barrier()
 	if r.Processes || r.me == 0 {
