@@ -28,8 +28,8 @@ linters:
       # These programs set mpi.ErrorsAreFatal, under which a call that returns has succeeded.
       - path: ^(examples|bench)/
         linters: [errcheck]
-      # mpi4py's spellings are the point of this file.
-      - path: ^win/mpi4py\.go$
-        text: ST1003
+      # mpi4py's spellings are the point of these files.
+      - path: ^win/mpi4py(_test)?\.go$
+        text: ST1003|should be inlined
 formatters:
   enable: [gofmt]
