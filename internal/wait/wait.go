@@ -145,14 +145,17 @@ func (w *Waiter) Until(s Subject, peer func() int, done func() bool) error {
 	return err
 }
 
-// Glance reports whether a count reaches its goal within a moment, in which it
-// serves nothing. It is for a wait that is likely to be over before a poll would be.
+// Glance reports whether a count reaches its goal within a moment, before there is
+// anything to serve. It is for a wait that is likely to be over before a poll would be.
 func (w *Waiter) Glance(count *atomic.Uint64, goal uint64) bool {
 	const glances = 24
 	for i := range min(w.pauses, glances) {
 		// To look at once would only take the cache line from whoever is about to write it.
 		if i >= 2 && count.Load() >= goal {
 			return true
+		}
+		if w.traffic.Unread() {
+			break
 		}
 		cpu.Pause()
 	}
