@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"errors"
 	"os"
 	"testing"
 	"time"
@@ -42,7 +43,11 @@ func silentPeer(t *testing.T, timeout time.Duration) *carriertest.Rank {
 	carriertest.Transfer(ranks, 0, 1, []byte("open"))
 	fd := int(g.carriers[1].streams.(*sockets).peers[0].fd.Load())
 	dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
-	require.NoError(t, unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll))
+	err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll)
+	if errors.Is(err, unix.EPERM) && os.Geteuid() != 0 {
+		t.Skip("this kernel lets only root put a filter on a TCP socket")
+	}
+	require.NoError(t, err)
 	return ranks[0]
 }
 
