@@ -32,7 +32,7 @@ func (r *Rules) Lock(rank int, t LockType, a Assert) error {
 // TryLock is Lock with no assertion, in the usual case. If it reports false, Lock has to decide.
 func (r *Rules) TryLock(rank int, t LockType) bool {
 	return uint(t-Exclusive) <= 1 && r.access.Load() == locking &&
-		r.ranks[rank].CompareAndSwap(outside, lockedExclusive-uint32(t-Exclusive))
+		r.ranks[rank].CompareAndSwap(outside, lockedExclusive-uint32(t-Exclusive)*step)
 }
 
 // TryUnlock is Unlock for a lock with no assertion. If it returns 0, Unlock has to decide.
@@ -42,7 +42,7 @@ func (r *Rules) TryUnlock(rank int) LockType {
 		return 0
 	}
 	cpu.StoreRelease(&r.ranks[rank], outside)
-	return Exclusive + LockType(lockedExclusive-state)
+	return Exclusive + LockType((lockedExclusive-state)/step)
 }
 
 func (r *Rules) beginLocking() error {

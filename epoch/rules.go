@@ -9,23 +9,30 @@ import (
 	"github.com/oriel-rma/oriel/internal/group"
 )
 
+// Each state below has these bits, so that an operation tests the epoch and its target at once.
+const (
+	isOpen   = 1 << iota // an operation may go ahead with nothing more to do
+	isLocked             // under a lock
+	step                 // from one state to the next
+)
+
 // The kinds of access epoch. Those from locking on are passive.
 const (
-	none     uint32 = iota
-	fenced          // after a fence, with no operation yet: any epoch may still follow
-	fenceOps        // after a fence and an operation
-	started
-	locking // until another epoch opens, so that Lock and Unlock change one word; see epoch
-	lockedAll
+	none      uint32 = iota * step
+	fenced                                // after a fence, with no operation yet: any epoch may still follow
+	fenceOps  uint32 = iota*step | isOpen // after a fence and an operation
+	started   uint32 = iota * step
+	locking          // until another epoch opens, so that Lock and Unlock change one word; see epoch
+	lockedAll uint32 = iota*step | isOpen | isLocked
 	lockedAllNoCheck
 )
 
 // What a rank is to this one, in the started and locking epochs.
 const (
-	outside uint32 = iota
+	outside uint32 = iota * step
 	unposted
-	posted
-	lockedNoCheck
+	posted        uint32 = iota*step | isOpen
+	lockedNoCheck uint32 = iota*step | isOpen | isLocked
 	lockedShared
 	lockedExclusive
 )
@@ -71,10 +78,7 @@ func (r *Rules) epoch() uint32 {
 
 // Open reports whether an operation on rank may go ahead with nothing more to do.
 // If not, CheckAccess says whether it is illegal or merely the first.
-func (r *Rules) Open(rank int) bool {
-	access := r.access.Load()
-	return access >= lockedAll || access == fenceOps || r.ranks[rank].Load() >= posted
-}
+func (r *Rules) Open(rank int) bool { return (r.access.Load()|r.ranks[rank].Load())&isOpen != 0 }
 
 // CheckAccess says why an operation on rank is illegal, if it is.
 func (r *Rules) CheckAccess(rank int) error {
@@ -103,9 +107,7 @@ func (r *Rules) Access(rank int) {
 }
 
 // Locked reports whether this rank has a lock on that one.
-func (r *Rules) Locked(rank int) bool {
-	return r.access.Load() >= lockedAll || r.ranks[rank].Load() >= lockedNoCheck
-}
+func (r *Rules) Locked(rank int) bool { return (r.access.Load()|r.ranks[rank].Load())&isLocked != 0 }
 
 // CheckLocked says why a call that needs a lock on rank is illegal, if it is.
 func (r *Rules) CheckLocked(rank int) error {

@@ -35,24 +35,32 @@ func one[T Number]() kernel.Word {
 }
 
 func fetch[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Word, compare uint64, pe int) (old T, err error) {
-	port, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
-	if port == nil {
-		if port, offset, err = p.locate(addressOf(sym), sizeOf[T](), pe); err != nil {
+	to, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
+	if to == nil {
+		if to, offset, err = p.peerAt(addressOf(sym), sizeOf[T](), pe); err != nil {
 			return old, p.report(call, err)
 		}
 	}
-	word, err := port.Fetch(offset, op, kindOf[T](), operand, compare)
+	k := kindOf[T]()
+	if bits, ok := to.shortcut.Fetch(offset, op, k, operand.Lo, compare); ok {
+		return layout.FromWord[T](kernel.Word{Lo: bits}), nil
+	}
+	word, err := to.port.Fetch(offset, op, k, operand, compare)
 	return layout.FromWord[T](word), p.fail(call, err)
 }
 
 func update[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Word, pe int) (err error) {
-	port, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
-	if port == nil {
-		if port, offset, err = p.locate(addressOf(sym), sizeOf[T](), pe); err != nil {
+	to, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
+	if to == nil {
+		if to, offset, err = p.peerAt(addressOf(sym), sizeOf[T](), pe); err != nil {
 			return p.report(call, err)
 		}
 	}
-	_, err = port.Update(offset, op, kindOf[T](), operand, 0, nil, nil)
+	k := kindOf[T]()
+	if _, ok := to.shortcut.Fetch(offset, op, k, operand.Lo, 0); ok {
+		return nil
+	}
+	_, err = to.port.Update(offset, op, k, operand, 0, nil, nil)
 	return p.fail(call, err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
@@ -13,8 +14,15 @@ func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || siz
 // P puts one element, and is complete at the target on return.
 func P[T any](p *PE, dest *T, value T, pe int) error {
 	if size := sizeOf[T](); fitsWord(size) {
-		if port, offset := p.quick(addressOf(dest), size, pe); port != nil {
-			return p.fail("P", port.Store(offset, size, layout.ToWord(value)))
+		if to, offset := p.quick(addressOf(dest), size, pe); to != nil {
+			ptr := to.shortcut.At(offset, size)
+			if ptr == nil {
+				return p.fail("P", to.port.Store(offset, size, layout.ToWord(value)))
+			}
+			if kernel.Store(ptr, size, layout.ToWord(value)); to.shortcut.Flush() {
+				return nil
+			}
+			return p.fail("P", to.port.Flush())
 		}
 	}
 	return p.fail("P", moveElement(p, dest, &value, pe, put))
@@ -23,8 +31,8 @@ func P[T any](p *PE, dest *T, value T, pe int) error {
 // G gets one element.
 func G[T any](p *PE, source *T, pe int) (T, error) {
 	if size := sizeOf[T](); fitsWord(size) {
-		if port, offset := p.quick(addressOf(source), size, pe); port != nil {
-			word, err := port.Load(offset, size)
+		if from, offset := p.quick(addressOf(source), size, pe); from != nil {
+			word, err := from.port.Load(offset, size)
 			return layout.FromWord[T](word), p.fail("G", err)
 		}
 	}

@@ -22,9 +22,10 @@ type segment struct {
 }
 
 type peer struct {
-	port   backend.Port
-	rank   int            // in the region
-	mapped atomic.Uintptr // where its copy starts, once RemotePtr has given that out
+	port     backend.Port
+	shortcut backend.Shortcut
+	rank     int            // in the region
+	mapped   atomic.Uintptr // where its copy starts, once RemotePtr has given that out
 }
 
 // newSegment takes each PE's rank in the region.
@@ -38,6 +39,7 @@ func newSegment(region backend.Region, rankOf func(pe int) int) *segment {
 	for pe := range s.peers {
 		s.peers[pe].rank = rankOf(pe)
 		s.peers[pe].port = region.Port(rankOf(pe))
+		s.peers[pe].shortcut = backend.ShortcutOf(s.peers[pe].port)
 	}
 	return s
 }
@@ -56,6 +58,7 @@ func (s *segment) room(offset uintptr) int {
 // replaces the whole list, which is short because the heap grows geometrically.
 type segmentList struct {
 	sorted atomic.Pointer[[]*segment]
+	recent atomic.Pointer[segment] // where quick looks first; it may have been freed
 	mu     sync.Mutex
 }
 
@@ -99,31 +102,46 @@ func (l *segmentList) remove(unwanted func(*segment) bool) {
 	defer l.mu.Unlock()
 	list := slices.DeleteFunc(slices.Clone(l.all()), unwanted)
 	l.sorted.Store(&list)
+	l.recent.Store(nil)
 }
 
 // quick is all the checks of an operation on size bytes, at least one, at an
 // address in this PE's own copy. If it returns nil, resolve says why or finds another way.
-func (p *PE) quick(address uintptr, size, pe int) (_ backend.Port, offset int) {
+func (p *PE) quick(address uintptr, size, pe int) (_ *peer, offset int) {
 	if p == nil {
 		return nil, 0
 	}
-	s := p.segments.near(address)
-	if s == nil || uint(pe) >= uint(len(s.peers)) || size > s.room(address-s.base) {
+	s := p.segments.recent.Load()
+	if s == nil || size > s.room(address-s.base) {
+		if s = p.segments.near(address); s == nil || size > s.room(address-s.base) {
+			return nil, 0
+		}
+		p.segments.recent.Store(s)
+	}
+	if uint(pe) >= uint(len(s.peers)) {
 		return nil, 0
 	}
-	return s.peers[pe].port, int(address - s.base)
+	return &s.peers[pe], int(address - s.base)
 }
 
 // locate is the way to size bytes, at least one, of pe's copy of what is at address.
 func (p *PE) locate(address uintptr, size, pe int) (backend.Port, int, error) {
-	if port, offset := p.quick(address, size, pe); port != nil {
-		return port, offset, nil
+	to, offset, err := p.peerAt(address, size, pe)
+	if err != nil {
+		return nil, 0, err
+	}
+	return to.port, offset, nil
+}
+
+func (p *PE) peerAt(address uintptr, size, pe int) (*peer, int, error) {
+	if to, offset := p.quick(address, size, pe); to != nil {
+		return to, offset, nil
 	}
 	s, offset, err := p.resolve(address, size, pe)
 	if err != nil {
 		return nil, 0, err
 	}
-	return s.peers[pe].port, offset, nil
+	return &s.peers[pe], offset, nil
 }
 
 // resolve finds size bytes at an address in this PE's copy of an object, or in pe's.

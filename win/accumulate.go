@@ -36,6 +36,11 @@ func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.O
 }
 
 func (w *Win) accumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target []Layout) (backend.Ticket, error) {
+	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp &&
+		w.has(rank) && w.ready(rank, disp, k.Size()) && takes(k, op) {
+		t := &w.targets[rank]
+		return t.update(disp*t.unit, op, k, layout.Data{Ptr: src}, layout.Data{})
+	}
 	src, shape, err := w.resolve(origin, rank, target)
 	switch {
 	case err != nil || src.Bytes() == 0:
@@ -83,9 +88,22 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 		src, op = layout.Data{}, mpi.NoOp
 	}
 	if size == k.Size() && result.Bytes() <= size {
-		return port.Update(at.Offset, kernel.Op(op), k, firstElement(src, k), 0, result.Ptr, src.Ptr)
+		return w.targets[rank].update(at.Offset, op, k, src, result)
 	}
 	return port.Accumulate(at, kernel.Op(op), src, result)
+}
+
+// update applies op to one element. The result may be the zero Data, and so may src under NoOp.
+func (t *target) update(offset int, op mpi.Op, k kernel.Kind, src, result layout.Data) (backend.Ticket, error) {
+	operand := firstElement(src, k)
+	old, ok := t.shortcut.Fetch(offset, kernel.Op(op), k, operand.Lo, 0)
+	if !ok {
+		return t.port.Update(offset, kernel.Op(op), k, operand, 0, result.Ptr, src.Ptr)
+	}
+	if result.Ptr != nil {
+		kernel.Store64(result.Ptr, old)
+	}
+	return 0, nil
 }
 
 // firstElement is that of data with one element, or zero for the zero Data.

@@ -12,19 +12,21 @@ import (
 
 // FetchAndOp is GetAccumulate for one element.
 func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
-	dst, dstOK := layout.Buffer(result).Dense()
-	src, srcOK := layout.Buffer(origin).Dense()
+	dst, k := layout.Buffer(result).Element()
+	src, srcKind := layout.Buffer(origin).Element()
 	if op == mpi.NoOp {
-		src, srcOK = layout.Data{Shape: dst.Shape}, true // whatever the origin is, it is not read
+		src, srcKind = nil, k // whatever the origin is, it is not read
 	}
-	if dstOK && srcOK && src.Shape == dst.Shape && dst.Count == 1 && dst.Type.IsBasic() {
-		k := dst.Type.Kind()
-		if t := w.opened(rank); t.fits(disp, k.Size()) && takes(k, op) {
-			_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, firstElement(src, k), 0, dst.Ptr, src.Ptr)
-			return w.fail("FetchAndOp", err)
-		}
+	if dst == nil || srcKind != k || !w.has(rank) || !w.ready(rank, disp, k.Size()) || !takes(k, op) {
+		return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
 	}
-	return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
+	t, operand := &w.targets[rank], firstElement(layout.Data{Ptr: src}, k)
+	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), k, operand.Lo, 0); ok {
+		kernel.Store64(dst, old)
+		return nil
+	}
+	_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, operand, 0, dst, src)
+	return w.fail("FetchAndOp", err)
 }
 
 func (w *Win) fetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
@@ -60,22 +62,25 @@ func oneElement(side string, buffer mpi.Buffer) (layout.Data, error) {
 // CompareAndSwap replaces one integer or bool at the target with origin if it
 // equals compare, and reads its earlier value into result.
 func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
-	src, srcOK := layout.Buffer(origin).Dense()
-	old, oldOK := layout.Buffer(compare).Dense()
-	dst, dstOK := layout.Buffer(result).Dense()
-	if !srcOK || !oldOK || !dstOK || src.Shape != dst.Shape || old.Shape != dst.Shape || dst.Count != 1 || !swappable(dst.Type) {
+	src, k := layout.Buffer(origin).Element()
+	expected, compareKind := layout.Buffer(compare).Element()
+	dst, resultKind := layout.Buffer(result).Element()
+	if compareKind != k || resultKind != k || !k.IsInteger() && k != kernel.Bool {
 		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
 	}
-	k := dst.Type.Kind()
-	var port backend.Port
-	var offset int
-	var err error
-	if t := w.opened(rank); t.fits(disp, k.Size()) {
-		port, offset = t.port, disp*t.unit
-	} else if port, offset, err = w.locateElement(rank, disp, dst.Type); port == nil {
-		return w.fail("CompareAndSwap", err)
+	if !w.has(rank) || !w.ready(rank, disp, k.Size()) {
+		if port, _, err := w.locateElement(rank, disp, layout.Basic(k)); port == nil {
+			return w.fail("CompareAndSwap", err)
+		}
 	}
-	_, err = port.Update(offset, kernel.CompareSwap, k, kernel.Load(src.Ptr, k.Size()), kernel.Load(old.Ptr, k.Size()).Lo, dst.Ptr, src.Ptr)
+	t := &w.targets[rank]
+	if k.Size() == 8 {
+		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, k, kernel.Load64(src), kernel.Load64(expected)); ok {
+			kernel.Store64(dst, old)
+			return nil
+		}
+	}
+	_, err := t.port.Update(disp*t.unit, kernel.CompareSwap, k, kernel.Load(src, k.Size()), kernel.Load(expected, k.Size()).Lo, dst, src)
 	return w.fail("CompareAndSwap", err)
 }
 

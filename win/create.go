@@ -120,7 +120,8 @@ func newWin(region backend.Region, flavor Flavor, hints mpi.Info, parent *errs.R
 		if flavor == FlavorDynamic {
 			part.Size = math.MaxInt // its owner knows what is attached
 		}
-		w.targets[rank] = target{region.Port(rank), part.Size, part.Unit, part.Size / part.Unit}
+		port := region.Port(rank)
+		w.targets[rank] = target{port, backend.ShortcutOf(port), part.Size, part.Unit, part.Size / part.Unit}
 	}
 	team.AtFinalize(w.abandon)
 	return w

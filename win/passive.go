@@ -100,6 +100,9 @@ func (w *Win) Flush(rank int) error {
 	if !w.has(rank) || !w.rules.Locked(rank) {
 		return w.fail("Flush", w.checkLocked(rank))
 	}
+	if w.targets[rank].shortcut.Flush() {
+		return nil
+	}
 	return w.fail("Flush", w.targets[rank].port.Flush())
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/mpi"
@@ -12,40 +14,50 @@ import (
 
 // Put writes origin to rank's part at disp. Origin must not change until the operation is complete.
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if t := w.opened(rank); t.fits(disp, src.Bytes()) {
-			_, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
-			return w.fail("Put", err)
-		}
+	src, ok := layout.Buffer(origin).Dense()
+	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, src.DenseBytes()) {
+		_, err := w.put(origin, rank, disp, target)
+		return w.fail("Put", err)
 	}
-	_, err := w.put(origin, rank, disp, target)
+	t := &w.targets[rank]
+	if dst := t.shortcut.At(disp*t.unit, src.DenseBytes()); dst != nil {
+		kernel.Move(dst, src.Ptr, src.DenseBytes())
+		return nil
+	}
+	_, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
 	return w.fail("Put", err)
 }
 
 // Get reads rank's part at disp into origin, which holds the data once the operation is complete.
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if t := w.opened(rank); t.fits(disp, dst.Bytes()) {
-			_, err := t.port.Get(backend.Span{Offset: disp * t.unit, Shape: dst.Shape}, dst)
-			return w.fail("Get", err)
-		}
+	dst, ok := layout.Buffer(origin).Dense()
+	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, dst.DenseBytes()) {
+		_, err := w.get(origin, rank, disp, target)
+		return w.fail("Get", err)
 	}
-	_, err := w.get(origin, rank, disp, target)
+	t := &w.targets[rank]
+	if src := t.shortcut.At(disp*t.unit, dst.DenseBytes()); src != nil {
+		kernel.Move(dst.Ptr, src, dst.DenseBytes())
+		cpu.Acquire()
+		return nil
+	}
+	_, err := t.port.Get(backend.Span{Offset: disp * t.unit, Shape: dst.Shape}, dst)
 	return w.fail("Get", err)
 }
 
 // Rput is Put with a request, which is complete when origin may be reused. It works in any access epoch.
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Request, error) {
-	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
-		if t := w.opened(rank); t.fits(disp, src.Bytes()) {
-			ticket, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
-			if ticket == 0 && err == nil {
-				return req.Request(request.Completed(request.Status{})), nil
-			}
-			return w.request("Rput", rank, ticket, err)
-		}
+	src, ok := layout.Buffer(origin).Dense()
+	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, src.DenseBytes()) {
+		ticket, err := w.put(origin, rank, disp, target)
+		return w.request("Rput", rank, ticket, err)
 	}
-	ticket, err := w.put(origin, rank, disp, target)
+	t := &w.targets[rank]
+	if dst := t.shortcut.At(disp*t.unit, src.DenseBytes()); dst != nil {
+		kernel.Move(dst, src.Ptr, src.DenseBytes())
+		return req.Request(request.Completed(request.Status{})), nil
+	}
+	ticket, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
 	return w.request("Rput", rank, ticket, err)
 }
 

@@ -20,18 +20,11 @@ func As(count int, t mpi.Datatype) Layout {
 	return Layout{layout.Shape{Type: layout.Unwrap(layout.Datatype(t)), Count: count}}
 }
 
-// opened is rank as a target, if an operation on it needs no attention from the
-// epoch. If not, or if it does not fit, the operation goes the long way, through locate.
-func (w *Win) opened(rank int) *target {
-	if w.has(rank) && w.rules.Open(rank) {
-		return &w.targets[rank]
-	}
-	return nil
-}
-
-// fits reports whether t, which may be nil, has size contiguous bytes at disp.
-func (t *target) fits(disp, size int) bool {
-	return t != nil && uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
+// ready reports whether an operation on size contiguous bytes at disp of rank, which
+// w has, needs no more checks and no attention from the epoch. Any other goes the long way, through locate.
+func (w *Win) ready(rank, disp, size int) bool {
+	t := &w.targets[rank]
+	return w.rules.Open(rank) && uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
 }
 
 // shapeOf is the target's shape, checked.

@@ -51,7 +51,11 @@ func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int)
 }
 
 func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, refusal error) (kernel.Word, error) {
-	if to := w.opened(rank); to.fits(disp, t.Size()) && refusal == nil && w.rules.Locked(rank) {
+	if refusal == nil && w.has(rank) && w.ready(rank, disp, t.Size()) && w.rules.Locked(rank) {
+		to := &w.targets[rank]
+		if old, ok := to.shortcut.Fetch(disp*to.unit, op, t.Kind(), operand.Lo, compare); ok {
+			return kernel.Word{Lo: old}, nil
+		}
 		return to.port.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
 	}
 	if proceed, err := w.checkRank(rank); !proceed {

@@ -52,3 +52,20 @@ func noEscape(p *byte) *byte {
 	address := uintptr(unsafe.Pointer(p))
 	return *(**byte)(unsafe.Pointer(&address))
 }
+
+// Move copies n bytes, which may overlap, and may span objects that touch.
+//
+//go:nocheckptr
+func Move(dst, src unsafe.Pointer, n int) {
+	if n == 8 {
+		*(*uint64)(dst) = *(*uint64)(src)
+		return
+	}
+	copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
+}
+
+// Load64 is Load for eight bytes.
+func Load64(p unsafe.Pointer) uint64 { return *(*uint64)(p) }
+
+// Store64 is Store for eight bytes.
+func Store64(p unsafe.Pointer, value uint64) { *(*uint64)(p) = value }

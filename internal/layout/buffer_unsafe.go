@@ -2,7 +2,6 @@ package layout
 
 import (
 	"math/bits"
-	"reflect"
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -16,7 +15,7 @@ import (
 type Buffer struct {
 	ptr unsafe.Pointer
 	// room is the memory's length if the type is dense and count items fit, and
-	// otherwise that length's complement. So a positive room needs no more checks.
+	// otherwise that length negated. So a positive room needs no more checks.
 	room  int
 	count int
 	t     *Type
@@ -29,20 +28,14 @@ var (
 
 // SliceOf is the elements of s.
 func SliceOf[T any](s []T) Buffer {
-	t := scalars[reflect.TypeFor[T]().Kind()%32] // Of, by hand: it is too large to inline.
-	if t == nil {
-		t = ofGoType(reflect.TypeFor[T]())
-	}
-	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s)*int(unsafe.Sizeof(s[0])) ^ t.sparse, len(s), t}
+	t := lookUp((*T)(nil), recall)
+	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s) * t.room, len(s), t.to}
 }
 
 // ValueOf is the one element at p.
 func ValueOf[T any](p *T) Buffer {
-	t := scalars[reflect.TypeFor[T]().Kind()%32]
-	if t == nil {
-		t = ofGoType(reflect.TypeFor[T]())
-	}
-	return Buffer{unsafe.Pointer(p), int(unsafe.Sizeof(*p)) ^ t.sparse, 1, t}
+	t := lookUp((*T)(nil), recall)
+	return Buffer{unsafe.Pointer(p), t.room, 1, t.to}
 }
 
 // InPlace is MPI_IN_PLACE.
@@ -52,7 +45,7 @@ func InPlace() Buffer { return Buffer{t: inPlaceType} }
 func (b Buffer) IsInPlace() bool { return b.t == inPlaceType }
 
 // length is the bytes of b's memory.
-func (b Buffer) length() int { return max(b.room, ^b.room) }
+func (b Buffer) length() int { return max(b.room, -b.room) }
 
 // As is the same memory as count items of t. A poisoned buffer stays as it is.
 func (b Buffer) As(count int, t *Type) Buffer {
@@ -63,9 +56,9 @@ func (b Buffer) As(count int, t *Type) Buffer {
 		t = noType
 	}
 	room := b.length()
-	over, bytes := bits.Mul(uint(count), uint(t.size))                  // A negative count is tested below.
-	if t.sparse != 0 || count <= 0 || over != 0 || bytes > uint(room) { // A length is not negative.
-		room = ^room
+	over, bytes := bits.Mul(uint(count), uint(t.size))             // A negative count is tested below.
+	if !t.dense || count <= 0 || over != 0 || bytes > uint(room) { // A length is not negative.
+		room = -room
 	}
 	return Buffer{b.ptr, room, count, t}
 }
@@ -103,6 +96,14 @@ func (b Buffer) Shape() Shape {
 // Dense is the quick form of Data: ok only if b is valid, not empty and of a dense type.
 func (b Buffer) Dense() (d Data, ok bool) {
 	return Data{b.ptr, Shape{b.t, b.count}}, b.room > 0 && b.ptr != nil
+}
+
+// Element is where b's one element is, and its kind, if b is Dense and one item of a basic type; or else Mixed.
+func (b Buffer) Element() (unsafe.Pointer, kernel.Kind) {
+	if b.room <= 0 || b.ptr == nil || b.count != 1 || !b.t.basic {
+		return nil, kernel.Mixed
+	}
+	return b.ptr, b.t.kind
 }
 
 // Data checks b's type and count, and that its layout lies within its memory.

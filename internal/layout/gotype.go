@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
@@ -12,54 +11,37 @@ import (
 
 // Of is the datatype of a T, whose extent is T's size in Go. Padding and blank
 // fields are not data. If T holds pointers the type is poisoned: see [Type.Err].
-func Of[T any]() *Type {
-	if t := scalars[reflect.TypeFor[T]().Kind()%32]; t != nil {
-		return t
-	}
-	return ofGoType(reflect.TypeFor[T]())
-}
+func Of[T any]() *Type { return lookUp((*T)(nil), recall).to }
 
-// scalars is indexed by reflect.Kind, modulo its length to spare a bounds check.
-// It lacks Uint16, which may be a marked float.
+// scalars is indexed by reflect.Kind.
 var scalars = [32]*Type{
 	reflect.Bool: Basic(kernel.Bool),
 	reflect.Int:  Basic(kernel.Int64), reflect.Uint: Basic(kernel.Uint64), reflect.Uintptr: Basic(kernel.Uint64),
 	reflect.Int8: Basic(kernel.Int8), reflect.Uint8: Basic(kernel.Uint8),
-	reflect.Int16: Basic(kernel.Int16),
+	reflect.Int16: Basic(kernel.Int16), reflect.Uint16: Basic(kernel.Uint16),
 	reflect.Int32: Basic(kernel.Int32), reflect.Uint32: Basic(kernel.Uint32),
 	reflect.Int64: Basic(kernel.Int64), reflect.Uint64: Basic(kernel.Uint64),
 	reflect.Float32: Basic(kernel.Float32), reflect.Float64: Basic(kernel.Float64),
 	reflect.Complex64: Basic(kernel.Complex64), reflect.Complex128: Basic(kernel.Complex128),
 }
 
-type translation struct {
-	from reflect.Type
-	to   *Type
-}
+// translations holds every Go type met.
+var translations sync.Map // reflect.Type to *translation
 
-// translations holds every Go type met. The table in front of it, indexed by a
-// hash of the Go type's address, spares most look-ups the map.
-var (
-	translations sync.Map // reflect.Type to *translation
-	recent       [1 << recentBits]atomic.Pointer[translation]
-)
-
-const recentBits = 10
-
-func ofGoType(goType reflect.Type) *Type {
-	const goldenRatio = 0x9e3779b97f4a7c15
-	slot := &recent[identity(goType)*goldenRatio>>(64-recentBits)]
-	if known := slot.Load(); known != nil && identity(known.from) == identity(goType) {
-		return known.to
-	}
+func translationOf(goType reflect.Type) *translation {
 	entry, ok := translations.Load(goType)
 	if !ok {
-		entry, _ = translations.LoadOrStore(goType, &translation{goType, translate(goType)})
+		t, room := translate(goType), int(goType.Size())
+		if !t.dense {
+			room = -room
+		}
+		entry, _ = translations.LoadOrStore(goType, &translation{keyOf(goType), t, room})
 	}
 	known, _ := entry.(*translation)
-	slot.Store(known)
-	return known.to
+	return known
 }
+
+func ofGoType(goType reflect.Type) *Type { return translationOf(goType).to }
 
 func translate(goType reflect.Type) *Type {
 	switch kind := goType.Kind(); {
@@ -67,8 +49,6 @@ func translate(goType reflect.Type) *Type {
 		return Basic(kernel.Float16)
 	case goType == reflect.TypeFor[kernel.BFloatBits]():
 		return Basic(kernel.BFloat16)
-	case kind == reflect.Uint16:
-		return Basic(kernel.Uint16)
 	case scalars[kind] != nil:
 		return scalars[kind]
 	case holdsPointers(goType):

@@ -15,6 +15,9 @@ type Shape struct {
 // Bytes is the packed size. Bounds checks that it doesn't overflow.
 func (s Shape) Bytes() int { return s.Count * s.Type.Size() }
 
+// DenseBytes is Bytes for a shape that is known to have a type, as what Buffer.Dense gives.
+func (s Shape) DenseBytes() int { return s.Count * s.Type.size }
+
 // Bounds checks s and returns the range of bytes that it touches, from the
 // origin of item 0; an empty shape gives 0, 0. The range's length fits an int.
 func (s Shape) Bounds() (lo, hi int, err error) {

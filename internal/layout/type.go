@@ -25,17 +25,16 @@ type Type struct {
 	extent int
 	// oneRunUpTo is the largest count of items whose packed form is their memory.
 	oneRunUpTo int
-	// sparse is 0 for a dense type and -1 otherwise: the mask for Buffer.room.
-	sparse int
-	basic  bool
-	name   string
-	err    error
+	dense      bool
+	basic      bool
+	name       string
+	err        error
 
 	description atomic.Pointer[[]byte]
 }
 
 func newType(name string, m typemap) *Type {
-	t := &Type{typemap: m, extent: m.ub - m.lb, sparse: -1, name: name}
+	t := &Type{typemap: m, extent: m.ub - m.lb, name: name}
 	switch {
 	case m.node != nil:
 	case m.size == 0:
@@ -44,15 +43,13 @@ func newType(name string, m typemap) *Type {
 		t.oneRunUpTo = 1
 	default:
 		t.oneRunUpTo = math.MaxInt
-		if m.lo == 0 {
-			t.sparse = 0
-		}
+		t.dense = m.lo == 0
 	}
 	return t
 }
 
 // poisoned is a type that gives err wherever it is used.
-func poisoned(name string, err error) *Type { return &Type{sparse: -1, name: name, err: err} }
+func poisoned(name string, err error) *Type { return &Type{name: name, err: err} }
 
 // noType stands for a nil *Type.
 var noType = poisoned("no datatype", errs.New(errs.Type,
@@ -106,7 +103,7 @@ func (t *Type) IsBasic() bool { return t != nil && t.basic }
 
 // Dense reports whether any count of items is one run that starts at offset 0.
 // A type of size 0 is not dense.
-func (t *Type) Dense() bool { return t != nil && t.sparse == 0 }
+func (t *Type) Dense() bool { return t != nil && t.dense }
 
 // Err is why t can't be used, or nil.
 func (t *Type) Err() error {

@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"reflect"
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -37,10 +36,4 @@ func viewError(t *Type, address, align uintptr) error {
 // BytesOf is the memory of s, padding included. T must hold no pointers.
 func BytesOf[T any](s []T) []byte {
 	return bytesAt(unsafe.Pointer(unsafe.SliceData(s)), len(s)*int(unsafe.Sizeof(s[0])))
-}
-
-// identity is the address of a Go type's descriptor, which never moves: the
-// interface's data word. Asking reflect for it costs more than a small Put.
-func identity(goType reflect.Type) uintptr {
-	return uintptr((*[2]unsafe.Pointer)(unsafe.Pointer(&goType))[1])
 }

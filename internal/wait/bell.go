@@ -38,6 +38,9 @@ func NewDoor(state *Doorbell, shared bool) *Door {
 // Ring wakes the rank's waiting goroutines.
 func (d *Door) Ring() { d.program.ring() }
 
+// Watched reports whether Written has anyone to wake.
+func (d *Door) Watched() bool { return d.state.watchers.Load() != 0 }
+
 // Written wakes those that wait on user memory.
 func (d *Door) Written() {
 	if d.state.watchers.Load() != 0 {

@@ -9,7 +9,6 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
-	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -50,7 +49,7 @@ type knownAttachments struct {
 // NewDynamic returns a port on rank's region, which is either table or remote.
 func NewDynamic(a *Actor, owner *wait.Door, rank int, table *Table, remote *Remote) *Dynamic {
 	d := &Dynamic{rank: rank, table: table, remote: remote}
-	d.memory.actor, d.memory.owner, d.memory.self = a, owner, owner == a.Waiter.Door
+	d.memory.init(a, owner)
 	d.known.Store(&knownAttachments{})
 	return d
 }
@@ -65,28 +64,13 @@ const (
 	byRequestAtOnce
 )
 
-// word is locate for 8 bytes of a mapped attachment that needs no asking about, or else nil.
-func (d *Dynamic) word(offset int) (unsafe.Pointer, Guards) {
-	table := d.table
-	if table == nil {
-		known := d.known.Load()
-		if known.detaches != d.remote.Bulletin.Detaches.Load() {
-			return nil, nil
-		}
-		table = &known.Table
-	}
-	if a := table.Find(offset); a != nil && a.Mem != nil && 8 <= a.End-offset && !race.Enabled {
-		return a.Pointer(offset), a.Guards
-	}
-	return nil, nil
-}
-
 func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) {
 	if d.remote == nil {
 		data, guards := d.table.Locate(at)
 		if guards == nil {
 			return nil, nil, mapped, engine.NotAttached(d.rank, at.Offset, End(at))
 		}
+		d.memory.shortcut.remember(cmp.Or(d.table.Find(at.Offset), &nowhere))
 		return data.Ptr, guards, mapped, nil
 	}
 	if d.remote.Bulletin.Mappable.Load() == 0 {
@@ -106,6 +90,7 @@ func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) 
 	case a.Mem == nil:
 		return nil, nil, byRequest, nil
 	}
+	d.memory.shortcut.remember(a)
 	return a.Pointer(at.Offset), a.Guards, mapped, nil
 }
 
@@ -129,12 +114,14 @@ func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32
 		known = &knownAttachments{detaches: detaches}
 		d.known.Store(known)
 	}
+	a.removals, a.removalsBefore = &d.remote.Bulletin.Detaches, detaches
 	known.Add(a)
 	return a, nil
 }
 
 func (d *Dynamic) settle(r route, t engine.Ticket, err error) (engine.Ticket, error) {
 	if !d.requested.Load() {
+		d.memory.shortcut.flushIsFence.Store(false)
 		d.requested.Store(true)
 	}
 	if err == nil && r == byRequestAtOnce {
@@ -145,12 +132,6 @@ func (d *Dynamic) settle(r route, t engine.Ticket, err error) (engine.Ticket, er
 
 // Put implements engine.Port.
 func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
-	if isWord(at, src) {
-		if ptr, _ := d.word(at.Offset); ptr != nil {
-			*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
-			return 0, nil
-		}
-	}
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Put(at, src)
@@ -164,13 +145,6 @@ func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 
 // Get implements engine.Port.
 func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
-	if isWord(at, dst) {
-		if ptr, _ := d.word(at.Offset); ptr != nil {
-			*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
-			cpu.Acquire()
-			return 0, nil
-		}
-	}
 	ptr, _, r, err := d.locate(at)
 	if r != mapped {
 		t, err := d.remote.Port.Get(at, dst)
@@ -202,13 +176,6 @@ func element(offset int, k kernel.Kind) engine.Span {
 
 // Update implements engine.Port.
 func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
-	ptr, guards := d.word(offset)
-	if old, ok := d.memory.tryWord(guards, ptr, op, k, operand.Lo, compare); ok {
-		if result != nil {
-			*(*uint64)(result) = old
-		}
-		return 0, nil
-	}
 	ptr, guards, r, err := d.locate(element(offset, k))
 	if r != mapped {
 		t, err := d.remote.Port.Update(offset, op, k, operand, compare, result, nil)

@@ -15,18 +15,28 @@ import (
 
 // Port is an engine.Port on one piece of memory. Every operation is complete at the call.
 type Port struct {
-	base   atomic.Pointer[byte]
-	guards Guards
-	actor  *Actor
-	owner  *wait.Door
-	self   bool
-	mapper func() ([]byte, error)
+	shortcut Shortcut
+	base     atomic.Pointer[byte]
+	guards   Guards
+	actor    *Actor
+	owner    *wait.Door
+	self     bool
+	mapper   func() ([]byte, error)
 }
 
 // NewPort returns a port on the memory that mapper returns at its first use.
 // Owner is the door of the rank that may wait on that memory.
 func NewPort(a *Actor, owner *wait.Door, guards Guards, mapper func() ([]byte, error)) *Port {
-	return &Port{guards: guards, actor: a, owner: owner, self: owner == a.Waiter.Door, mapper: mapper}
+	p := &Port{guards: guards, mapper: mapper}
+	p.init(a, owner)
+	return p
+}
+
+func (p *Port) init(a *Actor, owner *wait.Door) {
+	p.actor, p.owner, p.self = a, owner, owner == a.Waiter.Door
+	p.shortcut.actor, p.shortcut.owner = a, owner
+	p.shortcut.remember(&nowhere)
+	p.shortcut.flushIsFence.Store(!p.self && !a.Waiter.Shares())
 }
 
 // at is the address of an offset, or nil if the memory is not yet mapped.
@@ -43,6 +53,7 @@ func (p *Port) mapped(offset int) (unsafe.Pointer, error) {
 		return nil, err
 	}
 	p.base.Store(&mem[0])
+	p.shortcut.remember(&Attachment{End: len(mem), Mem: mem, Guards: p.guards, removals: new(atomic.Uint32)})
 	return p.at(offset), nil
 }
 
@@ -54,11 +65,7 @@ func (p *Port) Put(at engine.Span, src layout.Data) (_ engine.Ticket, err error)
 			return 0, err
 		}
 	}
-	if !race.Enabled && isWord(at, src) {
-		*(*[8]byte)(ptr) = *(*[8]byte)(src.Ptr)
-	} else {
-		p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
-	}
+	p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
 	return 0, nil
 }
 
@@ -70,26 +77,13 @@ func (p *Port) put(dst, src layout.Data) {
 	move(dst, src, src.Bytes())
 }
 
-// isWord reports whether a transfer is of the commonest kind: eight contiguous bytes.
-func isWord(at engine.Span, local layout.Data) bool {
-	return at.Shape == local.Shape && at.Type.Dense() && at.Bytes() == 8
-}
-
 func move(dst, src layout.Data, n int) {
-	switch {
-	case !dst.Type.Dense() || !src.Type.Dense():
+	if dst.Type.Dense() && src.Type.Dense() {
+		kernel.Move(dst.Ptr, src.Ptr, n)
+	} else {
 		layout.Copy(dst, src, n)
-	case n == 8:
-		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(src.Ptr)
-	default:
-		copy(bytesAt(dst.Ptr, n), bytesAt(src.Ptr, n))
 	}
 }
-
-// bytesAt may span attachments, which the collector takes for separate objects.
-//
-//go:nocheckptr
-func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
 
 // Get implements engine.Port.
 func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error) {
@@ -99,11 +93,7 @@ func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error)
 			return 0, err
 		}
 	}
-	if !race.Enabled && isWord(at, dst) {
-		*(*[8]byte)(dst.Ptr) = *(*[8]byte)(ptr)
-	} else {
-		p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
-	}
+	p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
 	cpu.Acquire() // it is complete, so no later store may pass it
 	return 0, nil
 }
@@ -139,46 +129,11 @@ func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, resu
 
 // Update implements engine.Port.
 func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
-	if old, ok := p.tryWord(p.guards, p.at(offset), op, k, operand.Lo, compare); ok {
-		if result != nil {
-			*(*uint64)(result) = old
-		}
-		return 0, nil
-	}
 	old, err := p.Fetch(offset, op, k, operand, compare)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)
 	}
 	return 0, err
-}
-
-// tryWord is fetch for the commonest atomics, those on 64-bit integers, when
-// nothing is in their way. It changes nothing unless it reports true. Ptr may be nil.
-func (p *Port) tryWord(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
-	if race.Enabled || k != kernel.Int64 && k != kernel.Uint64 || ptr == nil || uintptr(ptr)%8 != 0 || len(gs) != 1 {
-		return 0, false
-	}
-	word, adds := (*atomic.Uint64)(ptr), op == kernel.Sum && operand != 0
-	if !adds {
-		if old, ok = gs[0].tryRead(word); !ok || op != kernel.NoOp && op != kernel.CompareSwap {
-			return 0, false
-		}
-		if op == kernel.NoOp || old != compare {
-			return old, p.actor.Waiter.Tick() == nil
-		}
-	}
-	busy := gs[0].tryEnter(p.actor.Slot)
-	if busy == nil {
-		return 0, false
-	}
-	if adds {
-		old, ok = word.Add(operand)-operand, true
-	} else {
-		ok = word.CompareAndSwap(compare, operand)
-	}
-	cpu.StoreRelease(busy, 0)
-	p.owner.Written()
-	return old, ok
 }
 
 // Fetch implements engine.Port.
@@ -188,9 +143,6 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 		if ptr, err = p.mapped(offset); err != nil {
 			return old, err
 		}
-	}
-	if old, ok := p.tryWord(p.guards, ptr, op, k, operand.Lo, compare); ok {
-		return kernel.Word{Lo: old}, nil
 	}
 	return p.fetch(p.guards, ptr, op, k, operand, compare)
 }

@@ -17,7 +17,14 @@ type Attachment struct {
 	Start, End int    // offsets in the region
 	Mem        []byte // nil in a copy of a peer's table, for memory that we can't map
 	Guards     Guards // just one
+
+	// It stands while removals is removalsBefore. That is its own count, or else that of the peer's whole table.
+	removals       *atomic.Uint32
+	removalsBefore uint32
+	ownRemovals    atomic.Uint32
 }
+
+func (a *Attachment) stands() bool { return a.removals.Load() == a.removalsBefore }
 
 // Table is a region's attachments, which do not overlap. It is a treap that is
 // never changed in place, so readers take no lock. The zero Table is empty.
@@ -71,6 +78,7 @@ func (t *Table) Add(a *Attachment) (overlapped *Attachment) {
 	if other := cmp.Or(t.Find(a.Start), t.above(a.Start)); other != nil && other.Start < a.End {
 		return other
 	}
+	a.removals = cmp.Or(a.removals, &a.ownRemovals)
 	t.size.Add(int64(a.End - a.Start))
 	below, above := split(t.root.Load(), a.Start)
 	t.root.Store(merge(merge(below, &node{Attachment: a}), above))
@@ -85,6 +93,7 @@ func (t *Table) Remove(start int) *Attachment {
 	if a == nil || a.Start != start {
 		return nil
 	}
+	a.ownRemovals.Add(1)
 	t.size.Add(int64(a.Start - a.End))
 	t.root.Store(without(t.root.Load(), start))
 	return a
