@@ -61,7 +61,7 @@ func (c *Carrier) Write(peer int, head, body []byte, urgent bool) (n int, err er
 		n += w.write(body)
 	}
 	if n > 0 {
-		w.announce(urgent)
+		w.Announce(urgent)
 	}
 	return n, nil
 }

@@ -49,6 +49,8 @@ func newRing(mem []byte, peer *wait.Door) ring {
 	return ring{&progresses[0], &slots[0], mem[overhead:], peer}
 }
 
+func (r *ring) slot(sequence uint32) *slot { return &r.slots[sequence%slotCount] }
+
 // place is where a piece lies in the bulk area, and how much of the area it uses
 // up: it starts on a cache line, and at the beginning if it does not fit at the end.
 func (r *ring) place(position, length int) (start, used int) {
@@ -67,6 +69,7 @@ type Writer struct {
 	position            int
 	seenSlots, seenBulk uint32
 	nudgedAt            atomic.Uint32
+	copier              copier
 }
 
 func (w *Writer) fits(bulk int) bool {
@@ -87,23 +90,27 @@ func (w *Writer) hasRoom(bulk int) bool {
 }
 
 // Prepare says that a write is coming, so that its cache line can be on its way meanwhile.
-func (w *Writer) Prepare() { cpu.WillWrite(&w.slots[w.sequence.Load()%slotCount].sequence) }
+func (w *Writer) Prepare() { cpu.WillWrite(&w.slot(w.sequence.Load()).sequence) }
 
-// WriteSmall is the carrier's Write for the first n bytes of p. It writes them all, or else nothing.
-func (w *Writer) WriteSmall(p *[InlineSize]byte, n int, urgent bool) bool {
-	sequence := w.sequence.Load()
-	if sequence-w.seenSlots >= slotCount {
-		return false
+// Claim is the room in the next slot, or nil if the ring is full. Nothing is written until Publish.
+func (w *Writer) Claim() *[InlineSize]byte {
+	if !w.fits(0) && !w.look(0) {
+		return nil
 	}
-	s := &w.slots[sequence%slotCount]
-	s.inline, s.length = *p, uint32(n)
-	cpu.StoreRelease(&s.sequence, sequence+1)
-	cpu.StoreRelease(&w.sequence, sequence+1)
-	w.announce(urgent)
-	return true
+	return &w.slot(w.sequence.Load()).inline
 }
 
-func (w *Writer) announce(urgent bool) {
+// Publish writes the first n bytes of what Claim gave. Announce must follow.
+func (w *Writer) Publish(n int) {
+	sequence := w.sequence.Load()
+	s := w.slot(sequence)
+	s.length = uint32(n)
+	cpu.StoreRelease(&s.sequence, sequence+1)
+	cpu.StoreRelease(&w.sequence, sequence+1)
+}
+
+// Announce wakes the reader for what has been written, and if that is urgent its service too.
+func (w *Writer) Announce(urgent bool) {
 	cpu.Fence()
 	w.peer.Ring()
 	if urgent {
@@ -122,17 +129,13 @@ func (w *Writer) write(p []byte) (written int) {
 		if !w.hasRoom(used) {
 			break
 		}
-		sequence := w.sequence.Load()
-		s := &w.slots[sequence%slotCount]
 		if used == 0 {
-			copy(s.inline[:], piece)
+			copy(w.Claim()[:], piece)
 		} else {
-			copy(w.bulk[start:], piece)
+			w.copier.copy(w.bulk[start:], piece)
 			w.position, w.bulkUsed = start+(len(piece)+63)&^63, w.bulkUsed+uint32(used)
 		}
-		s.length = uint32(len(piece))
-		cpu.StoreRelease(&s.sequence, sequence+1)
-		cpu.StoreRelease(&w.sequence, sequence+1)
+		w.Publish(len(piece))
 		written += len(piece)
 	}
 	return written
@@ -153,14 +156,14 @@ func (r *Reader) Peer() int { return r.rank }
 
 func (r *Reader) ready() bool {
 	sequence := r.sequence.Load()
-	return r.slots[sequence%slotCount].sequence.Load() == sequence+1
+	return r.slot(sequence).sequence.Load() == sequence+1
 }
 
 // Peek is what is left of the next slot, if there is one.
 func (r *Reader) Peek() []byte {
 	if len(r.rest) == 0 {
 		sequence := r.sequence.Load()
-		switch s := &r.slots[sequence%slotCount]; {
+		switch s := r.slot(sequence); {
 		case s.sequence.Load() != sequence+1:
 		case s.length <= InlineSize:
 			r.rest = s.inline[:s.length]

@@ -65,10 +65,7 @@ func (c *conn) frame(h *header) []byte {
 		c.batch = slices.Grow(c.batch, size+ring.InlineSize) // pushQuickly reads past a short batch
 	}
 	c.batch = c.batch[:start+size]
-	// Field by field: h has just been written that way, and wider loads would stall on those stores.
-	to := headerAt(c.batch[start:])
-	to.kind, to.op, to.shape, to.flags, to.length = h.kind, h.op, h.shape, h.flags, h.length
-	to.region, to.id, to.offset, to.count, to.skip = h.region, h.id, h.offset, h.count, h.skip
+	headerAt(c.batch[start:]).set(h)
 	return c.batch[start+headerSize:]
 }
 
@@ -101,8 +98,11 @@ func (c *conn) piece(t *transfer, limit int, owner *fifo.Queue[transfer]) (inPla
 	return false
 }
 
-func (c *conn) hasOutput() bool {
-	return len(c.unwritten)+len(c.body)+len(c.batch)+c.queue.Len()+c.streams.Len() > 0 && !c.muted
+func (c *conn) hasOutput() bool { return (len(c.batch) > 0 || c.backlogged()) && !c.muted }
+
+// backlogged reports whether there is output besides the batch.
+func (c *conn) backlogged() bool {
+	return len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() > 0
 }
 
 // later has the batch leave at the rank's next wait, or within a nap of its service.

@@ -169,7 +169,7 @@ func (e *Endpoint) poll() (activity wait.Activity) {
 func (e *Endpoint) flush() (activity wait.Activity) {
 	stillDirty := e.dirty[:0]
 	for _, c := range e.dirty {
-		backlog := len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() > 0
+		backlog := c.backlogged()
 		moved := c.pump()
 		switch {
 		case moved && backlog:

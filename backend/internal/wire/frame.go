@@ -71,6 +71,12 @@ type header struct {
 	skip   int
 }
 
+// set goes field by field: from has just been written that way, and wider loads would stall on those stores.
+func (h *header) set(from *header) {
+	h.kind, h.op, h.shape, h.flags, h.length = from.kind, from.op, from.shape, from.flags, from.length
+	h.region, h.id, h.offset, h.count, h.skip = from.region, from.id, from.offset, from.count, from.skip
+}
+
 const (
 	headerSize = 40
 	firstSlot  = 64

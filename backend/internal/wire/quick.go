@@ -25,6 +25,15 @@ func isPlain(at engine.Span, local layout.Data, size int) bool {
 func (p *Port) putQuickly(offset int, payload []byte) (ok bool) {
 	p.e.lock()
 	c, n := p.open(), len(payload)
+	if slot := c.slotIfIdle(); slot != nil && n <= ring.InlineSize-headerSize {
+		*headerAt(slot[:]) = header{kind: putFrame, shape: uint8(kernel.Uint8), flags: wantsAck, length: uint32(n),
+			region: p.region, id: uint32(c.expected.Next()), offset: offset, count: n}
+		copySmall(slot[headerSize:], payload)
+		c.writer.Publish(headerSize + n)
+		p.sentAlone(layout.Data{}, 0)
+		p.e.unlock()
+		return true
+	}
 	if ok = c.queue.Len() == 0 && len(c.batch) < batchSize; ok {
 		if h := c.lastPut(); h != nil && p.InRange && h.region == p.region && h.offset+h.count == offset &&
 			h.count+n <= copyLimit && n <= cap(c.batch)-len(c.batch) {
@@ -56,6 +65,18 @@ func (c *conn) lastPut() *header {
 func (p *Port) askQuickly(h *header, result layout.Data, wanted int, now bool) (ticket engine.Ticket, ok bool) {
 	p.e.lock()
 	c := p.open()
+	if slot := c.slotIfIdle(); slot != nil {
+		answer := wantsAck
+		if wanted > 0 {
+			answer, ticket = wantsReply, engine.Ticket((c.issued+1)<<1|fetches)
+		}
+		h.flags, h.region, h.id = h.flags|answer, p.region, uint32(c.expected.Next())
+		headerAt(slot[:]).set(h)
+		c.writer.Publish(headerSize)
+		p.sentAlone(result, wanted)
+		p.e.unlock()
+		return ticket, true
+	}
 	if ok = c.queue.Len() == 0 && len(c.batch) < batchSize && (wanted == 0 || c.mayExpect()); ok {
 		if wanted > 0 {
 			h.flags, h.id = h.flags|wantsReply, uint32(c.expected.Next())
@@ -71,6 +92,30 @@ func (p *Port) askQuickly(h *header, result layout.Data, wanted int, now bool) (
 	}
 	p.e.unlock()
 	return ticket, ok
+}
+
+// slotIfIdle is the ring's next slot if every request has been answered and nothing
+// waits to be written. The first request then leaves at once and asks for its
+// answer, and only those that follow it are batched.
+func (c *conn) slotIfIdle() *[ring.InlineSize]byte {
+	if c.answered.Load() != c.issued || c.writer == nil || len(c.batch) != 0 || c.backlogged() {
+		return nil
+	}
+	c.writer.Prepare()
+	return c.writer.Claim()
+}
+
+// sentAlone does the books for a request that is already on its way.
+func (p *Port) sentAlone(result layout.Data, wanted int) {
+	c := p.conn
+	c.issued++
+	c.expect(expectation{seq: c.issued, data: result, left: wanted, owed: wanted})
+	if wanted > 0 {
+		cpu.StoreRelease64(&p.lastFetch, c.issued)
+	}
+	c.asked = c.issued
+	cpu.StoreRelease64(&p.last, c.issued)
+	c.writer.Announce(true)
 }
 
 // batch numbers a request of one frame, and appends it.
@@ -101,11 +146,16 @@ func (c *conn) prepare() {
 // pushQuickly writes a batch that fits a ring's slot and is all that there is to write.
 func (c *conn) pushQuickly() bool {
 	n := len(c.batch)
-	if c.writer == nil || n == 0 || n > ring.InlineSize || cap(c.batch) < ring.InlineSize ||
-		len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() != 0 ||
-		!c.writer.WriteSmall((*[ring.InlineSize]byte)(c.batch[:ring.InlineSize]), n, c.urgent) {
+	if c.writer == nil || n == 0 || n > ring.InlineSize || cap(c.batch) < ring.InlineSize || c.backlogged() {
 		return false
 	}
+	slot := c.writer.Claim()
+	if slot == nil {
+		return false
+	}
+	*slot = [ring.InlineSize]byte(c.batch[:ring.InlineSize])
+	c.writer.Publish(n)
+	c.writer.Announce(c.urgent)
 	c.batch, c.patchable, c.urgent = c.batch[:0], -1, false
 	return true
 }
@@ -128,9 +178,7 @@ func (e *Endpoint) serveSlot(r *ring.Reader) bool {
 	if h == nil {
 		return false
 	}
-	if h.flags&(wantsAck|wantsReply) != 0 {
-		c.prepare()
-	}
+	c.prepare() // for the answer or, if this is one, for the next request
 	if !c.serveQuickly(h, payload) {
 		return false
 	}
@@ -221,13 +269,16 @@ func (c *conn) takeReply(h *header, payload []byte) bool {
 	if x == nil || x.left != len(payload) || x.skip != 0 {
 		return false
 	}
-	mem, ok := x.data.Contiguous()
-	if ok {
+	if len(payload) > 0 {
+		mem, ok := x.data.Contiguous()
+		if !ok {
+			return false
+		}
 		copySmall(mem, payload)
-		x.arrived = true
-		c.noteAnswers()
 	}
-	return ok
+	x.arrived = true
+	c.noteAnswers()
+	return true
 }
 
 // copySmall is copy, without its call for the commonest sizes.
