@@ -12,24 +12,29 @@ import (
 
 // FetchAndOp is GetAccumulate for one element.
 func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
-	dst, k := layout.Buffer(result).Element()
-	src, srcKind := layout.Buffer(origin).Element()
-	if op == mpi.NoOp {
-		src, srcKind = nil, k // whatever the origin is, it is not read
+	src, dst := layout.Buffer(origin).Integer64(), layout.Buffer(result).Integer64()
+	if src != nil && dst != nil && layout.Buffer(origin).SameType(layout.Buffer(result)) && uint(op) <= uint(mpi.NoOp) &&
+		w.has(rank) && w.ready(rank, disp, 8) {
+		t := &w.targets[rank]
+		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), kernel.Int64, kernel.Load64(src), 0); ok {
+			kernel.Store64(dst, old)
+			return nil
+		}
 	}
-	if dst == nil || srcKind != k || !w.has(rank) || !w.ready(rank, disp, k.Size()) || !takes(k, op) {
-		return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
-	}
-	t, operand := &w.targets[rank], firstElement(layout.Data{Ptr: src}, k)
-	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), k, operand.Lo, 0); ok {
-		kernel.Store64(dst, old)
-		return nil
-	}
-	_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, operand, 0, dst, src)
-	return w.fail("FetchAndOp", err)
+	return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
 }
 
 func (w *Win) fetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
+	old, k := layout.Buffer(result).Element()
+	operand, originKind := layout.Buffer(origin).Element()
+	if op == mpi.NoOp {
+		operand, originKind = nil, k // whatever the origin is, it is not read
+	}
+	if old != nil && originKind == k && w.has(rank) && w.ready(rank, disp, k.Size()) && takes(k, op) {
+		t := &w.targets[rank]
+		_, err := t.update(disp*t.unit, op, k, layout.Data{Ptr: operand}, layout.Data{Ptr: old})
+		return err
+	}
 	if proceed, err := w.checkRank(rank); !proceed {
 		return err
 	}
@@ -62,26 +67,33 @@ func oneElement(side string, buffer mpi.Buffer) (layout.Data, error) {
 // CompareAndSwap replaces one integer or bool at the target with origin if it
 // equals compare, and reads its earlier value into result.
 func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
-	src, k := layout.Buffer(origin).Element()
-	expected, compareKind := layout.Buffer(compare).Element()
-	dst, resultKind := layout.Buffer(result).Element()
-	if compareKind != k || resultKind != k || !k.IsInteger() && k != kernel.Bool {
-		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
-	}
-	if !w.has(rank) || !w.ready(rank, disp, k.Size()) {
-		if port, _, err := w.locateElement(rank, disp, layout.Basic(k)); port == nil {
-			return w.fail("CompareAndSwap", err)
-		}
-	}
-	t := &w.targets[rank]
-	if k.Size() == 8 {
-		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, k, kernel.Load64(src), kernel.Load64(expected)); ok {
+	src, expected, dst := layout.Buffer(origin).Integer64(), layout.Buffer(compare).Integer64(), layout.Buffer(result).Integer64()
+	if src != nil && expected != nil && dst != nil && layout.Buffer(origin).SameType(layout.Buffer(result)) &&
+		layout.Buffer(compare).SameType(layout.Buffer(result)) && w.has(rank) && w.ready(rank, disp, 8) {
+		t := &w.targets[rank]
+		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, kernel.Int64, kernel.Load64(src), kernel.Load64(expected)); ok {
 			kernel.Store64(dst, old)
 			return nil
 		}
 	}
+	return w.fail("CompareAndSwap", w.compareAndSwap(origin, compare, result, rank, disp))
+}
+
+func (w *Win) compareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
+	src, k := layout.Buffer(origin).Element()
+	expected, compareKind := layout.Buffer(compare).Element()
+	dst, resultKind := layout.Buffer(result).Element()
+	if compareKind != k || resultKind != k || !k.IsInteger() && k != kernel.Bool {
+		return w.refuseSwap(origin, compare, result, rank)
+	}
+	if !w.has(rank) || !w.ready(rank, disp, k.Size()) {
+		if port, _, err := w.locateElement(rank, disp, layout.Basic(k)); port == nil {
+			return err
+		}
+	}
+	t := &w.targets[rank]
 	_, err := t.port.Update(disp*t.unit, kernel.CompareSwap, k, kernel.Load(src, k.Size()), kernel.Load(expected, k.Size()).Lo, dst, src)
-	return w.fail("CompareAndSwap", err)
+	return err
 }
 
 func swappable(t *layout.Type) bool {

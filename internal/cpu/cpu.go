@@ -4,3 +4,6 @@ package cpu
 // CacheLine is the distance that keeps two words from disturbing each other.
 // It is two lines, because CPUs fetch them in pairs.
 const CacheLine = 128
+
+// Large is the least size for CopyLarge.
+const Large = 1 << 20

@@ -1,6 +1,10 @@
 package kernel
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/internal/cpu"
+)
 
 // The code here relies on a little-endian CPU that allows misaligned access.
 
@@ -59,9 +63,21 @@ func noEscape(p *byte) *byte {
 func Move(dst, src unsafe.Pointer, n int) {
 	if n == 8 {
 		*(*uint64)(dst) = *(*uint64)(src)
-		return
+	} else {
+		moveBytes(dst, src, n)
 	}
-	copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
+}
+
+//go:nocheckptr
+func moveBytes(dst, src unsafe.Pointer, n int) {
+	switch to, from := unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n); {
+	case n == 4:
+		*(*uint32)(dst) = *(*uint32)(src)
+	case n < cpu.Large:
+		copy(to, from)
+	default:
+		cpu.CopyLarge(to, from)
+	}
 }
 
 // Load64 is Load for eight bytes.

@@ -7,3 +7,6 @@ const CanStream = false
 
 // Stream is copy.
 func Stream(dst, src []byte) { copy(dst, src) }
+
+// CopyLarge is copy.
+func CopyLarge(dst, src []byte) { copy(dst, src) }

@@ -20,3 +20,22 @@ line:
 	JNZ    line
 	SFENCE
 	RET
+
+TEXT ·cacheLines(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ size+16(FP), CX
+
+line:
+	PREFETCHT0 1024(SI)
+	PREFETCHT0 1024(DI)
+	VMOVDQU    (SI), Y0
+	VMOVDQU    32(SI), Y1
+	VMOVDQU    Y0, (DI)
+	VMOVDQU    Y1, 32(DI)
+	ADDQ       $64, SI
+	ADDQ       $64, DI
+	SUBQ       $64, CX
+	JNZ        line
+	VZEROUPPER
+	RET

@@ -1,0 +1,43 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/oriel-rma/oriel/internal/race"
+)
+
+// CanStream reports whether Stream differs from copy.
+const CanStream = true
+
+// Stream is copy, with stores that go to memory and not to this core's cache. They
+// are ordered before later stores. Dst starts on a cache line, and is at least as long as src.
+func Stream(dst, src []byte) {
+	lines := len(src) &^ 63
+	if lines > 0 {
+		streamLines(&dst[:lines][0], &src[0], lines)
+	}
+	copy(dst[lines:], src[lines:])
+}
+
+// CopyLarge is copy for slices of one length, which is at least Large. From there
+// on Go's own goes round the cache, and is a fifth slower while the data would fit.
+func CopyLarge(dst, src []byte) {
+	const fitsCache = 4 << 20
+	to, from, size := uintptr(unsafe.Pointer(&dst[0])), uintptr(unsafe.Pointer(&src[0])), uintptr(len(src))
+	if race.Enabled || !cpu.X86.HasAVX || size > fitsCache || to-from < size || from-to < size {
+		copy(dst, src)
+		return
+	}
+	head := copy(dst[:-to%64], src)
+	lines := (len(src) - head) &^ 63
+	cacheLines(&dst[head:][:lines][0], &src[head], lines)
+	copy(dst[head+lines:], src[head+lines:])
+}
+
+//go:noescape
+func cacheLines(dst, src *byte, size int)
+
+//go:noescape
+func streamLines(dst, src *byte, size int)
