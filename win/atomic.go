@@ -13,15 +13,22 @@ import (
 // FetchAndOp is GetAccumulate for one element.
 func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
 	src, dst := layout.Buffer(origin).Integer64(), layout.Buffer(result).Integer64()
-	if src != nil && dst != nil && layout.Buffer(origin).SameType(layout.Buffer(result)) && uint(op) <= uint(mpi.NoOp) &&
-		w.has(rank) && w.ready(rank, disp, 8) {
-		t := &w.targets[rank]
-		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), kernel.Int64, kernel.Load64(src), 0); ok {
-			kernel.Store64(dst, old)
-			return nil
-		}
+	if src == nil || dst == nil || !layout.Buffer(origin).SameType(layout.Buffer(result)) || !takes(kernel.Int64, op) ||
+		!w.has(rank) || !w.ready(rank, disp, 8) {
+		return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
 	}
-	return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
+	t, k, operand := &w.targets[rank], layout.Buffer(result).Kind(), kernel.Word{}
+	if op != mpi.NoOp {
+		operand.Lo = kernel.Load64(src)
+	} else {
+		src = nil
+	}
+	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), k, operand.Lo, 0); ok {
+		kernel.Store64(dst, old)
+		return nil
+	}
+	_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, operand, 0, dst, src)
+	return w.fail("FetchAndOp", err)
 }
 
 func (w *Win) fetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
@@ -68,15 +75,17 @@ func oneElement(side string, buffer mpi.Buffer) (layout.Data, error) {
 // equals compare, and reads its earlier value into result.
 func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
 	src, expected, dst := layout.Buffer(origin).Integer64(), layout.Buffer(compare).Integer64(), layout.Buffer(result).Integer64()
-	if src != nil && expected != nil && dst != nil && layout.Buffer(origin).SameType(layout.Buffer(result)) &&
-		layout.Buffer(compare).SameType(layout.Buffer(result)) && w.has(rank) && w.ready(rank, disp, 8) {
-		t := &w.targets[rank]
-		if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, kernel.Int64, kernel.Load64(src), kernel.Load64(expected)); ok {
-			kernel.Store64(dst, old)
-			return nil
-		}
+	if src == nil || expected == nil || dst == nil || !layout.Buffer(origin).SameType(layout.Buffer(result)) ||
+		!layout.Buffer(compare).SameType(layout.Buffer(result)) || !w.has(rank) || !w.ready(rank, disp, 8) {
+		return w.fail("CompareAndSwap", w.compareAndSwap(origin, compare, result, rank, disp))
 	}
-	return w.fail("CompareAndSwap", w.compareAndSwap(origin, compare, result, rank, disp))
+	t, k := &w.targets[rank], layout.Buffer(result).Kind()
+	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, k, kernel.Load64(src), kernel.Load64(expected)); ok {
+		kernel.Store64(dst, old)
+		return nil
+	}
+	_, err := t.port.Update(disp*t.unit, kernel.CompareSwap, k, kernel.Load(src, 8), kernel.Load64(expected), dst, src)
+	return w.fail("CompareAndSwap", err)
 }
 
 func (w *Win) compareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {

@@ -114,6 +114,9 @@ func (b Buffer) Integer64() unsafe.Pointer {
 	return nil
 }
 
+// Kind is that of b's elements.
+func (b Buffer) Kind() kernel.Kind { return b.t.Kind() }
+
 // SameType reports whether b and other have one datatype.
 func (b Buffer) SameType(other Buffer) bool { return b.t == other.t }
 
