@@ -214,9 +214,11 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		for _, count := range []int{1, piecewiseCount} {
 			part, other := mpi.Buf(make([]int64, count)), mpi.Buf(make([]int64, count))
 			whole, counts := mpi.Buf(make([]int64, n*count)), slices.Repeat([]int{count}, n)
-			var errs [12]error
+			var errs [14]error
 			allocations := testing.AllocsPerRun(64, func() { // enough to average out the threads that Go starts
+				barrier, err := c.Ibarrier()
 				errs = [...]error{
+					err, barrier.Wait(),
 					c.Bcast(part, 1), c.Allreduce(mpi.InPlace(), part, mpi.Sum), c.Reduce(part, other, add, 2), c.Scan(part, other, mpi.Max),
 					c.Gather(part, whole, 0), c.Scatter(whole, part, 0), c.Allgatherv(part, whole, counts, nil), c.Alltoall(mpi.InPlace(), whole),
 					c.ReduceScatterBlock(whole, part, mpi.Sum), second(mpi.AllreduceValue(c, 1.5, mpi.Sum)), c.Barrier(),

@@ -12,6 +12,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/mpi"
 	shmem "github.com/oriel-rma/oriel/shmembridge"
+	"github.com/oriel-rma/oriel/win"
 )
 
 func TestBadInput(t *testing.T) {
@@ -87,7 +88,10 @@ func badHandles(r *rank) {
 	r.refused(mpi.ErrComm, errorOf(shmem.Open(nil)))
 	closed := mpi.Must(shmem.Open(r.world))
 	sym := mpi.Must(shmem.Malloc[int64](closed, 1))
+	viewed := mpi.Must(shmem.FromWindow[int64](closed, mpi.Must(win.Allocate(8, 8, nil, r.world))))
+	r.ok(shmem.P(closed, &viewed[0], 1, r.MyPE()))
 	r.ok(closed.Close())
+	r.refused(mpi.ErrComm, shmem.P(closed, &viewed[0], 1, 0))
 	for _, p := range []*shmem.PE{nil, {}, closed} {
 		r.allRefused(mpi.ErrComm, append(remoteCalls(p, sym, 0), localCalls(p, sym)...)...)
 		r.allRefused(mpi.ErrComm, p.Close(), p.Quiet(), p.BarrierAll(), p.SyncAll(), p.SyncPEs(0), p.TeamDestroy(2),

@@ -28,6 +28,7 @@ type Group struct {
 	parts     []layout.Data
 	offsets   []int
 	ibarriers int
+	ibarrier  *ibarrier // the last
 
 	// The call under way.
 	number     int

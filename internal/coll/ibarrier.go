@@ -16,42 +16,56 @@ func (g *Group) Ibarrier() request.Request {
 		return request.Completed(request.Status{})
 	}
 	g.ibarriers = (g.ibarriers + 1) & backend.MaxTag
-	b := &ibarrier{team: g.team, tag: g.ibarriers}
-	go b.run()
-	return request.New(b, 0)
+	b := g.ibarrier
+	if b == nil || !b.Ready(b.token) || b.failed.Load() != 0 {
+		b = &ibarrier{team: g.team}
+		b.start, g.ibarrier = b.run, b
+	}
+	b.tag = g.ibarriers
+	b.token++
+	go b.start()
+	return request.New(b, b.token)
 }
 
+// ibarrier is used again once it has succeeded; a token tells one use from the next.
 type ibarrier struct {
-	team *backend.Team
-	tag  int
-	err  error // set before over
-	over atomic.Bool
+	team  *backend.Team
+	start func() // run, bound once: a go statement on a method allocates
+	tag   int
+	token uint64
+
+	err              error // set before failed
+	finished, failed atomic.Uint64
 }
 
 // run is a dissemination barrier: after step k a rank has heard, at first or second hand, from 2^k others.
 func (b *ibarrier) run() {
 	n, me := b.team.Size(), b.team.Rank()
-	for distance := 1; distance < n && b.err == nil; distance *= 2 {
+	for distance := 1; distance < n; distance *= 2 {
 		told := b.team.Send(backend.IbarrierLane, layout.Data{}, (me+distance)%n, b.tag)
 		heard := b.team.Receive(backend.IbarrierLane, layout.Data{}, (me-distance+n)%n, b.tag)
-		b.err = cmp.Or(heard.Wait(), told.Wait())
+		if err := cmp.Or(heard.Wait(), told.Wait()); err != nil {
+			b.err = err
+			b.failed.Store(b.token)
+			break
+		}
 	}
-	b.over.Store(true)
+	b.finished.Store(b.token)
 	b.Waiter().Door.Ring()
 }
 
 // Ready implements request.Source.
-func (b *ibarrier) Ready(uint64) bool { return b.over.Load() }
+func (b *ibarrier) Ready(token uint64) bool { return b.finished.Load() >= token }
 
 // Await implements request.Source.
-func (b *ibarrier) Await(uint64) error {
-	return b.Waiter().Until(wait.Subject{Text: "an Ibarrier"}, nil, b.over.Load)
+func (b *ibarrier) Await(token uint64) error {
+	return b.Waiter().Until(wait.Subject{Text: "an Ibarrier"}, nil, func() bool { return b.Ready(token) })
 }
 
 // Finish implements request.Source.
-func (b *ibarrier) Finish(uint64) (request.Status, error) {
-	if !b.over.Load() {
-		return request.Status{}, nil // Await has told why
+func (b *ibarrier) Finish(token uint64) (request.Status, error) {
+	if b.failed.Load() != token {
+		return request.Status{}, nil // if it is not over, Await has told why
 	}
 	return request.Status{}, b.err
 }

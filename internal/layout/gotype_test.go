@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -26,6 +27,17 @@ func TestOfBasics(t *testing.T) {
 	assert.Same(t, Basic(kernel.Float16), Of[half]())
 	assert.Same(t, Basic(kernel.BFloat16), Of[struct{ Bits kernel.BFloatBits }]())
 	assert.Same(t, Basic(kernel.Bool), Of[struct{ Inner struct{ B bool } }]())
+}
+
+func TestMoreGoTypesThanTheCacheHolds(t *testing.T) {
+	for range 2 {
+		for n := 1; n <= 2*len(recent); n++ {
+			pointer := reflect.Zero(reflect.PointerTo(reflect.ArrayOf(n, reflect.TypeFor[int16]()))).Interface()
+			found := lookUp(pointer, recall)
+			require.Equal(t, []int{2 * n, 2 * n}, []int{found.to.Size(), found.room})
+			require.Same(t, found, lookUp(pointer, nil), "it is in the cache now")
+		}
+	}
 }
 
 func TestOfComposites(t *testing.T) {

@@ -30,7 +30,8 @@ var recent = func() (table [1 << recentBits]unsafe.Pointer) {
 	return table
 }()
 
-// lookUp takes a nil pointer to a Go type. Otherwise is always recall: the inliner charges less for the call of a parameter.
+// lookUp takes a nil pointer to a Go type. Otherwise is always recall: the inliner
+// charges less for the call of a parameter. One more variable here would be too much for it.
 func lookUp(pointer any, otherwise func(any) *translation) *translation {
 	if t := (*translation)(atomic.LoadPointer(&recent[*(*uintptr)(unsafe.Pointer(&pointer))*goldenRatio>>(64-recentBits)])); t.key == *(*uintptr)(unsafe.Pointer(&pointer)) {
 		return t

@@ -46,6 +46,22 @@ func (g *target) port(t *testing.T, slot uint) *direct.Port {
 	return direct.NewPort(&direct.Actor{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
 }
 
+// flushQuickly and addQuickly use a port as its callers do: the shortcut first.
+func flushQuickly(p *direct.Port) error {
+	if direct.ShortcutOf(p).Flush() {
+		return nil
+	}
+	return p.Flush()
+}
+
+func addQuickly(p *direct.Port, offset int) error {
+	if _, ok := direct.ShortcutOf(p).Fetch(offset, kernel.Sum, kernel.Uint64, 1, 0); ok {
+		return nil
+	}
+	_, err := p.Fetch(offset, kernel.Sum, kernel.Uint64, one, 0)
+	return err
+}
+
 func wordsData(words []uint64) layout.Data {
 	return layout.Data{Ptr: layout.BytesData(layout.BytesOf(words)).Ptr, Shape: span(0, kernel.Uint64, len(words)).Shape}
 }
@@ -73,9 +89,11 @@ func repeat(t *testing.T, steps ...func() error) uint64 {
 }
 
 func TestNoAdditionIsLost(t *testing.T) {
-	const single, bulk = 1, 8
+	const quick, single, bulk = 0, 1, 8
 	for name, c := range map[string]struct{ offset, first, second int }{
 		"bulk against single":   {0, bulk, single},
+		"bulk against shortcut": {0, bulk, quick},
+		"misaligned shortcut":   {61, single, quick},
 		"bulk against bulk":     {0, bulk, bulk},
 		"single against single": {0, single, single},
 		"misaligned":            {61, single, single},
@@ -85,9 +103,12 @@ func TestNoAdditionIsLost(t *testing.T) {
 			adder := func(slot uint, n int) func() error {
 				port, ones := g.port(t, slot), wordsData(slices.Repeat([]uint64{1}, n))
 				return func() (err error) {
-					if n == single {
+					switch n {
+					case quick:
+						err = addQuickly(port, c.offset)
+					case single:
 						_, err = port.Fetch(c.offset, kernel.Sum, kernel.Uint64, one, 0)
-					} else {
+					default:
 						_, err = port.Accumulate(span(c.offset, kernel.Uint64, n), kernel.Sum, ones, layout.Data{})
 					}
 					return err
@@ -126,6 +147,10 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 		"Flush": func(p *direct.Port, offset int, value []uint64) error {
 			_, _ = p.Put(span(offset, kernel.Uint64, 1), wordsData(value))
 			return p.Flush()
+		},
+		"shortcut": func(p *direct.Port, offset int, value []uint64) error {
+			_, _ = p.Put(span(offset, kernel.Uint64, 1), wordsData(value))
+			return flushQuickly(p)
 		},
 		"Store": func(p *direct.Port, offset int, value []uint64) error {
 			return p.Store(offset, 8, kernel.Word{Lo: value[0]})
@@ -175,13 +200,16 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 	g := newTarget(1)
 	owner, port := waittest.Start(t, wait.Config{Door: g.door, Sleepy: true}, waittest.Silence{}), g.port(t, 0)
+	require.NoError(t, port.Store(0, 8, one)) // now the shortcut knows the memory
 	var over atomic.Bool
 	watcher := waittest.Go(func() error { return owner.Until(wait.Subject{Mode: wait.OnMemory}, nil, over.Load) })
 	waittest.Eventually(t, "the watcher", func() bool { return owner.HostWatchers.Load() == 1 })
 	for name, write := range map[string]func() error{
-		"Flush": port.Flush,
-		"Store": func() error { return port.Store(0, 8, one) },
-		"Fetch": func() error { _, err := port.Fetch(0, kernel.Sum, kernel.Uint64, one, 0); return err },
+		"Flush":                port.Flush,
+		"the shortcut's Flush": func() error { return flushQuickly(port) },
+		"the shortcut's Fetch": func() error { return addQuickly(port, 0) },
+		"Store":                func() error { return port.Store(0, 8, one) },
+		"Fetch":                func() error { _, err := port.Fetch(0, kernel.Sum, kernel.Uint64, one, 0); return err },
 	} {
 		var written atomic.Bool
 		var looks atomic.Int64
