@@ -50,6 +50,9 @@ type knownAttachments struct {
 func NewDynamic(a *Actor, owner *wait.Door, rank int, table *Table, remote *Remote) *Dynamic {
 	d := &Dynamic{rank: rank, table: table, remote: remote}
 	d.memory.init(a, owner)
+	if table != nil {
+		table.register(&d.memory.shortcut)
+	}
 	d.known.Store(&knownAttachments{})
 	return d
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -223,4 +224,22 @@ func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 	}
 	over.Store(true)
 	require.NoError(t, waittest.Receive(t, "the watcher", watcher))
+}
+
+func TestShortcutLetsGoOfWhatIsDetached(t *testing.T) {
+	for name, remove := range map[string]func(*direct.Table){
+		"Remove": func(table *direct.Table) { table.Remove(0) },
+		"Clear":  (*direct.Table).Clear,
+	} {
+		table, mem, waiter := new(direct.Table), make([]byte, 1024), waittest.New(wait.Config{})
+		port := direct.NewDynamic(&direct.Actor{Waiter: waiter}, waiter.Door, 0, table, nil)
+		table.Add(&direct.Attachment{End: len(mem), Mem: mem, Guards: direct.Guards{new(direct.Guard)}})
+		_, err := port.Put(span(0, kernel.Uint64, 1), wordsData([]uint64{1}))
+		require.NoError(t, err)
+		attached := weak.Make(&mem[0])
+		remove(table)
+		runtime.GC()
+		assert.Nil(t, attached.Value(), name)
+		runtime.KeepAlive(port)
+	}
 }

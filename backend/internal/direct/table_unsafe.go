@@ -31,7 +31,9 @@ func (a *Attachment) stands() bool { return a.removals.Load() == a.removalsBefor
 type Table struct {
 	root atomic.Pointer[node]
 	size atomic.Int64 // of all attachments
-	mu   sync.Mutex
+
+	mu        sync.Mutex
+	shortcuts []*Shortcut // they must not keep alive what is removed
 }
 
 type node struct {
@@ -94,13 +96,29 @@ func (t *Table) Remove(start int) *Attachment {
 		return nil
 	}
 	a.ownRemovals.Add(1)
+	for _, s := range t.shortcuts {
+		s.last.CompareAndSwap(a, &nowhere)
+	}
 	t.size.Add(int64(a.Start - a.End))
 	t.root.Store(without(t.root.Load(), start))
 	return a
 }
 
 // Clear removes everything.
-func (t *Table) Clear() { t.root.Store(nil) }
+func (t *Table) Clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.root.Store(nil)
+	for _, s := range t.shortcuts {
+		s.remember(&nowhere)
+	}
+}
+
+func (t *Table) register(s *Shortcut) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.shortcuts = append(t.shortcuts, s)
+}
 
 func without(n *node, start int) *node {
 	switch {
