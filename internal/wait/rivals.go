@@ -18,8 +18,10 @@ type rivals struct {
 }
 
 const (
-	slowYield                = time.Millisecond
-	turnOfARank              = 20 * time.Microsecond
+	slowYield = time.Millisecond
+	// This is well above what a rank takes to sleep and be woken. Or else ranks that
+	// sleep would make the yields of the others look slow, and none would yield again.
+	turnOfARank              = 100 * time.Microsecond
 	firstPenalty, maxPenalty = time.Millisecond, 256 * time.Millisecond
 )
 
