@@ -34,8 +34,8 @@ type Job interface {
 	// Entrust asks the launcher to tell the user why this rank could not start, and
 	// reports whether it will. Oriel's does so once, however many ranks ask.
 	Entrust(message string) bool
-	// Abort says that this rank has printed why it fails and is about to exit with
-	// status. It does not wait for the launcher.
+	// Abort says that the job's failure has been printed, and that this rank is about
+	// to exit with status. It does not wait for the launcher.
 	Abort(status int)
 	// Orphaned is closed if Oriel's launcher dies. Under any other it is nil.
 	Orphaned() <-chan struct{}

@@ -150,7 +150,11 @@ func (p *process) abort(r *Rank, status int, cause error) {
 		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", f.Rank, f.Cause)
 	}
 	p.linger()
-	os.Exit(cmp.Or(f.Status, 1))
+	status = cmp.Or(f.Status, 1)
+	if !p.boot.Supervised() {
+		p.boot.Abort(status) // if this rank merely exited first, mpiexec would report the signal that it kills the rest with
+	}
+	os.Exit(status)
 }
 
 // linger lets the news of a failure get out before this process ends. Another
