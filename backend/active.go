@@ -16,13 +16,14 @@ var (
 )
 
 // Fence takes no short cut for any assertion: no access may reach a rank before it has entered.
+// Operations on the rank that the barrier tells first go just ahead of that message, which saves their round trip.
 func (r *region) Fence(epoch.Assert) error {
-	err := r.flushRemote()
+	err := r.flushRemote(r.toldFirst)
 	if r.rt.waiter.HostWatchers.Load() != 0 {
 		cpu.Fence()
 		r.team.wakeWatchers()
 	}
-	return cmp.Or(r.team.barrier(forFence), err)
+	return cmp.Or(r.team.barrier(forFence, r.toldFirst), err)
 }
 
 // generalActive is the state of post, start, complete and wait, each of which is an empty message.
@@ -47,11 +48,23 @@ func (r *region) AwaitPost(target int) error { return r.posts[target].Await() }
 
 func (r *region) Complete() (err error) {
 	for _, rank := range r.targets {
-		r.ports[rank].Push()
+		if r.inOrder(rank) == nil {
+			r.ports[rank].Push()
+		}
 	}
 	for _, rank := range r.targets {
-		err = cmp.Or(err, r.posts[rank].Wait(), r.ports[rank].Flush())
+		err = cmp.Or(err, r.posts[rank].Wait())
+		if p := r.inOrder(rank); p != nil {
+			err = cmp.Or(err, p.Precede())
+		} else {
+			err = cmp.Or(err, r.ports[rank].Flush())
+		}
 		r.team.notify(rank, completeTag)
+	}
+	for _, rank := range r.targets {
+		if p := r.inOrder(rank); p != nil {
+			err = cmp.Or(err, p.Flush())
+		}
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package backend
 import (
 	"slices"
 
+	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -13,13 +14,16 @@ var (
 )
 
 // Barrier returns once every member has called it.
-func (t *Team) Barrier() error { return t.barrier(forBarrier) }
+func (t *Team) Barrier() error { return t.barrier(forBarrier, nil) }
 
 // barrier counts an island's arrivals on one word that only grows: nobody can
 // arrive twice before all have arrived once, so round r is complete when the count
 // is r times the island's size. With several islands, their leaders then meet by
 // messages, and each releases its own.
-func (t *Team) barrier(s wait.Subject) error {
+//
+// A leader may give a port to nextLeader(1) whose operations precede its next message. They
+// are complete before anybody leaves, and an error of theirs is returned after a whole barrier.
+func (t *Team) barrier(s wait.Subject, ahead *wire.Port) error {
 	waiter, shared := t.rt.waiter, t.shared
 	waiter.Order.Touch()
 	t.round++
@@ -42,13 +46,13 @@ func (t *Team) barrier(s wait.Subject) error {
 	if err != nil || len(t.leaders) == 1 {
 		return err
 	}
-	if err := t.meetLeaders(s); err != nil {
-		return err
+	met, err := t.meetLeaders(s, ahead)
+	if met {
+		waiter.Order.Touch()
+		shared.released.Store(round)
+		t.ring()
 	}
-	waiter.Order.Touch()
-	shared.released.Store(round)
-	t.ring()
-	return nil
+	return err
 }
 
 // late is the rank in the job of a member on this island that has not arrived,
@@ -66,15 +70,23 @@ func (t *Team) late(round uint32) int {
 }
 
 // meetLeaders is a dissemination barrier: after step k a leader has heard, at first or second hand, from 2^k others.
-func (t *Team) meetLeaders(s wait.Subject) error {
-	n := len(t.leaders)
-	me, _ := slices.BinarySearch(t.leaders, t.rank)
-	for distance := 1; distance < n; distance *= 2 {
-		t.notify(t.leaders[(me+distance)%n], barrierTag)
-		heard := t.expect(t.leaders[(me-distance+n)%n], barrierTag, s)
-		if err := heard.Wait(); err != nil {
-			return err
+// Our first message arrives behind the operations of ahead, and the rest leave after them, so all news of us implies them.
+func (t *Team) meetLeaders(s wait.Subject, ahead *wire.Port) (met bool, err error) {
+	for distance := 1; distance < len(t.leaders); distance *= 2 {
+		t.notify(t.nextLeader(distance), barrierTag)
+		heard := t.expect(t.nextLeader(-distance), barrierTag, s)
+		if distance == 1 && ahead != nil {
+			err = ahead.Flush()
+		}
+		if failure := heard.Wait(); failure != nil {
+			return false, failure
 		}
 	}
-	return nil
+	return true, err
+}
+
+// nextLeader is the leader so many places after this rank, which is one too.
+func (t *Team) nextLeader(distance int) int {
+	me, _ := slices.BinarySearch(t.leaders, t.rank)
+	return t.leaders[(me+distance+len(t.leaders))%len(t.leaders)]
 }

@@ -3,19 +3,28 @@ package backend
 import (
 	"cmp"
 
+	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
 
-func (r *region) FlushAll() error { return cmp.Or(r.flushRemote(), r.Sync()) }
+func (r *region) FlushAll() error { return cmp.Or(r.flushRemote(nil), r.Sync()) }
 
-func (r *region) flushRemote() (err error) {
+// flushRemote completes all operations, but those of ahead, if it is not nil, only precede our next message.
+func (r *region) flushRemote(ahead *wire.Port) (err error) {
 	if len(r.remote) > 1 {
 		for _, p := range r.remote {
-			p.Push()
+			if p != Port(ahead) {
+				p.Push()
+			}
 		}
 	}
+	if ahead != nil {
+		err = ahead.Precede()
+	}
 	for _, p := range r.remote {
-		err = cmp.Or(err, p.Flush())
+		if p != Port(ahead) {
+			err = cmp.Or(err, p.Flush())
+		}
 	}
 	return err
 }

@@ -60,7 +60,7 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 func (r *region) unlock(rank int, exclusive bool) (err error) {
 	c := r.team.cell(rank)
 	if c == nil {
-		if r.ports[rank] != Port(r.requests[rank]) { // not all of its operations are in order with the unlock
+		if r.inOrder(rank) == nil {
 			err = r.ports[rank].Flush()
 		}
 		return cmp.Or(r.requests[rank].Unlock(exclusive), err)

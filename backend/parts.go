@@ -23,6 +23,8 @@ type region struct {
 	ports    []Port
 	requests []*wire.Port // by rank, for those that need their owner's runtime
 	remote   []Port       // the ports that can have operations outstanding
+	// toldFirst is the port to the rank that gets our first message in a barrier, if it is in order with that.
+	toldFirst *wire.Port
 
 	generalActive
 	registration
@@ -54,6 +56,15 @@ func (r *region) connect() {
 			r.remote = append(r.remote, r.ports[rank])
 		}
 	}
+	if len(r.team.leaders) > 1 && r.team.leads() {
+		r.toldFirst = r.inOrder(r.team.nextLeader(1))
+	}
+}
+
+// inOrder is rank's port if all its operations are requests, which share a stream with messages and unlocks; or else nil.
+func (r *region) inOrder(rank int) *wire.Port {
+	p, _ := r.ports[rank].(*wire.Port)
+	return p
 }
 
 func (r *region) mayBeDirect(rank int) bool {

@@ -108,7 +108,7 @@ func (rt *Runtime) Finalize() error {
 	if err := rt.endpoint.Depart(); err != nil {
 		return err
 	}
-	if err := rt.last.barrier(forFinalize); err != nil {
+	if err := rt.last.barrier(forFinalize, nil); err != nil {
 		return err
 	}
 	if err := rt.endpoint.Farewell(); err != nil {

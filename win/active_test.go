@@ -9,11 +9,47 @@ import (
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
+	"github.com/oriel-rma/oriel/win"
 )
 
 func TestActiveTarget(t *testing.T) {
 	ranktest.Run(t, 3, onEveryMemory(anyEpochMayFollowAFence, fenceTakesTrueAssertions, nothingArrivesBeforeTheFence,
 		nothingArrivesBeforeThePost, postAndCompleteDoNotWait, waitNeedsEveryOrigin, groupsMayBeSelfOrNobody, noCheckSkipsTheHandshake))
+}
+
+func TestLargeTransfersEndWithTheirEpoch(t *testing.T) {
+	ranktest.Run(t, 3, onBothMemories(fenceCompletesAPutForEveryRank, targetMayStoreOnceTheEpochIsOver))
+}
+
+// The third rank learns of the fence from the origin, not from the target, which is still at work on the put.
+func fenceCompletesAPutForEveryRank(r *rank) {
+	n := scaled(1 << 16)
+	w, src, everyOther := openWindow[int64](r, 2*n), make([]int64, n), mpi.Must(mpi.Int64.Vector(n, 1, 2))
+	r.ok(w.Fence())
+	for round := range 12 {
+		origin, target, got := round%3, (round+1)%3, int64(0)
+		if src[n-1] = int64(round + 1); r.me == origin {
+			r.ok(w.Put(mpi.Buf(src), target, 0, win.As(1, everyOther)))
+		}
+		r.ok(w.Fence(), w.Get(mpi.Val(&got), target, 2*(n-1)), w.Fence())
+		assert.EqualValues(r, round+1, got)
+	}
+	w.free()
+}
+
+// A large get is read from the target's memory as it leaves, and a large put waits behind small messages.
+func targetMayStoreOnceTheEpochIsOver(r *rank) {
+	n := scaled(1 << 19)
+	w, got := openWindow[int64](r, n), make([]int64, n)
+	for round, during := range []synchronisation{byFence, byPostAndStart} {
+		sent := counting[int64](100*round+r.me, n)
+		during(r, w.Win, func() { r.ok(w.Put(mpi.Buf(sent), r.next(), 0)) })
+		assert.EqualValues(r, 100*round+r.previous()+n-1, w.mem[n-1])
+		during(r, w.Win, func() { r.ok(w.Get(mpi.Buf(got), r.next(), 0)) })
+		w.mem[n-1] = -1
+		assertSame(r, sent, got)
+	}
+	w.free()
 }
 
 // dawdle gives another rank the time to do what it must not. No correct outcome depends on it.

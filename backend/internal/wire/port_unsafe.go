@@ -193,6 +193,18 @@ func (p *Port) push() (last uint64) {
 	return last
 }
 
+// Precede is FlushLocal, after which the peer completes the port's operations before it takes any
+// later message. It also starts a Flush, whose request leaves with that message.
+func (p *Port) Precede() error {
+	if last := p.last.Load(); last != 0 && p.conn.answered.Load() < last {
+		p.e.lock()
+		p.conn.ask(last)
+		p.conn.later()
+		p.e.unlock()
+	}
+	return p.FlushLocal()
+}
+
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
 	lastFetch, last := p.lastFetch.Load(), p.last.Load()
