@@ -27,15 +27,13 @@ TEXT ·cacheLines(SB), NOSPLIT, $0-24
 	MOVQ size+16(FP), CX
 
 line:
-	PREFETCHT0 1024(SI)
-	PREFETCHT0 1024(DI)
-	VMOVDQU    (SI), Y0
-	VMOVDQU    32(SI), Y1
-	VMOVDQU    Y0, (DI)
-	VMOVDQU    Y1, 32(DI)
-	ADDQ       $64, SI
-	ADDQ       $64, DI
-	SUBQ       $64, CX
-	JNZ        line
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU Y0, (DI)
+	VMOVDQU Y1, 32(DI)
+	ADDQ    $64, SI
+	ADDQ    $64, DI
+	SUBQ    $64, CX
+	JNZ     line
 	VZEROUPPER
 	RET
