@@ -72,7 +72,7 @@ func (h *Heap) Alloc(size int, user bool) ([]byte, error) {
 	mem := h.bytes(b.Range)[:size:size]
 	h.blocks[Address(mem)] = b
 	if size >= populateFrom && size <= populateTo {
-		populate(mem)
+		Populate(mem)
 	}
 	return mem, nil
 }

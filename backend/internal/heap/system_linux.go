@@ -33,8 +33,8 @@ func dropPages(pages []byte) {
 	}
 }
 
-// populate takes in one call the faults that first touch would take page by page. Old kernels refuse, harmlessly.
-func populate(pages []byte) { _ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE) }
+// Populate takes in one call the faults that first touch would take page by page. Old kernels refuse, harmlessly.
+func Populate(pages []byte) { _ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE) }
 
 // systemMemory is what the host and the cgroup have in all, and could give now.
 func systemMemory() (total, available int) {

@@ -7,5 +7,7 @@ const assumedMemory = 1 << 40
 
 func probeAddressSpace(int) error          { return nil }
 func dropPages(pages []byte)               { clear(pages) }
-func populate([]byte)                      {}
 func systemMemory() (total, available int) { return assumedMemory, assumedMemory }
+
+// Populate does nothing here.
+func Populate([]byte) {}

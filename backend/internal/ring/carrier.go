@@ -23,6 +23,7 @@ type Carrier struct {
 	writers []*Writer // by the host's index
 	readers []*Reader
 	broken  []error
+	widened int // readers
 	// These are what may be read without the caller's lock. Slices are replaced, not changed.
 	seenCallers atomic.Uint32
 	reading     atomic.Pointer[[]*Reader]
@@ -71,7 +72,7 @@ func (c *Carrier) openWriter(index int) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{ring: newRing(mem, c.host.Door(index))}
+	w := &Writer{ring: newRing(mem, c.host.Door(index)), mapWide: func(start int) []byte { return c.mapWide(start, index) }}
 	c.writers[index] = w
 	c.writing.Store(new(append(slices.Clip(*c.writing.Load()), w)))
 	c.host.Ring(index, c.self).Store(int64(id.Start))
@@ -120,7 +121,7 @@ func (c *Carrier) openReaders(failed []int) []int {
 			c.broken[index], failed = err, append(failed, rank)
 			continue
 		}
-		c.readers[index] = &Reader{ring: newRing(mem, c.host.Door(index)), rank: rank}
+		c.readers[index] = &Reader{ring: newRing(mem, c.host.Door(index)), rank: rank, makeWide: c.makeWide}
 		c.reading.Store(new(append(slices.Clip(*c.reading.Load()), c.readers[index])))
 	}
 	return failed

@@ -30,13 +30,14 @@ type ring struct {
 type progress struct {
 	slots, bulk atomic.Uint32 // what the reader has finished with
 	_           [cpu.CacheLine - 8]byte
+	offer       atomic.Int64 // where in the host's space the wide area starts, or 0
 	wantsRoom   atomic.Bool
-	_           [cpu.CacheLine - 4]byte
+	_           [cpu.CacheLine - 12]byte
 }
 
 type slot struct {
 	sequence atomic.Uint32
-	length   uint32
+	length   uint32 // with inWide, if that is where the bytes are
 	inline   [InlineSize]byte
 }
 
@@ -70,6 +71,8 @@ type Writer struct {
 	seenSlots, seenBulk uint32
 	nudgedAt            atomic.Uint32
 	copier              copier
+	mapWide             func(start int) []byte // nil once it has been called
+	area                int                    // 0 or inWide
 }
 
 func (w *Writer) fits(bulk int) bool {
@@ -119,6 +122,9 @@ func (w *Writer) Announce(urgent bool) {
 }
 
 func (w *Writer) write(p []byte) (written int) {
+	if w.mapWide != nil {
+		w.takeOffer()
+	}
 	// The first pieces are small, so that the reader can start soon.
 	for size := firstPiece; written < len(p); size = min(2*size, pieceSize, len(w.bulk)/4) {
 		piece := p[written:min(len(p), written+size)]
@@ -131,11 +137,12 @@ func (w *Writer) write(p []byte) (written int) {
 		}
 		if used == 0 {
 			copy(w.Claim()[:], piece)
+			w.Publish(len(piece))
 		} else {
 			w.copier.copy(w.bulk[start:], piece)
 			w.position, w.bulkUsed = start+(len(piece)+63)&^63, w.bulkUsed+uint32(used)
+			w.Publish(len(piece) | w.area)
 		}
-		w.Publish(len(piece))
 		written += len(piece)
 	}
 	return written
@@ -148,7 +155,9 @@ type Reader struct {
 	sequence atomic.Uint32 // of the last slot finished
 	bulkUsed uint32
 	position int
-	rest     []byte // of the slot after that
+	rest     []byte                         // of the slot after that
+	makeWide func() (start int, mem []byte) // nil once it has been called
+	offered  []byte                         // the wide area, until the writer moves there
 }
 
 // Peer is the writer's rank in the job.
@@ -203,6 +212,13 @@ func (r *Reader) read(p []byte) (n int) {
 }
 
 func (r *Reader) open(length int) []byte {
+	if r.makeWide != nil && r.bulkUsed >= widenAfter {
+		r.makeOffer()
+	}
+	if length&inWide != 0 && r.offered != nil {
+		r.bulk, r.position, r.offered = r.offered, 0, nil
+	}
+	length &^= inWide
 	start, used := r.place(r.position, length)
 	r.position, r.bulkUsed = start+(length+63)&^63, r.bulkUsed+uint32(used)
 	return r.bulk[start : start+length]

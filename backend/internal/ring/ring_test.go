@@ -115,11 +115,12 @@ func TestCarrierContract(t *testing.T) {
 	})
 }
 
-// Writes and reads of all sizes meet the end of the ring, and a full ring, at all positions.
+// Writes and reads of all sizes meet the end of the ring, and a full ring, at all positions,
+// before and after its move to a wide area.
 func TestBytesSurviveWrapping(t *testing.T) {
 	for _, hostSize := range []int{2, 17} { // a crowded host has smaller rings
 		_, carriers := newHost(t, hostSize)
-		random, want := rand.New(rand.NewPCG(5, 6)), carriertest.Bytes(0, 4<<20)
+		random, want := rand.New(rand.NewPCG(5, 6)), carriertest.Bytes(0, 12<<20)
 		got, written, read, short := make([]byte, len(want)), 0, 0, 0
 		size := func(left int) int { return min(left, 1+random.IntN(1<<(4+random.IntN(13)))) }
 		for read < len(want) {
@@ -141,6 +142,29 @@ func TestBytesSurviveWrapping(t *testing.T) {
 		}
 		assert.True(t, bytes.Equal(want, got))
 		assert.Greater(t, short, 10)
+	}
+}
+
+func TestOnlyAFewBusyRingsAreWidened(t *testing.T) {
+	const writers, wide = 10, 8
+	_, carriers := newHost(t, 1+writers)
+	want, got := carriertest.Bytes(0, 4<<20), make([]byte, 4<<20)
+	fillAndDrain := func(from int) (room int) {
+		room, err := carriers[from].Write(0, nil, want, false)
+		require.NoError(t, err)
+		require.Equal(t, []int{from}, carriers[0].Ready(nil))
+		n, err := carriers[0].Read(from, got)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want[:room], got[:n]))
+		return room
+	}
+	for from := 1; from <= writers; from++ {
+		assert.Less(t, fillAndDrain(from), 256<<10, "the room of rank %d at first", from)
+		for range 10 {
+			fillAndDrain(from)
+		}
+		room := fillAndDrain(from)
+		assert.Equal(t, from <= wide, room > 1<<20, "rank %d has room for %d", from, room)
 	}
 }
 

@@ -1,0 +1,55 @@
+package ring
+
+import "github.com/oriel-rma/oriel/backend/internal/heap"
+
+// To overwrite a line that is still in the reader's own cache, the writer has to take it from
+// there, which makes a transfer three times slower. So a ring that has carried much moves to a bulk
+// area wider than that cache. The reader offers one, and the writer marks the pieces that it puts
+// there; if either can't have the memory, the ring stays as it is. What is still unread in the old
+// area counts against the new one, so the books on room need not know of the move.
+const (
+	wideSize   = 2 << 20
+	widenAfter = 1 << 20
+	maxWide    = 8 // for each reading rank
+
+	inWide = 1 << 30
+)
+
+func (r *Reader) makeOffer() {
+	start, mem := r.makeWide()
+	r.makeWide, r.offered = nil, mem
+	r.progress.offer.Store(int64(start))
+}
+
+func (w *Writer) takeOffer() {
+	start := int(w.progress.offer.Load())
+	if start == 0 {
+		return
+	}
+	if mem := w.mapWide(start); mem != nil {
+		w.bulk, w.position, w.area = mem, 0, inWide
+	}
+	w.mapWide = nil
+}
+
+func (c *Carrier) makeWide() (start int, mem []byte) {
+	if c.widened == maxWide {
+		return 0, nil
+	}
+	id, mem, err := c.host.Space.Grow(wideSize, c.self)
+	if err != nil {
+		return 0, nil
+	}
+	c.widened++
+	heap.Populate(mem)
+	return id.Start, mem
+}
+
+func (c *Carrier) mapWide(start, owner int) []byte {
+	mem, err := c.host.Space.Map(heap.Location{Chunk: heap.ChunkID{Start: start, Size: wideSize, Owner: owner}}, wideSize)
+	if err != nil {
+		return nil
+	}
+	heap.Populate(mem)
+	return mem
+}
