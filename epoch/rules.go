@@ -78,7 +78,9 @@ func (r *Rules) epoch() uint32 {
 
 // Open reports whether an operation on rank may go ahead with nothing more to do.
 // If not, CheckAccess says whether it is illegal or merely the first.
-func (r *Rules) Open(rank int) bool { return (r.access.Load()|r.ranks[rank].Load())&isOpen != 0 }
+func (r *Rules) Open(rank int) bool {
+	return r.access.Load()&isOpen != 0 || r.ranks[rank].Load()&isOpen != 0
+}
 
 // CheckAccess says why an operation on rank is illegal, if it is.
 func (r *Rules) CheckAccess(rank int) error {
@@ -107,7 +109,9 @@ func (r *Rules) Access(rank int) {
 }
 
 // Locked reports whether this rank has a lock on that one.
-func (r *Rules) Locked(rank int) bool { return (r.access.Load()|r.ranks[rank].Load())&isLocked != 0 }
+func (r *Rules) Locked(rank int) bool {
+	return r.access.Load()&isLocked != 0 || r.ranks[rank].Load()&isLocked != 0
+}
 
 // CheckLocked says why a call that needs a lock on rank is illegal, if it is.
 func (r *Rules) CheckLocked(rank int) error {
