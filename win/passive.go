@@ -97,13 +97,15 @@ func (w *Win) UnlockAll() error {
 
 // Flush completes this rank's operations on rank, at both ends.
 func (w *Win) Flush(rank int) error {
-	if !w.has(rank) || !w.rules.Locked(rank) {
-		return w.fail("Flush", w.checkLocked(rank))
+	if w.has(rank) {
+		if t := &w.targets[rank]; w.rules.Locked(rank) {
+			if t.shortcut.Flush() {
+				return nil
+			}
+			return w.fail("Flush", t.port.Flush())
+		}
 	}
-	if w.targets[rank].shortcut.Flush() {
-		return nil
-	}
-	return w.fail("Flush", w.targets[rank].port.Flush())
+	return w.fail("Flush", w.checkLocked(rank))
 }
 
 // FlushLocal completes this rank's operations on rank at the origin, so that their buffers may be reused.

@@ -14,50 +14,53 @@ import (
 
 // Put writes origin to rank's part at disp. Origin must not change until the operation is complete.
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	src, ok := layout.Buffer(origin).Dense()
-	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, src.DenseBytes()) {
-		_, err := w.put(origin, rank, disp, target)
-		return w.fail("Put", err)
+	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
+		t, size := &w.targets[rank], src.DenseBytes()
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+			if dst := t.shortcut.At(offset, size); dst != nil {
+				kernel.Move(dst, src.Ptr, size)
+				return nil
+			}
+			_, err := t.port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
+			return w.fail("Put", err)
+		}
 	}
-	t := &w.targets[rank]
-	if dst := t.shortcut.At(disp*t.unit, src.DenseBytes()); dst != nil {
-		kernel.Move(dst, src.Ptr, src.DenseBytes())
-		return nil
-	}
-	_, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
+	_, err := w.put(origin, rank, disp, target)
 	return w.fail("Put", err)
 }
 
 // Get reads rank's part at disp into origin, which holds the data once the operation is complete.
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	dst, ok := layout.Buffer(origin).Dense()
-	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, dst.DenseBytes()) {
-		_, err := w.get(origin, rank, disp, target)
-		return w.fail("Get", err)
+	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
+		t, size := &w.targets[rank], dst.DenseBytes()
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+			if src := t.shortcut.At(offset, size); src != nil {
+				kernel.Move(dst.Ptr, src, size)
+				cpu.Acquire()
+				return nil
+			}
+			_, err := t.port.Get(backend.Span{Offset: offset, Shape: dst.Shape}, dst)
+			return w.fail("Get", err)
+		}
 	}
-	t := &w.targets[rank]
-	if src := t.shortcut.At(disp*t.unit, dst.DenseBytes()); src != nil {
-		kernel.Move(dst.Ptr, src, dst.DenseBytes())
-		cpu.Acquire()
-		return nil
-	}
-	_, err := t.port.Get(backend.Span{Offset: disp * t.unit, Shape: dst.Shape}, dst)
+	_, err := w.get(origin, rank, disp, target)
 	return w.fail("Get", err)
 }
 
 // Rput is Put with a request, which is complete when origin may be reused. It works in any access epoch.
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Request, error) {
-	src, ok := layout.Buffer(origin).Dense()
-	if !ok || len(target) != 0 || !w.has(rank) || !w.ready(rank, disp, src.DenseBytes()) {
-		ticket, err := w.put(origin, rank, disp, target)
-		return w.request("Rput", rank, ticket, err)
+	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
+		t, size := &w.targets[rank], src.DenseBytes()
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+			if dst := t.shortcut.At(offset, size); dst != nil {
+				kernel.Move(dst, src.Ptr, size)
+				return req.Request(request.Completed(request.Status{})), nil
+			}
+			ticket, err := t.port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
+			return w.request("Rput", rank, ticket, err)
+		}
 	}
-	t := &w.targets[rank]
-	if dst := t.shortcut.At(disp*t.unit, src.DenseBytes()); dst != nil {
-		kernel.Move(dst, src.Ptr, src.DenseBytes())
-		return req.Request(request.Completed(request.Status{})), nil
-	}
-	ticket, err := t.port.Put(backend.Span{Offset: disp * t.unit, Shape: src.Shape}, src)
+	ticket, err := w.put(origin, rank, disp, target)
 	return w.request("Rput", rank, ticket, err)
 }
 

@@ -23,8 +23,12 @@ func As(count int, t mpi.Datatype) Layout {
 // ready reports whether an operation on size contiguous bytes at disp of rank, which
 // w has, needs no more checks and no attention from the epoch. Any other goes the long way, through locate.
 func (w *Win) ready(rank, disp, size int) bool {
-	t := &w.targets[rank]
-	return w.rules.Open(rank) && uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
+	return w.targets[rank].holds(disp, size) && w.rules.Open(rank)
+}
+
+// holds reports whether size bytes at disp lie in t's part.
+func (t *target) holds(disp, size int) bool {
+	return uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
 }
 
 // shapeOf is the target's shape, checked.
