@@ -19,17 +19,22 @@ func (rt *Runtime) startChecker() error {
 func (rt *Runtime) deliverPuts(peer int) error { return rt.checker.DeliverPuts(peer) }
 
 // Announce begins every collective call on t, which it names. With checking on, it fails if the ranks' calls differ.
-func (t *Team) Announce(call string) error {
+func (t *Team) Announce(call string) error { return t.AnnounceRooted(call, 0) }
+
+// AnnounceRooted is Announce for a call with a root, which must not differ either.
+func (t *Team) AnnounceRooted(call string, root int) error {
 	if !t.rt.checked {
 		return nil
 	}
-	return t.announce(call)
+	return t.announce(call, root)
 }
 
-// announce is apart so that Announce is inlined.
+// announce is apart so that AnnounceRooted is inlined.
 //
 //go:noinline
-func (t *Team) announce(call string) error { return t.rt.checker.Announce((*checkersTeam)(t), call) }
+func (t *Team) announce(call string, root int) error {
+	return t.rt.checker.Announce((*checkersTeam)(t), call, root)
+}
 
 // checkersTeam is a team as its checker sees it.
 type checkersTeam Team

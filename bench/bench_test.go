@@ -140,9 +140,6 @@ func TestOrielSideRuns(t *testing.T) {
 				if (j.subcommand == "idle" || j.subcommand == "resident") && runtime.GOOS != "linux" {
 					t.Skip("a rank's use of CPU and memory is measured only on Linux")
 				}
-				if s.sweep && j.flavor != "allocate" {
-					t.Skip("one sweep is enough: each moves a GiB")
-				}
 				j.ranks, j.scale, j.repeats = min(j.ranks, 4), 1<<20, 0
 				readings, err := runJob(ctx, ours, j, time.Minute)
 				require.NoError(t, err)

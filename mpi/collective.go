@@ -7,8 +7,11 @@ import (
 )
 
 // collective begins the collective call named.
-func (c *Comm) collective(call string) (*coll.Group, error) {
-	team, err := c.inner().Collective(call)
+func (c *Comm) collective(call string) (*coll.Group, error) { return c.rooted(call, 0) }
+
+// rooted is collective for a call with a root.
+func (c *Comm) rooted(call string, root int) (*coll.Group, error) {
+	team, err := c.inner().Rooted(call, root)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +32,7 @@ func (c *Comm) Ibarrier() (req.Request, error) {
 // Bcast copies root's buf into every other rank's.
 func (c *Comm) Bcast(buf Buffer, root int) error {
 	const call = "mpi.Bcast"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Bcast(layout.Buffer(buf), root)
 	}
@@ -40,7 +43,7 @@ func (c *Comm) Bcast(buf Buffer, root int) error {
 // buffer. Other ranks' recv is ignored. Root's send may be [InPlace].
 func (c *Comm) Gather(send, recv Buffer, root int) error {
 	const call = "mpi.Gather"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Gather(layout.Buffer(send), layout.Buffer(recv), root)
 	}
@@ -55,7 +58,7 @@ func varying(b Buffer, counts, displs []int) coll.Varying {
 // displs[i] on. Nil displs means packed. Only root's counts and displs are read.
 func (c *Comm) Gatherv(send, recv Buffer, counts, displs []int, root int) error {
 	const call = "mpi.Gatherv"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Gatherv(layout.Buffer(send), varying(recv, counts, displs), root)
 	}
@@ -66,7 +69,7 @@ func (c *Comm) Gatherv(send, recv Buffer, counts, displs []int, root int) error 
 // recv. Other ranks' send is ignored. Root's recv may be [InPlace].
 func (c *Comm) Scatter(send, recv Buffer, root int) error {
 	const call = "mpi.Scatter"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Scatter(layout.Buffer(send), layout.Buffer(recv), root)
 	}
@@ -76,7 +79,7 @@ func (c *Comm) Scatter(send, recv Buffer, root int) error {
 // Scatterv is [Comm.Scatter] with blocks as in [Comm.Gatherv].
 func (c *Comm) Scatterv(send Buffer, counts, displs []int, recv Buffer, root int) error {
 	const call = "mpi.Scatterv"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Scatterv(varying(send, counts, displs), layout.Buffer(recv), root)
 	}

@@ -40,7 +40,7 @@ func resolve(r Reducer) coll.Op {
 // ranks' recv is ignored. Root's send may be [InPlace].
 func (c *Comm) Reduce(send, recv Buffer, op Reducer, root int) error {
 	const call = "mpi.Reduce"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		err = g.Reduce(layout.Buffer(send), layout.Buffer(recv), resolve(op), root)
 	}

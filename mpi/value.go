@@ -34,7 +34,7 @@ func AllreduceValue[T any](c *Comm, v T, op Reducer) (T, error) {
 // or nil. If it can't be carried, the call fails on every rank.
 func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 	const call = "mpi.BcastValue"
-	g, err := c.collective(call)
+	g, err := c.rooted(call, root)
 	if err == nil {
 		v, err = bcastValue(c.inner().Members(), g, v, root)
 	}

@@ -40,12 +40,15 @@ func (c *Comm) Team() (*backend.Team, error) {
 }
 
 // Collective is Team at the start of the collective call named.
-func (c *Comm) Collective(call string) (*backend.Team, error) {
+func (c *Comm) Collective(call string) (*backend.Team, error) { return c.Rooted(call, 0) }
+
+// Rooted is Collective for a call with a root.
+func (c *Comm) Rooted(call string, root int) (*backend.Team, error) {
 	t, err := c.Team()
 	if err != nil {
 		return nil, err
 	}
-	return t, t.Announce(call)
+	return t, t.AnnounceRooted(call, root)
 }
 
 func (c *Comm) unusable() error {

@@ -18,6 +18,7 @@ const chair = 0
 type arrival struct {
 	Round uint64
 	Name  string
+	Root  int `json:",omitempty"`
 	Call  call
 	account
 }
@@ -35,15 +36,16 @@ type blamer func(fault error, ranks ...int)
 // judge looks at the arrivals of ranks that are all in the same call.
 type judge func(all []arrival, blame blamer)
 
-// Announce begins the collective call named, and fails if another rank of t is in a different one.
-func (c *Checker) Announce(t Team, name string) error {
+// Announce begins the collective call named, and fails if another rank of t is in a
+// different one, or names another root. That of a call which has none is 0.
+func (c *Checker) Announce(t Team, name string, root int) error {
 	switch {
 	case t.Size() == 1:
 		return nil
 	case name == ibarrier:
 		return c.announceIbarrier(t)
 	}
-	_, err := c.meet(t, arrival{Name: name, Call: c.here(t)}, func([]arrival, blamer) {})
+	_, err := c.meet(t, arrival{Name: name, Root: root, Call: c.here(t)}, func([]arrival, blamer) {})
 	return err
 }
 
@@ -122,6 +124,10 @@ func differ(all []arrival) error {
 	for _, other := range all {
 		if other.Name != all[chair].Name {
 			return mismatch(all[chair].Call, other.Call)
+		}
+		if other.Root != all[chair].Root {
+			return errs.New(errs.Root, "%v has the root %d, but %v has %d; all ranks must name the same root",
+				all[chair].Call, all[chair].Root, other.Call, other.Root)
 		}
 	}
 	return nil

@@ -244,6 +244,10 @@ var differentCalls = []mistake{
 		}
 	}, mpi.ErrOther, everyone, `mpi.Barrier by rank 0 @ meets win.CreateDynamic by rank 1 @`},
 
+	{"two roots", func(p *program) {
+		p.reporter(p.world.Bcast(values(1), pick(p, p.rank%2+1, 1)))
+	}, mpi.ErrRoot, everyone, `mpi.Bcast by rank 0 @ has the root 1, but mpi.Bcast by rank 1 @ has 2`},
+
 	{"Fence and Free", func(p *program) {
 		if p.wrong && p.rank == 2 {
 			p.reporter(p.Free())
