@@ -59,6 +59,9 @@ func (r *region) Complete() (err error) {
 		} else {
 			err = cmp.Or(err, r.ports[rank].Flush())
 		}
+		if r.rt.abandoned() {
+			return r.rt.Err()
+		}
 		r.team.notify(rank, completeTag)
 	}
 	for _, rank := range r.targets {

@@ -24,6 +24,9 @@ func (t *Team) Barrier() error { return t.barrier(forBarrier, nil) }
 // A leader may give a port to nextLeader(1) whose operations precede its next message. They
 // are complete before anybody leaves, and an error of theirs is returned after a whole barrier.
 func (t *Team) barrier(s wait.Subject, ahead *wire.Port) error {
+	if t.rt.abandoned() {
+		return t.rt.Err()
+	}
 	waiter, shared := t.rt.waiter, t.shared
 	waiter.Order.Touch()
 	t.round++
@@ -76,7 +79,9 @@ func (t *Team) meetLeaders(s wait.Subject, ahead *wire.Port) (met bool, err erro
 		t.notify(t.nextLeader(distance), barrierTag)
 		heard := t.expect(t.nextLeader(-distance), barrierTag, s)
 		if distance == 1 && ahead != nil {
-			err = ahead.Flush()
+			if err = ahead.Flush(); t.rt.abandoned() {
+				return false, t.rt.Err()
+			}
 		}
 		if failure := heard.Wait(); failure != nil {
 			return false, failure

@@ -56,17 +56,21 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 	return r.unlock(rank, t == epoch.Exclusive)
 }
 
-// unlock completes the operations on rank and gives up its lock, even if one of them has failed.
+// unlock completes the operations on rank and gives up its lock, even if one of them was refused.
 func (r *region) unlock(rank int, exclusive bool) (err error) {
 	c := r.team.cell(rank)
 	if c == nil {
 		if r.inOrder(rank) == nil {
-			err = r.ports[rank].Flush()
+			if err = r.ports[rank].Flush(); r.rt.abandoned() {
+				return r.rt.Err()
+			}
 		}
 		return cmp.Or(r.requests[rank].Unlock(exclusive), err)
 	}
 	if r.requests[rank] != nil {
-		err = r.ports[rank].Flush()
+		if err = r.ports[rank].Flush(); r.rt.abandoned() {
+			return r.rt.Err()
+		}
 	}
 	r.rt.waiter.Order.Touch()
 	if c.lock.Release(exclusive) {

@@ -2,6 +2,7 @@ package shmembridge
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -153,7 +154,10 @@ func (p *PE) clearLock(lock *int64) error {
 		return errs.New(errs.RMASync, "this PE does not hold the lock at %#x; take it with SetLock or TestLock", addressOf(lock))
 	}
 	defer p.locks.retire(mine)
-	quietErr := p.quiet() // whatever it says, the followers must not be left waiting
+	quietErr := p.quiet()
+	if errors.Is(quietErr, errs.ProcFailed) { // that ends the followers' wait; after any other error they get the lock
+		return quietErr
+	}
 	tail, err := w.apply(kernel.CompareSwap, 0, mine)
 	if err == nil && tail != mine {
 		follower := p.private.Receive(backend.UserLane, layout.Data{}, backend.AnySource, mine.followTag())

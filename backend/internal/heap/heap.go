@@ -122,6 +122,12 @@ func (h *Heap) commit(size int) error {
 	return nil
 }
 
+// TotalMemory is what the host and the cgroup have in all, as this process first found it.
+var TotalMemory = sync.OnceValue(func() int {
+	total, _ := systemMemory()
+	return total
+})
+
 func (h *Heap) bytes(r extent.Range) []byte {
 	offset := r.Start & (1<<offsetBits - 1)
 	return h.chunks[r.Start>>offsetBits].mem[offset : offset+r.End-r.Start]

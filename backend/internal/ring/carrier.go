@@ -20,10 +20,10 @@ type Carrier struct {
 	size    int     // of a ring
 	callers *atomic.Uint32
 
-	writers []*Writer // by the host's index
-	readers []*Reader
-	broken  []error
-	widened int // readers
+	writers  []*Writer // by the host's index
+	readers  []*Reader
+	broken   []error
+	mayWiden int // so many more readers
 	// These are what may be read without the caller's lock. Slices are replaced, not changed.
 	seenCallers atomic.Uint32
 	reading     atomic.Pointer[[]*Reader]
@@ -34,8 +34,9 @@ type Carrier struct {
 func New(h *host.Host, self int, ranks []int) *Carrier {
 	c := &Carrier{
 		host: h, self: self, ranks: ranks, callers: h.Callers(self), size: 256 << 10,
-		indexes: make([]int32, ranks[len(ranks)-1]-ranks[0]+1),
-		writers: make([]*Writer, len(ranks)), readers: make([]*Reader, len(ranks)), broken: make([]error, len(ranks)),
+		mayWiden: wideAreas(heap.TotalMemory(), len(ranks)),
+		indexes:  make([]int32, ranks[len(ranks)-1]-ranks[0]+1),
+		writers:  make([]*Writer, len(ranks)), readers: make([]*Reader, len(ranks)), broken: make([]error, len(ranks)),
 	}
 	if len(ranks) > 16 {
 		c.size = 64 << 10 // the number of rings can grow with the square of that of ranks

@@ -13,6 +13,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -146,7 +147,9 @@ func TestBytesSurviveWrapping(t *testing.T) {
 }
 
 func TestOnlyAFewBusyRingsAreWidened(t *testing.T) {
-	const writers, wide = 10, 8
+	const writers = 10
+	wide := ring.WideAreas(heap.TotalMemory(), 1+writers)
+	assert.Equal(t, []int{0, 1, 8}, []int{ring.WideAreas(256<<20, 4), ring.WideAreas(512<<20, 4), ring.WideAreas(1<<40, 4)})
 	_, carriers := newHost(t, 1+writers)
 	want, got := carriertest.Bytes(0, 4<<20), make([]byte, 4<<20)
 	fillAndDrain := func(from int) (room int) {

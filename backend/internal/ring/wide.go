@@ -15,6 +15,9 @@ const (
 	inWide = 1 << 30
 )
 
+// wideAreas is how many each of a host's ranks may make. They only buy speed, so together they get a small share of the memory.
+func wideAreas(memory, ranks int) int { return min(memory/64/ranks/wideSize, maxWide) }
+
 func (r *Reader) makeOffer() {
 	start, mem := r.makeWide()
 	r.makeWide, r.offered = nil, mem
@@ -33,14 +36,14 @@ func (w *Writer) takeOffer() {
 }
 
 func (c *Carrier) makeWide() (start int, mem []byte) {
-	if c.widened == maxWide {
+	if c.mayWiden == 0 {
 		return 0, nil
 	}
 	id, mem, err := c.host.Space.Grow(wideSize, c.self)
 	if err != nil {
 		return 0, nil
 	}
-	c.widened++
+	c.mayWiden--
 	heap.Populate(mem)
 	return id.Start, mem
 }
