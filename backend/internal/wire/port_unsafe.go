@@ -105,7 +105,8 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	if op != kernel.CompareSwap {
 		compare = operand.Hi
 	}
-	h := header{kind: atomicFrame, op: op, shape: uint8(k), offset: offset, skip: int(operand.Lo), count: int(compare)}
+	var h header // a literal would be built apart and copied; see header.set
+	h.kind, h.op, h.shape, h.offset, h.skip, h.count = atomicFrame, op, uint8(k), offset, int(operand.Lo), int(compare)
 	if now {
 		h.flags = byValue
 	}

@@ -49,10 +49,9 @@ func (p *Port) putAlone(offset int, payload []byte) bool {
 	if slot == nil {
 		return false
 	}
-	*headerAt(slot[:]) = header{
-		kind: putFrame, shape: uint8(kernel.Uint8), flags: wantsAck, length: uint32(n),
-		region: p.region, id: uint32(c.expected.Next()), offset: offset, count: n,
-	}
+	h := headerAt(slot[:]) // field by field, for the reason in header.set
+	h.kind, h.op, h.shape, h.flags, h.length = putFrame, 0, uint8(kernel.Uint8), wantsAck, uint32(n)
+	h.region, h.id, h.offset, h.count, h.skip = p.region, uint32(c.expected.Next()), offset, n, 0
 	copySmall(slot[headerSize:], payload)
 	c.writer.Publish(headerSize + n)
 	p.sentAlone(layout.Data{}, 0)
@@ -167,7 +166,10 @@ func (c *conn) pushQuickly() bool {
 	if slot == nil {
 		return false
 	}
-	*slot = [ring.InlineSize]byte(c.batch[:ring.InlineSize])
+	batch := c.batch[:ring.InlineSize]
+	headerAt(slot[:]).set(headerAt(batch))
+	copySmall(slot[headerSize:], batch[headerSize:][:8])
+	copySmall(slot[headerSize+8:], batch[headerSize+8:])
 	c.writer.Publish(n)
 	c.writer.Announce(c.urgent)
 	c.batch, c.patchable, c.urgent = c.batch[:0], -1, false
