@@ -14,6 +14,8 @@ const (
 	InlineSize = 56
 	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
 	firstPiece, pieceSize = 4 << 10, 64 << 10
+	// A ring that has carried more than start-up needs takes its page faults at once, and not one with every few requests.
+	populateAfter = 8 << 10
 )
 
 // A ring has one writer and one reader. The writer fills the next slot, and the
@@ -71,6 +73,7 @@ type Writer struct {
 	seenSlots, seenBulk uint32
 	nudgedAt            atomic.Uint32
 	copier              copier
+	populated           bool
 	mapWide             func(start int) []byte // nil once it has been called
 	area                int                    // 0 or inWide
 }
@@ -122,6 +125,10 @@ func (w *Writer) Announce(urgent bool) {
 }
 
 func (w *Writer) write(p []byte) (written int) {
+	if !w.populated && w.bulkUsed >= populateAfter {
+		heap.Populate(w.bulk)
+		w.populated = true
+	}
 	if w.mapWide != nil {
 		w.takeOffer()
 	}
