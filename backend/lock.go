@@ -32,6 +32,9 @@ func (r *region) acquire(rank int, exclusive bool, patience time.Duration) (acqu
 		return true, nil
 	}
 	waiter := c.lock.Join(exclusive, patience)
+	if c.lock.Leased() {
+		r.rt.endpoint.Contend(r.team.members[rank], r.parts[rank].id)
+	}
 	err = r.rt.waiter.Until(forLock, func() int { return r.team.members[rank] }, func() (over bool) {
 		over, acquired = waiter.Retry()
 		return over
@@ -60,12 +63,7 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 func (r *region) unlock(rank int, exclusive bool) (err error) {
 	c := r.team.cell(rank)
 	if c == nil {
-		if r.inOrder(rank) == nil {
-			if err = r.ports[rank].Flush(); r.rt.abandoned() {
-				return r.rt.Err()
-			}
-		}
-		return cmp.Or(r.requests[rank].Unlock(exclusive), err)
+		return r.unlockRemote(rank, exclusive)
 	}
 	if r.requests[rank] != nil {
 		if err = r.ports[rank].Flush(); r.rt.abandoned() {
@@ -82,6 +80,21 @@ func (r *region) unlock(rank int, exclusive bool) (err error) {
 		return cmp.Or(err, r.rt.waiter.Tick())
 	}
 	return err
+}
+
+func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
+	p := r.requests[rank]
+	leased := p.CloseLease()
+	if leased || r.inOrder(rank) == nil {
+		if err = r.ports[rank].Flush(); r.rt.abandoned() {
+			return r.rt.Err()
+		}
+	}
+	if !leased {
+		return cmp.Or(p.Unlock(exclusive), err)
+	}
+	p.ShelveLease()
+	return cmp.Or(err, r.rt.waiter.Tick()) // a loop of empty epochs waits for nothing, and must still hear a recall
 }
 
 // LockAll gives back what it holds before it waits, so that it can't deadlock

@@ -160,6 +160,11 @@ func (r *region) Free() error {
 
 func (r *region) release() {
 	r.rt.endpoint.Withdraw(r.id)
+	for _, p := range r.requests {
+		if p != nil {
+			p.Close()
+		}
+	}
 	r.unregister()
 	r.table.Clear()
 	if r.rt.Failure() == nil { // or else peers may still be using it

@@ -44,7 +44,7 @@ type teamState struct {
 // cell is what the island knows of one member.
 type cell struct {
 	lock     rwlock.Lock
-	_        [32]byte
+	_        [24]byte
 	bulletin direct.Bulletin
 	_        [52]byte
 	round    atomic.Uint32

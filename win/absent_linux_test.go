@@ -28,6 +28,7 @@ func TestAbsentTarget(t *testing.T) {
 	ranktest.Run(t, 2, inTurn(
 		onEveryMemory(targetDelaysNobody(asleep), targetDelaysNobody(inSystemCall)),
 		onBothMemories(targetDelaysNobody(computing), testNeverBlocks(asleep)),
+		onBothMemories(formerHolderDelaysNobody(asleep), formerHolderDelaysNobody(computing)),
 		onMemory([]memoryKind{ordinary}, getsFromATargetWithEveryPBusy),
 	))
 }
@@ -118,6 +119,21 @@ func exists(path string) bool { return errorOf(os.Stat(path)) == nil }
 
 func isStopped(pid int) bool {
 	return strings.Contains(string(mpi.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "(stopped)")
+}
+
+func formerHolderDelaysNobody(how absence) func(*rank) {
+	return func(r *rank) {
+		w, lock := openWindow[int64](r, 1), lockAs(epoch.Exclusive)
+		whileAway(r, how, func() {
+			unlock := lock(r, w.Win, 0)
+			assert.EqualValues(r, 7, w.load(0, 0))
+			unlock()
+		}, func() {
+			relock(r, w, lock, 0)
+			r.ok(w.Lock(0, epoch.Exclusive), w.Put(scalar[int64](7), 0, 0), w.Unlock(0))
+		})
+		w.free()
+	}
 }
 
 func targetDelaysNobody(how absence) func(*rank) {

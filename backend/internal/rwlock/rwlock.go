@@ -30,6 +30,7 @@ type Lock struct {
 	overtakes atomic.Uint32
 	// Proxied counts the waiters for which the owner's runtime waits.
 	Proxied atomic.Int32
+	leases  atomic.Int32 // holders that let go only when they are asked to
 }
 
 // Try takes the lock if it is free and nobody has claimed it.
@@ -57,6 +58,25 @@ func (l *Lock) Release(exclusive bool) (wake bool) {
 		delta = -exclusively
 	}
 	return l.holders.Add(delta) == 0 && l.waiters.Load() != 0
+}
+
+// Lease marks the caller's hold as one that lasts until someone asks for the lock, unless anyone waits.
+// It counts itself before it looks, as Join does, so a waiter that it misses finds the lock Leased.
+func (l *Lock) Lease() bool {
+	if l.leases.Add(1); l.waiters.Load() == 0 {
+		return true
+	}
+	l.leases.Add(-1)
+	return false
+}
+
+// Leased reports, after Join, whether there are holders to ask.
+func (l *Lock) Leased() bool { return l.leases.Load() != 0 }
+
+// EndLease is Release for a hold that Lease has marked.
+func (l *Lock) EndLease(exclusive bool) (wake bool) {
+	l.leases.Add(-1)
+	return l.Release(exclusive)
 }
 
 // Forever is the patience of a waiter that never gives up.

@@ -20,9 +20,16 @@ type Attachment struct {
 
 // answer is room for that of any call.
 type answer struct {
-	granted    [1]byte
+	verdict    [1]byte
 	attachment [1]Attachment
 }
+
+// The verdicts on a lockFrame.
+const (
+	denied byte = iota
+	granted
+	leased
+)
 
 type queuedLock struct {
 	rwlock.Waiter
@@ -67,9 +74,19 @@ func lockFlags(exclusive bool) flags {
 
 // Lock takes the peer's lock, unless that takes longer than patience. The wait is at the peer.
 func (p *Port) Lock(exclusive bool, patience time.Duration) (acquired bool, err error) {
-	a, err := p.call(header{kind: lockFrame, flags: lockFlags(exclusive), count: int(patience)}, ForLock,
-		func(a *answer) []byte { return a.granted[:] })
-	return a.granted[0] != 0, err
+	resumed, ask := p.resumeLease(exclusive)
+	if resumed {
+		return true, nil
+	}
+	h := header{kind: lockFrame, flags: lockFlags(exclusive), count: int(patience)}
+	if ask {
+		h.flags |= wantsLease
+	}
+	a, err := p.call(h, ForLock, func(a *answer) []byte { return a.verdict[:] })
+	if ask {
+		p.settleLease(a.verdict[0])
+	}
+	return a.verdict[0] != denied, err
 }
 
 // Unlock completes the port's operations and releases the peer's lock, in one round trip if it can.
@@ -110,24 +127,25 @@ func (c *conn) serveCall(h *header) error {
 			x.WakeLockers()
 		}
 	case x.Lock.Try(exclusive):
-		c.answerLock(h.skip, true)
+		verdict := granted
+		if h.flags&wantsLease != 0 && x.grantLease(c, exclusive) {
+			verdict = leased
+		}
+		c.answerLock(h.skip, verdict)
 	case len(c.e.lockQueue) >= maxQueuedLocks:
 		return violation("more than %d lock requests", maxQueuedLocks)
 	default:
 		x.Lock.Proxied.Add(1)
 		c.e.lockQueue = append(c.e.lockQueue, queuedLock{x.Lock.Join(exclusive, time.Duration(h.count)), x, c, h.skip})
+		x.recallLeases(h.region)
 		c.e.pending.Store(true)
 		c.e.waiter.Door.Kick()
 	}
 	return nil
 }
 
-func (c *conn) answerLock(caller int, acquired bool) {
-	var granted [1]byte
-	if acquired {
-		granted[0] = 1
-	}
-	c.send(header{kind: dataFrame, skip: caller}, granted[:])
+func (c *conn) answerLock(caller int, verdict byte) {
+	c.send(header{kind: dataFrame, skip: caller}, []byte{verdict})
 }
 
 // retryLocks waits for locks on behalf of peers that can't reach them.
@@ -142,7 +160,11 @@ func (e *Endpoint) retryLocks() (activity wait.Activity) {
 		if q.Leave() {
 			q.exposure.WakeLockers()
 		}
-		q.conn.answerLock(q.caller, acquired)
+		verdict := denied
+		if acquired {
+			verdict = granted
+		}
+		q.conn.answerLock(q.caller, verdict)
 		q.conn.push()
 		activity |= wait.Moved
 		return true

@@ -32,6 +32,7 @@ type conn struct {
 	streamsFirst    bool
 	muted           bool // nothing more can be written
 	requests
+	leases map[uint32]*Port // by region
 
 	in     inbound
 	broken bool

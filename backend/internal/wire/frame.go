@@ -28,7 +28,7 @@ const (
 	faultFrame // a request that wants no reply was refused: offset..count of region is out of range
 
 	// Calls, answered at any time by a data frame for the operation in skip.
-	lockFrame  // region, exclusiveLock, patience in count
+	lockFrame  // region, exclusiveLock, wantsLease, patience in count
 	queryFrame // which attachment of region holds offset?
 
 	// Messages. The context is in offset, the tag in region, the sender's rank in id.
@@ -43,6 +43,11 @@ const (
 	finalizeFrame // I am in Finalize, and send no more messages
 	farewellFrame // I am through Finalize; the stream may close
 	abortFrame    // rank offset has failed with status count, for the reason in the payload
+
+	// Leases on the lock of region.
+	contendFrame // I wait for it; recall them
+	recallFrame  // give yours up
+	vacateFrame  // I give mine up
 )
 
 type flags uint8
@@ -55,6 +60,7 @@ const (
 	uncredited // an empty message of the library's own
 	reported
 	byValue // a failure is for the caller that waits for this reply, and for no flush
+	wantsLease
 )
 
 // header is a frame's first bytes, as they lie in a little-endian machine's memory.

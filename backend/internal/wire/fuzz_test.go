@@ -97,7 +97,7 @@ var (
 	mixed      = must(layout.Struct([]int{1, 2}, []int{0, 8}, []*layout.Type{layout.Basic(kernel.Int8), layout.Basic(kernel.Float64)}))
 )
 
-// conversations have every kind of frame between them.
+// conversations have between them every kind of frame but the two that end a lease.
 var conversations = []func(p *subject){
 	func(*subject) {}, // just the answers
 	func(p *subject) {
@@ -136,6 +136,12 @@ var conversations = []func(p *subject){
 		p.call(func() { _ = p.static.Unlock(true) })
 		p.call(func() { _, _ = p.dynamic.Query(apart) })
 		p.Departed(peer)
+	},
+	func(p *subject) {
+		for range 3 { // the last asks for a lease
+			p.call(func() { _, _ = p.static.Lock(false, rwlock.Forever) })
+		}
+		p.Contend(peer, staticRegion)
 	},
 	func(p *subject) {
 		p.Notify(tagged(unwantedTag), 1) // opens the stream

@@ -24,6 +24,7 @@ type Port struct {
 
 	conn            *conn         // set before last is
 	last, lastFetch atomic.Uint64 // requests
+	lease           lease
 }
 
 // NewPort returns a port on the region that peer exposes under that id.

@@ -213,6 +213,8 @@ func (c *conn) end(h *header) (err error) {
 		c.faults.note(h, 0)
 	case lockFrame, unlockFrame, queryFrame:
 		err = c.serveCall(h)
+	case contendFrame, recallFrame, vacateFrame:
+		err = c.serveLease(h)
 	case watchFrame, finalizeFrame, farewellFrame, abortFrame:
 		err = c.serveEnd(h)
 	default:

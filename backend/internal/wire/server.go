@@ -16,6 +16,8 @@ type Exposure struct {
 	Lock  *rwlock.Lock
 	// WakeLockers wakes those on this host who wait for Lock.
 	WakeLockers func()
+
+	tenants tenants
 }
 
 type exposures struct {

@@ -1,0 +1,72 @@
+package wire_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+)
+
+// staticRegion is the id of a rig's first.
+const staticRegion = 1
+
+// untilLeased takes and gives up the target's lock until it has a lease, in use, and returns how many locks that took.
+func untilLeased(t *testing.T, origin, target *subject) (locks int) {
+	answered := func(call func()) {
+		origin.call(call)
+		converse(origin.rig, target.rig)
+		origin.waiter.Door.Ring()
+		origin.calls.Wait()
+	}
+	for locks = 1; locks < 1000; locks++ {
+		answered(func() { assert.True(t, must(origin.static.Lock(true, rwlock.Forever))) })
+		if target.lock.Leased() {
+			break
+		}
+		require.False(t, origin.static.CloseLease())
+		answered(func() { assert.NoError(t, origin.static.Unlock(true)) })
+	}
+	return locks
+}
+
+func shelve(t *testing.T, origin *subject) {
+	require.True(t, origin.static.CloseLease())
+	origin.static.ShelveLease()
+}
+
+func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
+	origin, target := newPair(t)
+	recall := func() {
+		origin.Contend(peer, staticRegion)
+		converse(origin.rig, target.rig)
+	}
+	assert.Equal(t, 3, untilLeased(t, origin, target))
+	shelve(t, origin)
+	assert.True(t, must(origin.static.Lock(true, rwlock.Forever)))
+	assert.Empty(t, origin.take())
+
+	recall()
+	assert.False(t, target.lock.Try(false), "during an epoch")
+	shelve(t, origin)
+	converse(origin.rig, target.rig)
+	assert.False(t, target.lock.Leased(), "after it")
+
+	assert.Equal(t, 17, untilLeased(t, origin, target), "locks after a recall")
+	shelve(t, origin)
+	recall()
+	assert.True(t, target.lock.Try(true), "between epochs")
+}
+
+func TestRecallMayCrossAFree(t *testing.T) {
+	origin, target := newPair(t)
+	untilLeased(t, origin, target)
+	shelve(t, origin)
+	origin.Contend(peer, staticRegion)
+	target.feed(origin.take())
+	target.Withdraw(staticRegion)
+	origin.Contend(peer, staticRegion)
+	assert.NotEmpty(t, converse(origin.rig, target.rig))
+	assert.Nil(t, target.job.Failure())
+}
