@@ -16,7 +16,7 @@ import (
 // Between hosts, a rank that keeps taking one lock holds on to it between its epochs. No program may notice.
 func TestRepeatedLocks(t *testing.T) {
 	ranktest.Run(t, 4, onBothMemories(everyRankGetsALockThatAnotherKeptTaking, emptyEpochsStarveNobody,
-		burstsOfLocksExclude, goroutinesTakeTurnsAtALock))
+		burstsOfLocksExclude, goroutinesTakeTurnsAtALock, everyUnlockCompletes))
 }
 
 func relock(r *rank, w *window[int64], lock locker, target int) {
@@ -52,6 +52,16 @@ func everyRankGetsALockThatAnotherKeptTaking(r *rank) {
 			w.free()
 		}
 	}
+}
+
+func everyUnlockCompletes(r *rank) {
+	w, peer := openWindow[int64](r, 1), r.next()
+	for round := range int64(8) {
+		earlier := int64(-1)
+		r.ok(w.Lock(peer, epoch.Exclusive), w.FetchAndOp(scalar[int64](1), mpi.Val(&earlier), peer, 0, mpi.Sum), w.Unlock(peer))
+		assert.Equal(r, round, earlier)
+	}
+	w.free()
 }
 
 func emptyEpochsStarveNobody(r *rank) {

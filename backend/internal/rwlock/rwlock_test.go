@@ -164,3 +164,16 @@ func TestExclusionUnderContention(t *testing.T) {
 	assert.Zero(t, overlaps.Load())
 	assert.True(t, l.Try(exclusive))
 }
+
+func TestNoLeaseWhileAnyoneWaits(t *testing.T) {
+	var l rwlock.Lock
+	require.True(t, l.Try(shared) && l.Lease())
+	w := l.Join(exclusive, rwlock.Forever)
+	assert.True(t, l.Leased())
+	require.True(t, l.Try(shared), "a reader may barge")
+	assert.False(t, l.Lease())
+	assert.False(t, l.Release(shared))
+	assert.True(t, l.EndLease(shared), "the waiter is to be woken")
+	assert.False(t, l.Leased())
+	assert.True(t, acquires(&w))
+}
