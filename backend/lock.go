@@ -86,9 +86,12 @@ func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
 	p := r.requests[rank]
 	leased := p.CloseLease()
 	if leased || r.inOrder(rank) == nil {
-		if err = r.ports[rank].Flush(); r.rt.abandoned() {
-			return r.rt.Err()
-		}
+		err = r.ports[rank].Flush()
+	} else {
+		err = p.FlushLocal() // the unlock must not wait behind a buffer that a failure gives back to the program
+	}
+	if r.rt.abandoned() {
+		return r.rt.Err()
 	}
 	if !leased {
 		return cmp.Or(p.Unlock(exclusive), err)

@@ -28,8 +28,8 @@ type lease struct {
 
 // tenants is the owner's side.
 type tenants struct {
-	exclusive map[*conn]bool
-	recalled  bool // all of them have been
+	exclusive  map[*conn]bool
+	unrecalled map[*conn]struct{}
 }
 
 // resumeLease opens an epoch under an idle lease, or else decides whether to ask for a new one.
@@ -124,18 +124,15 @@ func (x *Exposure) grantLease(c *conn, exclusive bool) bool {
 		return false
 	}
 	if x.tenants.exclusive == nil {
-		x.tenants.exclusive = map[*conn]bool{}
+		x.tenants = tenants{map[*conn]bool{}, map[*conn]struct{}{}}
 	}
-	x.tenants.exclusive[c], x.tenants.recalled = exclusive, false
+	x.tenants.exclusive[c], x.tenants.unrecalled[c] = exclusive, struct{}{}
 	return true
 }
 
 func (x *Exposure) recallLeases(region uint32) {
-	if x.tenants.recalled {
-		return
-	}
-	x.tenants.recalled = true
-	for c := range x.tenants.exclusive {
+	for c := range x.tenants.unrecalled {
+		delete(x.tenants.unrecalled, c)
 		c.urgent = true
 		c.frame(&header{kind: recallFrame, region: region})
 		c.later()
@@ -161,6 +158,7 @@ func (c *conn) serveLease(h *header) error {
 			return violation("the end of a lease on region %d that it does not have", h.region)
 		}
 		delete(x.tenants.exclusive, c)
+		delete(x.tenants.unrecalled, c)
 		if x.Lock.EndLease(exclusive) {
 			x.WakeLockers()
 		}
