@@ -82,6 +82,11 @@ func (r *Rules) Open(rank int) bool {
 	return r.access.Load()&isOpen != 0 || r.ranks[rank].Load()&isOpen != 0
 }
 
+// Admit is Open, but also lets in and records the first operation after a fence, which has passed all other checks.
+func (r *Rules) Admit(rank int) bool {
+	return r.Open(rank) || r.access.CompareAndSwap(fenced, fenceOps)
+}
+
 // CheckAccess says why an operation on rank is illegal, if it is.
 func (r *Rules) CheckAccess(rank int) error {
 	if r.ranks[rank].Load() != outside {

@@ -16,7 +16,7 @@ import (
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		t, size := &w.targets[rank], src.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
 			if dst := t.shortcut.At(offset, size); dst != nil {
 				kernel.Move(dst, src.Ptr, size)
 				return nil
@@ -33,7 +33,7 @@ func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		t, size := &w.targets[rank], dst.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
 			if src := t.shortcut.At(offset, size); src != nil {
 				kernel.Move(dst.Ptr, src, size)
 				cpu.Acquire()
@@ -51,7 +51,7 @@ func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Request, error) {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		t, size := &w.targets[rank], src.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Open(rank) {
+		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
 			if dst := t.shortcut.At(offset, size); dst != nil {
 				kernel.Move(dst, src.Ptr, size)
 				return req.Request(request.Completed(request.Status{})), nil
