@@ -28,7 +28,7 @@ func (rt *Runtime) Err() error {
 
 // abandoned reports whether a flush may have given up, as it does in a failed job. No
 // peer must then be told that this rank is done, or it would take half a put for a whole one.
-func (rt *Runtime) abandoned() bool { return rt.host.Failure() != nil }
+func (rt *Runtime) abandoned() bool { return rt.host.Failed() }
 
 // Failed is closed once the job has failed.
 func (rt *Runtime) Failed() <-chan struct{} { return rt.failed }

@@ -87,8 +87,6 @@ func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
 	leased := p.CloseLease()
 	if leased || r.inOrder(rank) == nil {
 		err = r.ports[rank].Flush()
-	} else {
-		err = p.FlushLocal() // the unlock must not wait behind a buffer that a failure gives back to the program
 	}
 	if r.rt.abandoned() {
 		return r.rt.Err()

@@ -92,10 +92,9 @@ func (p *Port) Lock(exclusive bool, patience time.Duration) (acquired bool, err 
 // Unlock completes the port's operations and releases the peer's lock, in one round trip if it can.
 func (p *Port) Unlock(exclusive bool) error {
 	// A large reply is read from the region as it leaves, which must be under the lock.
-	if lastFetch := p.lastFetch.Load(); lastFetch != 0 {
-		if err := p.conn.awaitAnswer(lastFetch); err != nil {
-			return err
-		}
+	// Nor may the unlock wait behind a buffer, which a failure would give back to the program.
+	if err := p.awaitBuffers(); err != nil {
+		return err
 	}
 	t := transfer{header: header{kind: unlockFrame, flags: wantsAck | lockFlags(exclusive), region: p.region}}
 	if _, err := p.submit(&t, true); err != nil {

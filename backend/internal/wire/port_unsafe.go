@@ -209,15 +209,23 @@ func (p *Port) Precede() error {
 
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
+	if p.last.Load() == 0 {
+		return nil
+	}
+	if err := p.awaitBuffers(); err != nil {
+		return err
+	}
+	return p.flushFault()
+}
+
+// awaitBuffers returns once no earlier operation needs its buffers.
+func (p *Port) awaitBuffers() error {
 	lastFetch, last := p.lastFetch.Load(), p.last.Load()
 	if last == 0 {
 		return nil
 	}
 	c := p.conn
-	if err := c.await(forAnswer, func() bool { return c.answered.Load() >= lastFetch && c.isSent(last) }); err != nil {
-		return err
-	}
-	return p.flushFault()
+	return c.await(forAnswer, func() bool { return c.answered.Load() >= lastFetch && c.isSent(last) })
 }
 
 // Flush implements engine.Port.
