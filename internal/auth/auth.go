@@ -24,9 +24,13 @@ import (
 	"time"
 )
 
-// Version is that of everything ranks say to each other. Ranks of different
+// Version is that of everything ranks say to each other once they have met. Ranks of different
 // versions refuse each other. The hello's layout is the same in all versions.
-const Version = 1
+const Version = 2
+
+// BootVersion is that of what a rank says to a launcher or a rendezvous. It does not rise with
+// Version: a rendezvous admits ranks of every Version, so that all learn at once of a difference.
+const BootVersion = 1
 
 var (
 	// ErrSecret means that the other end has another secret or purpose, or is not Oriel.
@@ -62,6 +66,16 @@ func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time) err
 // Verify is the acceptor's side of Prove.
 func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
 	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
+}
+
+// ProveBoot is Prove for a connection to a launcher or a rendezvous.
+func ProveBoot(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+	return handshake{conn, secret, purpose, BootVersion}.run(handshake.prove, deadline)
+}
+
+// VerifyBoot is the acceptor's side of ProveBoot.
+func VerifyBoot(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+	return handshake{conn, secret, purpose, BootVersion}.run(handshake.verify, deadline)
 }
 
 type handshake struct {

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -85,7 +86,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		"secret":  {handshake{nil, []byte("another"), "test", Version}, ErrSecret, nil},
 		"purpose": {handshake{nil, secret, "another", Version}, ErrSecret, nil},
-		"version": {handshake{nil, secret, "test", 77}, ErrVersion, []string{"version 77", "version 1"}},
+		"version": {handshake{nil, secret, "test", 77}, ErrVersion, []string{"version 77", fmt.Sprint("version ", Version)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, _, proveErr, verifyErr := meet(c.dialer)

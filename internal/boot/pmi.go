@@ -95,7 +95,7 @@ func proveToLauncher(socket net.Conn, deadline time.Time) ([]byte, error) {
 	if err != nil || len(secret) == 0 {
 		return nil, err
 	}
-	return secret, auth.Prove(socket, secret, pmi.Purpose, deadline)
+	return secret, auth.ProveBoot(socket, secret, pmi.Purpose, deadline)
 }
 
 // askPlace is the opening that PMI-1 has on a port.

@@ -90,7 +90,7 @@ func (r *rendezvous) derive(purpose string, nonce []byte) []byte {
 	return mac.Sum(nil)
 }
 
-// handshake runs auth.Prove or auth.Verify on conn.
+// handshake runs auth.ProveBoot or auth.VerifyBoot on conn.
 func (r *rendezvous) handshake(conn net.Conn, deadline time.Time, side func(net.Conn, []byte, string, time.Time) error) error {
 	if r.vet != nil {
 		if err := r.vet(conn); err != nil {
@@ -126,7 +126,7 @@ func (r *rendezvous) callOnce(deadline time.Time) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.handshake(conn, deadline, auth.Prove); err != nil {
+	if err := r.handshake(conn, deadline, auth.ProveBoot); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}

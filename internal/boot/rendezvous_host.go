@@ -35,7 +35,7 @@ func (r *rendezvous) host() (Job, error) {
 		return nil, errs.New(errs.Other, "rank 0 cannot serve the rendezvous at %s, which must be a free address on its host: %v", r.dial, err)
 	}
 	h := newHost(r.size, r.timeout, listener)
-	verify := func(conn net.Conn, deadline time.Time) error { return r.handshake(conn, deadline, auth.Verify) }
+	verify := func(conn net.Conn, deadline time.Time) error { return r.handshake(conn, deadline, auth.VerifyBoot) }
 	h.running.Go(func() { pmi.Admit(listener, verify, h.serve) })
 
 	nonce := newSecret()

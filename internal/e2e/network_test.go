@@ -68,7 +68,7 @@ func hello(version uint32) []byte {
 }
 
 // pester calls on one of the job's own ports in every wrong way. Prefix is what precedes the handshake there.
-func pester(t *testing.T, address string, prefix []byte, purpose string) {
+func pester(t *testing.T, address string, prefix []byte, purpose string, version uint32, prove func(net.Conn, []byte, string, time.Time) error) {
 	call := func(words []byte) net.Conn {
 		conn := dial(t, address)
 		_, _ = conn.Write(append(bytes.Clone(prefix), words...)) // it may be dropped part of the way
@@ -80,10 +80,10 @@ func pester(t *testing.T, address string, prefix []byte, purpose string) {
 		return heard
 	}
 	wrong := call(nil)
-	assert.ErrorIs(t, auth.Prove(wrong, []byte("another secret"), purpose, time.Now().Add(deadline)), auth.ErrSecret)
+	assert.ErrorIs(t, prove(wrong, []byte("another secret"), purpose, time.Now().Add(deadline)), auth.ErrSecret)
 	assert.Empty(t, untilDropped(wrong))
 	assert.Empty(t, untilDropped(call(bytes.Repeat([]byte("rubbish\xff"), 1000))))
-	assert.True(t, bytes.HasPrefix(untilDropped(call(hello(auth.Version+1))), hello(auth.Version)[:8]), "it names its version")
+	assert.True(t, bytes.HasPrefix(untilDropped(call(hello(version+1))), hello(version)[:8]), "it names its version")
 
 	silent := dial(t, address)
 	for range 130 { // more than are held at once, which spares the test ten seconds
@@ -97,7 +97,7 @@ func TestStrangersAtARanksPortAreDropped(t *testing.T) {
 	j := setup{engine: backend.TCP}.start(t, 4, "hold")
 	listening, _ := tcpSockets(j.pids(4)[3])
 	require.Len(t, listening, 1)
-	pester(t, listening[0].String(), []byte{0, 0, 0, 0}, "tcp from rank 0 to rank 3")
+	pester(t, listening[0].String(), []byte{0, 0, 0, 0}, "tcp from rank 0 to rank 3", auth.Version, auth.Prove)
 	j.succeeds()
 }
 
@@ -114,7 +114,7 @@ func TestStrangersAtTheRendezvousAreDropped(t *testing.T) {
 		assert.Equal(t, []int{1}, stranger.wait())
 		assert.Contains(t, stranger.message(), want)
 	}
-	pester(t, address, nil, "any purpose")
+	pester(t, address, nil, "any purpose", auth.BootVersion, auth.ProveBoot)
 	spawn(j, 1).succeeds()
 }
 
@@ -132,7 +132,7 @@ func TestAnotherVersionIsRefusedByName(t *testing.T) {
 	_, err = conn.Write(hello(999))
 	require.NoError(t, err)
 	assert.Equal(t, []int{1}, j.wait())
-	assert.Contains(t, j.message(), fmt.Sprintf("this end speaks version %d and the other version 999", auth.Version))
+	assert.Contains(t, j.message(), fmt.Sprintf("this end speaks version %d and the other version 999", auth.BootVersion))
 }
 
 // Each host has a second cable, an address that leads nowhere, and one that the other has too.

@@ -41,7 +41,7 @@ func newServer(l *ledger, overPort bool) (*server, error) {
 		return nil, errs.New(errs.Other, "cannot open a loopback port for the ranks: %v", err)
 	}
 	verify := func(conn net.Conn, deadline time.Time) error {
-		return auth.Verify(conn, s.secret(1), pmi.Purpose, deadline)
+		return auth.VerifyBoot(conn, s.secret(1), pmi.Purpose, deadline)
 	}
 	s.running.Go(func() { pmi.Admit(s.listener, verify, s.serveCaller) })
 	return s, nil
