@@ -24,7 +24,14 @@ func checked(r *region) (Region, error) {
 	return &checkedRegion{r, r.rt.checker.NewWindow((*checkersTeam)(r.team), checkersMemory{r})}, nil
 }
 
-func (c *checkedRegion) Port(rank int) Port         { return c.window.Port(rank) }
+// Port leaves operations on device memory unchecked, since the checker reads and poisons their buffers with the CPU.
+func (c *checkedRegion) Port(rank int) Port {
+	if c.device != nil {
+		return c.region.Port(rank)
+	}
+	return c.window.Port(rank)
+}
+
 func (c *checkedRegion) Refuse(refusal error) error { return c.window.Refuse(refusal) }
 
 func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }

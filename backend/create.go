@@ -77,6 +77,7 @@ func (t *Team) checkOneHost() error {
 type part struct {
 	Part
 	id       uint32 // under which its owner serves it
+	onDevice bool
 	location heap.Location
 	key      remoteKey
 }
@@ -94,6 +95,9 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, refusal error) (_ Reg
 		r.mem = r.owned
 	}
 	mine := part{Part: Part{len(r.mem), unit}, location: rt.host.Space.Locate(r.mem)}
+	if r.device != nil {
+		mine.Size, mine.onDevice = r.device.size, true
+	}
 	if len(r.mem) > 0 {
 		r.table.Add(&direct.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
 	}
@@ -105,10 +109,12 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, refusal error) (_ Reg
 	if refusal == nil {
 		mine.key, refusal = r.register()
 	}
-	if r.parts, err = Exchange(r.team, mine, refusal); err != nil {
+	if r.parts, err = Exchange(r.team, mine, refusal); err == nil {
+		err = r.connect()
+	}
+	if err != nil {
 		r.release()
 		return nil, err
 	}
-	r.connect()
 	return checked(r)
 }

@@ -51,6 +51,12 @@ func (rt *Runtime) Fail(status int, cause string) (first bool) {
 	return first
 }
 
+// Lose is Fail for one of Oriel's own goroutines, which has no caller to return an error to. The next call that waits reports it.
+func (rt *Runtime) Lose(cause string) {
+	rt.host.Fail(rt.index, Failure{Rank: rt.rank, Status: 1, Cause: cause})
+	rt.endpoint.SpreadFailure()
+}
+
 // ClaimReport reports whether this rank is the one to tell the user of f, which
 // its own rank could not. The choice needs no message and counts on no particular
 // rank: it is the first to ask on the lowest host other than f's, for all of that

@@ -18,6 +18,7 @@ type region struct {
 	owned           []byte // what Free gives back to the heap
 	block           []byte
 	table           direct.Table
+	device          *devicePart // in place of mem
 
 	parts    []part
 	ports    []Port
@@ -31,7 +32,13 @@ type region struct {
 }
 
 // connect chooses an engine for each part, once.
-func (r *region) connect() {
+func (r *region) connect() error {
+	if err := r.checkOneKindOfMemory(); err != nil {
+		return err
+	}
+	if r.device != nil {
+		return r.connectDevice()
+	}
 	rt := r.rt
 	r.ports, r.requests = make([]Port, len(r.parts)), make([]*wire.Port, len(r.parts))
 	for rank, peer := range r.team.members {
@@ -59,6 +66,7 @@ func (r *region) connect() {
 	if len(r.team.leaders) > 1 && r.team.leads() {
 		r.toldFirst = r.inOrder(r.team.nextLeader(1))
 	}
+	return nil
 }
 
 // inOrder is rank's port if all its operations are requests, which share a stream with messages and unlocks; or else nil.
@@ -133,6 +141,8 @@ func (r *region) Block() []byte      { return r.block[:len(r.block):len(r.block)
 
 func (r *region) Engine(rank int) Engine {
 	switch c := r.team.cell(rank); {
+	case r.device != nil:
+		return r.device.Engine(r.team.members[rank])
 	case r.requests[rank] == nil:
 		return Direct
 	case c == nil:
@@ -164,6 +174,9 @@ func (r *region) release() {
 		if p != nil {
 			p.Close()
 		}
+	}
+	if r.device != nil && r.device.connected {
+		r.device.Disconnect()
 	}
 	r.unregister()
 	r.table.Clear()

@@ -130,7 +130,8 @@ func (rt *Runtime) Close() {
 	if rt.closed.Swap(true) {
 		return
 	}
-	for _, t := range rt.liveTeams() {
+	teams := rt.liveTeams()
+	for _, t := range teams {
 		t.freed.Store(true)
 	}
 	rt.endpoint.SpreadFailure()
@@ -141,6 +142,11 @@ func (rt *Runtime) Close() {
 	rt.waiter.Door.Ring()
 	if rt.network != nil {
 		_ = rt.network.Close() // every peer has had what it needs, or the job has failed
+	}
+	for _, t := range teams {
+		if t.atClose != nil {
+			t.atClose()
+		}
 	}
 	rt.host.Leave(rt.index)
 }

@@ -29,8 +29,8 @@ type Team struct {
 	cells   []cell // by seat
 	round   uint32 // barriers entered
 
-	atFinalize func()
-	freed      atomic.Bool
+	atFinalize, atClose func()
+	freed               atomic.Bool
 }
 
 type teamState struct {
@@ -162,8 +162,18 @@ func (t *Team) AtFinalize(f func()) {
 	t.atFinalize = f
 }
 
+// AtClose has the runtime's Close call f if t is then unfreed. By then every wait has ended, and no more traffic is served.
+func (t *Team) AtClose(f func()) {
+	t.rt.mu.Lock()
+	defer t.rt.mu.Unlock()
+	t.atClose = f
+}
+
 // Runtime is this rank's.
 func (t *Team) Runtime() *Runtime { return t.rt }
+
+// ID is the same on every member, and differs from that of every other team of the job.
+func (t *Team) ID() uint64 { return t.id }
 
 // Rank is this rank's number in t.
 func (t *Team) Rank() int { return t.rank }

@@ -1,10 +1,8 @@
 package shmembridge
 
 import (
-	"math"
-
-	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/shmemop"
 )
 
 // Cmp is how a wait or a test compares an element, on the left, with a value.
@@ -21,47 +19,6 @@ const (
 	CmpLE
 )
 
-func (c Cmp) check() error {
-	if c < CmpEQ || c > CmpLE {
-		return c.invalid()
-	}
-	return nil
-}
+func (c Cmp) check() error { return shmemop.Cmp(c).Check() }
 
-func (c Cmp) invalid() error {
-	return errs.New(errs.Arg, "the comparison is %d; it must be CmpEQ (0), CmpNE (1), CmpGT (2), CmpGE (3), CmpLT (4) or CmpLE (5)", c)
-}
-
-// holds compares two elements of kind k, given as their bits.
-func (c Cmp) holds(k kernel.Kind, a, b uint64) bool {
-	switch k {
-	case kernel.Int8, kernel.Int16, kernel.Int32, kernel.Int64:
-		toSign := (64 - 8*k.Size()) & 63
-		return compare(c, int64(a<<toSign), int64(b<<toSign))
-	case kernel.Float16:
-		return compare(c, kernel.HalfBits(a).Float32(), kernel.HalfBits(b).Float32())
-	case kernel.BFloat16:
-		return compare(c, kernel.BFloatBits(a).Float32(), kernel.BFloatBits(b).Float32())
-	case kernel.Float32:
-		return compare(c, math.Float32frombits(uint32(a)), math.Float32frombits(uint32(b)))
-	case kernel.Float64:
-		return compare(c, math.Float64frombits(a), math.Float64frombits(b))
-	}
-	return compare(c, a, b)
-}
-
-func compare[T int64 | uint64 | float32 | float64](c Cmp, a, b T) bool {
-	switch c {
-	case CmpEQ:
-		return a == b
-	case CmpNE:
-		return a != b
-	case CmpGT:
-		return a > b
-	case CmpGE:
-		return a >= b
-	case CmpLT:
-		return a < b
-	}
-	return a <= b
-}
+func (c Cmp) holds(k kernel.Kind, a, b uint64) bool { return shmemop.Cmp(c).Holds(k, a, b) }

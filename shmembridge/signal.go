@@ -1,9 +1,9 @@
 package shmembridge
 
 import (
-	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/shmemop"
 )
 
 // Signal is the types of a signal word. Whoever sees a signal sees its data, and
@@ -77,13 +77,9 @@ func putSignal[T any, S Signal](p *PE, dest, source []T, nbytes int, sig *S, val
 
 // signalAfter runs t, if the signal too passes its checks, and sends the signal behind it without a round trip between them.
 func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int, how mode) error {
-	update := kernel.Replace
-	switch op {
-	case SignalSet:
-	case SignalAdd:
-		update = kernel.Sum
-	default:
-		return errs.New(errs.Arg, "the signal operation is %d; it must be SignalSet (0) or SignalAdd (1)", op)
+	update, err := shmemop.SignalUpdate(int32(op))
+	if err != nil {
+		return err
 	}
 	port, offset, err := p.locate(addressOf(sig), sizeOf[S](), pe)
 	if err != nil {

@@ -87,7 +87,7 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 	if src.Bytes() == 0 {
 		src, op = layout.Data{}, mpi.NoOp
 	}
-	if size == k.Size() && result.Bytes() <= size {
+	if size == k.Size() && result.Bytes() <= size && w.device == nil { // update reads src with the CPU
 		return w.targets[rank].update(at.Offset, op, k, src, result)
 	}
 	return port.Accumulate(at, kernel.Op(op), src, result)

@@ -15,27 +15,27 @@ import (
 
 // Create makes a window of mem, which may be any pointer-free memory, and is used
 // in place. Like the other constructors it is collective: if one rank gives bad
-// arguments, every rank gets an error and none hangs.
+// arguments, every rank gets an error and none hangs. The memory may be a GPU's, if
+// it is on every rank; see package gpu.
 func Create(mem mpi.Buffer, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
-	bytes, err := memoryOf(mem)
-	return open("win.Create", FlavorCreate, bytes, 0, dispUnit, info, comm, err)
+	return open("win.Create", FlavorCreate, mem, 0, dispUnit, info, comm, nil)
 }
 
 // Allocate makes a window of size zeroed bytes, aligned to at least 64. On one host it is the fastest kind.
 func Allocate(size, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
-	return open("win.Allocate", FlavorAllocate, nil, size, dispUnit, info, comm, nil)
+	return open("win.Allocate", FlavorAllocate, mpi.Buffer{}, size, dispUnit, info, comm, nil)
 }
 
 // AllocateShared is Allocate for ranks of one host, which can then load and store
 // in each other's parts. The parts follow each other in rank order with no
 // padding, unless alloc_shared_noncontig is set.
 func AllocateShared(size, dispUnit int, info mpi.Info, comm *mpi.Comm) (*Win, error) {
-	return open("win.AllocateShared", FlavorShared, nil, size, dispUnit, info, comm, nil)
+	return open("win.AllocateShared", FlavorShared, mpi.Buffer{}, size, dispUnit, info, comm, nil)
 }
 
 // CreateDynamic makes a window with no memory; see [Win.Attach].
 func CreateDynamic(info mpi.Info, comm *mpi.Comm) (*Win, error) {
-	return open("win.CreateDynamic", FlavorDynamic, nil, 0, 1, info, comm, nil)
+	return open("win.CreateDynamic", FlavorDynamic, mpi.Buffer{}, 0, 1, info, comm, nil)
 }
 
 // AllocateOf is Allocate for n elements. T's size is the dispUnit, and the slice is this rank's part.
@@ -51,7 +51,7 @@ func AllocateSharedOf[T any](n int, info mpi.Info, comm *mpi.Comm) (*Win, []T, e
 func openOf[T any](call string, flavor Flavor, n int, info mpi.Info, c *mpi.Comm) (*Win, []T, error) {
 	size, err := layout.SizeOf[T](n)
 	unit, _ := layout.SizeOf[T](1) // its error is the same
-	w, err := open(call, flavor, nil, size, unit, info, c, err)
+	w, err := open(call, flavor, mpi.Buffer{}, size, unit, info, c, err)
 	if w == nil {
 		return nil, nil, err
 	}
@@ -81,18 +81,24 @@ func checkSizes(size, unit int) error {
 	return nil
 }
 
-func open(call string, flavor Flavor, mem []byte, size, unit int, info mpi.Info, c *mpi.Comm, refusal error) (*Win, error) {
+func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mpi.Info, c *mpi.Comm, refusal error) (*Win, error) {
 	parent := (*comm.Comm)(c)
 	team, err := parent.Collective(call)
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)
 	}
+	device, buffer := onDevice(buffer)
+	mem, memErr := memoryOf(buffer)
 	hints, err := withHints(defaultHints, info)
-	refusal = cmp.Or(refusal, checkSizes(size, unit), err)
+	refusal = cmp.Or(refusal, memErr, checkSizes(size, unit), err)
 	var region backend.Region
 	switch flavor {
 	case FlavorCreate:
-		region, err = team.Expose(mem, unit, refusal)
+		if device != nil {
+			region, err = team.ExposeDevice(device, layout.BytesData(mem).Address(), len(mem), unit, refusal)
+		} else {
+			region, err = team.Expose(mem, unit, refusal)
+		}
 	case FlavorAllocate:
 		region, err = team.Allocate(size, unit, refusal)
 	case FlavorShared:
@@ -103,12 +109,12 @@ func open(call string, flavor Flavor, mem []byte, size, unit int, info mpi.Info,
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)
 	}
-	return newWin(region, flavor, hints, parent.Reporter()), nil
+	return newWin(region, device, flavor, hints, parent.Reporter()), nil
 }
 
-func newWin(region backend.Region, flavor Flavor, hints mpi.Info, parent *errs.Reporter) *Win {
+func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, hints mpi.Info, parent *errs.Reporter) *Win {
 	team := region.Team()
-	w := &Win{region: region, team: team, flavor: flavor, reporter: parent.Inherit(team.Rank())}
+	w := &Win{region: region, team: team, device: device, flavor: flavor, reporter: parent.Inherit(team.Rank())}
 	w.rules = epoch.NewRules(group.Group(w.Group()))
 	if flavor == FlavorShared && region.Block() == nil {
 		hints[noncontiguous] = "true" // one rank's wish is enough

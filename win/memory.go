@@ -34,18 +34,18 @@ func (w *Win) attachable(mem mpi.Buffer) ([]byte, error) {
 	return memoryOf(mem)
 }
 
-// Memory is this rank's part of the window (mpi4py's tomemory); see mpi.View.
+// Memory is this rank's part of the window (mpi4py's tomemory); see mpi.View. It is nil in device memory.
 func (w *Win) Memory() []byte {
 	if w.check() != nil {
 		return nil
 	}
-	mem, _ := w.region.Memory(w.team.Rank()) // a rank's own part is always mapped
+	mem, _ := w.region.Memory(w.team.Rank()) // a rank's own part needs no mapping, so this can't fail
 	return mem
 }
 
 // SharedQuery is rank's part, for loads and stores. For mpi.ProcNull that is the
 // lowest rank whose part is not empty. Unless the window is from AllocateShared,
-// the slice is empty where the engine is not Direct.
+// the slice is empty where the engine is not Direct, and in device memory.
 func (w *Win) SharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 	mem, dispUnit, err = w.sharedQuery(rank)
 	return mem, dispUnit, w.fail("SharedQuery", err)

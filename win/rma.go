@@ -87,7 +87,7 @@ func (w *Win) resolve(buffer mpi.Buffer, rank int, target []Layout) (data layout
 	if proceed, err := w.checkRank(rank); !proceed {
 		return data, shape, err // both are empty
 	}
-	data, bufferErr := layout.Buffer(buffer).Data()
+	data, bufferErr := w.dataOf(buffer)
 	shape, err = shapeOf(target, data.Shape)
 	return data, shape, cmp.Or(bufferErr, err)
 }

@@ -27,6 +27,7 @@ type Win struct {
 	rules    *epoch.Rules
 	region   backend.Region
 	team     *backend.Team
+	device   backend.DeviceMemory // nil if the window is in host memory
 	reporter *errs.Reporter
 	flavor   Flavor
 	noLocks  atomic.Bool

@@ -123,3 +123,9 @@ func BenchmarkAtomic(b *testing.B) {
 		}
 	}
 }
+
+func TestKindOfSize(t *testing.T) {
+	for size := 1; size <= 16; size *= 2 {
+		assert.Equal(t, size, KindOfSize(size).Size())
+	}
+}

@@ -65,6 +65,11 @@ var kindNames = [NumKinds]string{
 // Size is the bytes of one element, a power of two; 0 for Mixed or an invalid kind.
 func (k Kind) Size() int { return int(kindSizes[k]) }
 
+// KindOfSize is a kind of 1, 2, 4, 8 or 16 bytes, for moving a value of any type as one element.
+func KindOfSize(size int) Kind {
+	return [...]Kind{1: Uint8, 2: Uint16, 4: Uint32, 8: Uint64, 16: Complex128}[size]
+}
+
 // IsInteger reports whether k is one of the eight sized integers.
 func (k Kind) IsInteger() bool { return k >= Int8 && k <= Uint64 }
 

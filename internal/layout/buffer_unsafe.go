@@ -47,13 +47,16 @@ func (b Buffer) IsInPlace() bool { return b.t == inPlaceType }
 // length is the bytes of b's memory.
 func (b Buffer) length() int { return max(b.room, -b.room) }
 
-// As is the same memory as count items of t. A poisoned buffer stays as it is.
+// As is the same memory as count items of t. A poisoned buffer stays poisoned.
 func (b Buffer) As(count int, t *Type) Buffer {
-	if b.t != nil && b.t.err != nil {
-		return b
-	}
 	if t == nil {
 		t = noType
+	}
+	if b.t != nil && b.t.err != nil {
+		if b.t.device != nil {
+			b.count, b.t = count, DeviceType(b.t.device.owner, t)
+		}
+		return b
 	}
 	room := b.length()
 	over, bytes := bits.Mul(uint(count), uint(t.size))             // A negative count is tested below.

@@ -41,7 +41,8 @@ func translationOf(goType reflect.Type) *translation {
 	return known
 }
 
-func ofGoType(goType reflect.Type) *Type { return translationOf(goType).to }
+// OfGoType is Of for a type that is known only at run time.
+func OfGoType(goType reflect.Type) *Type { return translationOf(goType).to }
 
 func translate(goType reflect.Type) *Type {
 	switch kind := goType.Kind(); {
@@ -58,7 +59,7 @@ func translate(goType reflect.Type) *Type {
 		return newType(goType.String(), typemap{})
 	case kind == reflect.Array:
 		var c checked
-		element := ofGoType(goType.Elem())
+		element := OfGoType(goType.Elem())
 		if element.err != nil {
 			return element
 		}
@@ -77,7 +78,7 @@ func translateStruct(goType reflect.Type) *Type {
 		if field.Name == "_" {
 			continue
 		}
-		t := ofGoType(field.Type)
+		t := OfGoType(field.Type)
 		if t.err != nil || t.basic && field.Type.Size() == goType.Size() {
 			return t
 		}
@@ -104,7 +105,7 @@ func pairKind(goType reflect.Type) kernel.Kind {
 	if goType.PkgPath() != "github.com/oriel-rma/oriel/mpi" || !strings.HasPrefix(goType.Name(), "Pair[") {
 		return kernel.Mixed
 	}
-	if value := ofGoType(goType.Field(0).Type); value.basic {
+	if value := OfGoType(goType.Field(0).Type); value.basic {
 		return value.kind.Pair()
 	}
 	return kernel.Mixed

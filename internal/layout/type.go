@@ -30,6 +30,7 @@ type Type struct {
 	basic      bool
 	name       string
 	err        error
+	device     *device // nil unless the type is from DeviceType
 
 	description atomic.Pointer[[]byte]
 }

@@ -52,6 +52,9 @@ func (w *Waiter) Blocked() []string {
 	var lines []string
 	for _, entry := range s.records.taken() {
 		r := &entry.value
+		if r.text == "" {
+			continue
+		}
 		site := caller.Of(r.stack[:r.depth])
 		line := fmt.Sprintf("blocked in %s at %s: waits for %s", site.Call, site.Place, r.text)
 		if r.peer != Nobody {

@@ -49,7 +49,7 @@ type Job interface {
 
 // Subject is what a wait is for.
 type Subject struct {
-	Text string // follows "waits for"
+	Text string // follows "waits for"; a wait with none is a server's, and is never reported
 	Mode Mode
 }
 

@@ -208,13 +208,13 @@ func (d *Dynamic) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.
 
 // Store implements engine.Port.
 func (d *Dynamic) Store(offset, size int, value kernel.Word) error {
-	_, err := d.Fetch(offset, kernel.Replace, engine.KindOfSize(size), value, 0)
+	_, err := d.Fetch(offset, kernel.Replace, kernel.KindOfSize(size), value, 0)
 	return err
 }
 
 // Load implements engine.Port.
 func (d *Dynamic) Load(offset, size int) (kernel.Word, error) {
-	return d.Fetch(offset, kernel.NoOp, engine.KindOfSize(size), kernel.Word{}, 0)
+	return d.Fetch(offset, kernel.NoOp, kernel.KindOfSize(size), kernel.Word{}, 0)
 }
 
 // Complete implements engine.Port.

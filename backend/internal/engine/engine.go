@@ -62,8 +62,3 @@ type Port interface {
 func NotAttached(rank, start, end int) error {
 	return errs.New(errs.RMARange, "addresses %#x..%#x of rank %d are not all attached to the window", start, end, rank)
 }
-
-// KindOfSize is a kind of 1, 2, 4, 8 or 16 bytes, for a port whose Store and Load are Fetches.
-func KindOfSize(size int) kernel.Kind {
-	return [...]kernel.Kind{1: kernel.Uint8, 2: kernel.Uint16, 4: kernel.Uint32, 8: kernel.Uint64, 16: kernel.Complex128}[size]
-}

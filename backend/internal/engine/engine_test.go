@@ -11,12 +11,6 @@ import (
 
 // Package backend has the tests of Port, since they need a job.
 
-func TestKindOfSize(t *testing.T) {
-	for size := 1; size <= 16; size *= 2 {
-		assert.Equal(t, size, engine.KindOfSize(size).Size())
-	}
-}
-
 func TestNotAttachedNamesAddressesAndRank(t *testing.T) {
 	err := engine.NotAttached(3, 0x10, 0x28)
 	assert.ErrorIs(t, err, errs.RMARange)

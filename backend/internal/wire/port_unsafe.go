@@ -146,13 +146,13 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 
 // Store implements engine.Port.
 func (p *Port) Store(offset, size int, value kernel.Word) error {
-	_, err := p.Fetch(offset, kernel.Replace, engine.KindOfSize(size), value, 0)
+	_, err := p.Fetch(offset, kernel.Replace, kernel.KindOfSize(size), value, 0)
 	return err
 }
 
 // Load implements engine.Port.
 func (p *Port) Load(offset, size int) (kernel.Word, error) {
-	return p.Fetch(offset, kernel.NoOp, engine.KindOfSize(size), kernel.Word{}, 0)
+	return p.Fetch(offset, kernel.NoOp, kernel.KindOfSize(size), kernel.Word{}, 0)
 }
 
 // Complete implements engine.Port.

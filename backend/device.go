@@ -1,0 +1,77 @@
+package backend
+
+import (
+	"slices"
+
+	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// DeviceMemory is an allocation on a GPU, which brings its own ports. A region
+// over it synchronises as any other does. Package gpu implements it.
+type DeviceMemory interface {
+	// Connect is collective. It returns a port on each member's part, given the
+	// address of this rank's, and keeps the allocation until Disconnect.
+	Connect(t *Team, address uintptr) ([]Port, error)
+	Disconnect()
+	// Engine says how the ports reach a rank of the job.
+	Engine(peer int) Engine
+	// CheckOrigin says why the ports can't use another allocation as a buffer, if they can't.
+	CheckOrigin(other DeviceMemory) error
+}
+
+// ExposeDevice is Expose for size bytes at an address in d.
+func (t *Team) ExposeDevice(d DeviceMemory, address uintptr, size, unit int, refusal error) (Region, error) {
+	return t.openRegion(&region{device: &devicePart{DeviceMemory: d, address: address, size: size}}, 0, unit, refusal)
+}
+
+// devicePart is this rank's part of a region in device memory.
+type devicePart struct {
+	DeviceMemory
+	address   uintptr
+	size      int
+	connected bool
+}
+
+// checkOneKindOfMemory gives every rank the same answer, since all have the same parts.
+func (r *region) checkOneKindOfMemory() error {
+	onDevice := slices.IndexFunc(r.parts, func(p part) bool { return p.onDevice })
+	onHost := slices.IndexFunc(r.parts, func(p part) bool { return !p.onDevice })
+	if onDevice < 0 || onHost < 0 {
+		return nil
+	}
+	return errs.New(errs.Buffer,
+		"rank %d gives device memory and rank %d does not; all must give one kind, and an empty part is an empty gpu.Slice of an object",
+		onDevice, onHost)
+}
+
+// connectDevice takes the device's ports for operations. Locks still go through the peers' runtimes.
+func (r *region) connectDevice() (err error) {
+	if r.ports, err = r.device.Connect(r.team, r.device.address); err != nil {
+		return err
+	}
+	r.device.connected, r.remote, r.requests = true, r.ports, make([]*wire.Port, len(r.parts))
+	for rank, peer := range r.team.members {
+		r.requests[rank] = r.rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
+	}
+	return nil
+}
+
+// Engine says how this rank reaches the heap of a member.
+func (t *Team) Engine(rank int) Engine {
+	switch {
+	case !t.rt.onIsland(t.members[rank]):
+		return t.rt.networkEngine
+	case t.rt.forced == Copy && rank != t.rank:
+		return Copy
+	}
+	return Direct
+}
+
+// Process numbers this rank's process on its host, and reports whether that holds the whole job, as under mpi.Run.
+func (rt *Runtime) Process() (index int, wholeJob bool) {
+	if rt.siblings != nil {
+		return 0, true
+	}
+	return rt.index, false
+}
