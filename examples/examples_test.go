@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/gpu"
 )
 
 const deadline = time.Minute
@@ -87,6 +89,12 @@ func TestExamples(t *testing.T) {
 		name := filepath.Dir(main)
 		program := filepath.Join(bin, name)
 		t.Run(name, func(t *testing.T) {
+			if name == "gpu_matmul" && gpu.Available() != nil {
+				output, err := run(t, program)
+				require.Error(t, err, output)
+				assert.Equal(t, 1, strings.Count(output, "gpu.Open"), output)
+				t.Skip("the rest needs a GPU: ", gpu.Available())
+			}
 			for _, engine := range []string{"ORIEL_ENGINE=auto", "ORIEL_ENGINE=tcp"} {
 				check(t, name, program, engine)
 				check(t, name, program, engine, "ORIEL_CHECK=1")
