@@ -3,8 +3,8 @@ package backend
 import (
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -12,14 +12,14 @@ func (r *region) Attach(mem []byte) error {
 	if len(mem) == 0 {
 		return nil
 	}
-	start, location := heap.Address(mem), r.rt.host.Space.Locate(mem)
-	a := &direct.Attachment{Start: start, End: start + len(mem), Mem: mem, Guards: r.rt.host.Guards(location, r.rt.index)}
+	start, location := shm.Address(mem), r.rt.host.Space.Locate(mem)
+	a := &memory.Attachment{Start: start, End: start + len(mem), Mem: mem, Guards: r.rt.host.Guards(location, r.rt.index)}
 	if other := r.table.Add(a); other != nil {
 		return errs.New(errs.RMAAttach, "addresses %#x..%#x overlap the attachment at %#x..%#x; detach that first",
 			a.Start, a.End, other.Start, other.End)
 	}
 	r.tally(location).Add(1)
-	r.rt.waiter.Order.Touch()
+	r.rt.waiter.Annotator.Sync()
 	return nil
 }
 
@@ -27,21 +27,21 @@ func (r *region) Detach(mem []byte) error {
 	if len(mem) == 0 {
 		return nil
 	}
-	a := r.table.Remove(heap.Address(mem))
+	a := r.table.Remove(shm.Address(mem))
 	if a == nil {
-		return errs.New(errs.RMAAttach, "no attachment begins at %#x; give Detach the memory that Attach was given", heap.Address(mem))
+		return errs.New(errs.RMAAttach, "no attachment begins at %#x; give Detach the memory that Attach was given", shm.Address(mem))
 	}
-	r.team.cell(r.team.rank).bulletin.Detaches.Add(1)
+	r.team.controlBlock(r.team.rank).attachCounters.Detaches.Add(1)
 	r.tally(r.rt.host.Space.Locate(a.Mem)).Add(-1)
-	r.rt.waiter.Order.Touch()
+	r.rt.waiter.Annotator.Sync()
 	return nil
 }
 
 // tally counts this rank's attachments of the same kind as one at l.
-func (r *region) tally(l heap.Location) *atomic.Int32 {
-	bulletin := &r.team.cell(r.team.rank).bulletin
+func (r *region) tally(l shm.Location) *atomic.Int32 {
+	attachCounters := &r.team.controlBlock(r.team.rank).attachCounters
 	if l.Valid() {
-		return &bulletin.Mappable
+		return &attachCounters.Mappable
 	}
-	return &bulletin.Ordinary
+	return &attachCounters.Ordinary
 }

@@ -10,7 +10,7 @@ import (
 type checker = *check.Checker
 
 func (rt *Runtime) startChecker() error {
-	rt.waiter.Order.SetStrict() // conflicting operations get the checker's report, not the race detector's
+	rt.waiter.Annotator.SetStrict() // conflicting operations get the checker's report, not the race detector's
 	rt.checker = check.New((*checkersTeam)(rt.last), rt.waiter)
 	return nil
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 
 	"github.com/oriel-rma/oriel/backend/internal/check"
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/epoch"
 )
 
@@ -32,7 +32,7 @@ func (c *checkedRegion) Port(rank int) Port {
 	return c.window.Port(rank)
 }
 
-func (c *checkedRegion) Refuse(refusal error) error { return c.window.Refuse(refusal) }
+func (c *checkedRegion) Refuse(localErr error) error { return c.window.Refuse(localErr) }
 
 func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }
 
@@ -93,7 +93,7 @@ func (m checkersMemory) Base(rank int) (address int, mapped bool) {
 		return 0, rank == m.team.rank || m.rt.host.Private
 	}
 	mem, _ := m.Memory(rank) // the operation meets the same error
-	return heap.Address(mem), len(mem) > 0
+	return shm.Address(mem), len(mem) > 0
 }
 
 // CheckRange lets an operation that is held back fail at its call, before its buffer is poisoned.
@@ -109,7 +109,7 @@ func (m checkersMemory) CheckRange(rank int, at Span) (err error) {
 		attached, err = m.askAttached(rank, at)
 	}
 	if err == nil && !attached {
-		return engine.NotAttached(rank, at.Offset, direct.End(at))
+		return engine.NotAttached(rank, at.Offset, memory.End(at))
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
@@ -167,7 +167,7 @@ func unattachedMemoryIsRefused(f *fixture) {
 	}
 	require.ErrorIs(f, f.Attach(f.mem[2*piece-1:][:2]), errs.RMAAttach)
 	require.ErrorIs(f, f.Detach(f.mem[1:]), errs.RMAAttach)
-	f.bases = gather(f, heap.Address(f.mem))
+	f.bases = gather(f, shm.Address(f.mem))
 
 	refused := func(offset, n int) {
 		at, src, dst := f.span(offset, plain(n)), f.source(plain(n)), layout.BytesData(make([]byte, n))
@@ -222,7 +222,7 @@ func constructorsFailTogether(f *fixture) {
 // progressNeedsNoCalls passes a token round, behind more data than a ring or the
 // bound on answers holds and then alone, while no rank calls anything that waits.
 func progressNeedsNoCalls(f *fixture) {
-	tokens, _ := heap.Carve[atomic.Uint64](f.mem, 1)
+	tokens, _ := shm.Carve[atomic.Uint64](f.mem, 1)
 	bulk := plain(len(f.mem) - 8)
 	await := func(lap uint64) {
 		for tokens[0].Load() < lap {
@@ -245,7 +245,7 @@ func progressNeedsNoCalls(f *fixture) {
 
 // issuingStarvesNobody has each rank's goroutines issue, and never wait, until the rank has served a request.
 func issuingStarvesNobody(f *fixture) {
-	tokens, _ := heap.Carve[atomic.Uint64](f.mem, 1)
+	tokens, _ := shm.Carve[atomic.Uint64](f.mem, 1)
 	add := func(offset int) {
 		f.issued(f.port.Update(offset, kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil, nil))
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
-	"github.com/oriel-rma/oriel/internal/comm"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 )
@@ -106,7 +106,7 @@ func (f *fixture) open(team *backend.Team, size int) {
 		f.Region, err = team.ExposeDynamic(nil)
 		f.ok(err)
 		f.mem = f.newMemory(size)
-		base, err = heap.Address(f.mem), f.Attach(f.mem)
+		base, err = shm.Address(f.mem), f.Attach(f.mem)
 	case f.heap:
 		f.Region, err = team.Allocate(size, 1, nil)
 		f.ok(err)

@@ -4,38 +4,38 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// The constructors of regions are collective. Each takes this rank's refusal, if
+// The constructors of regions are collective. Each takes this rank's local error, if
 // its arguments were bad, and fails on every rank if it fails on any.
 
 // Expose makes a region of memory that the caller has.
-func (t *Team) Expose(mem []byte, unit int, refusal error) (Region, error) {
-	return t.openRegion(&region{mem: mem}, 0, unit, refusal)
+func (t *Team) Expose(mem []byte, unit int, localErr error) (Region, error) {
+	return t.openRegion(&region{mem: mem}, 0, unit, localErr)
 }
 
 // ExposeDynamic makes a region to which memory is attached later.
-func (t *Team) ExposeDynamic(refusal error) (Region, error) {
-	return t.openRegion(&region{dynamic: true}, 0, 1, refusal)
+func (t *Team) ExposeDynamic(localErr error) (Region, error) {
+	return t.openRegion(&region{dynamic: true}, 0, 1, localErr)
 }
 
 // Allocate makes a region of zeroed heap memory.
-func (t *Team) Allocate(size, unit int, refusal error) (Region, error) {
-	return t.openRegion(&region{}, size, unit, refusal)
+func (t *Team) Allocate(size, unit int, localErr error) (Region, error) {
+	return t.openRegion(&region{}, size, unit, localErr)
 }
 
 // AllocateShared is Allocate for ranks of one host, all of which can then load and
 // store anywhere in it. If every rank wants it contiguous, it is one block in rank 0's heap.
-func (t *Team) AllocateShared(size, unit int, contiguous bool, refusal error) (Region, error) {
+func (t *Team) AllocateShared(size, unit int, contiguous bool, localErr error) (Region, error) {
 	type wish struct {
 		size       int
 		contiguous bool
 	}
-	wishes, err := Exchange(t, wish{size, contiguous}, cmp.Or(refusal, t.checkOneHost()))
+	wishes, err := Exchange(t, wish{size, contiguous}, cmp.Or(localErr, t.checkOneHost()))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (t *Team) AllocateShared(size, unit int, contiguous bool, refusal error) (R
 	}
 	block, err := t.rt.host.Space.Map(blocks[0], total+1)
 	if err == nil {
-		r.block, r.mem = block[:total], heap.Cut(block, offset, size)
+		r.block, r.mem = block[:total], shm.Cut(block, offset, size)
 	}
 	return t.openRegion(r, 0, unit, err)
 }
@@ -78,20 +78,20 @@ type part struct {
 	Part
 	id       uint32 // under which its owner serves it
 	onDevice bool
-	location heap.Location
+	location shm.Location
 	key      remoteKey
 }
 
 // openRegion finishes r, whose memory it allocates if toAllocate is not 0.
-func (t *Team) openRegion(r *region, toAllocate, unit int, refusal error) (_ Region, err error) {
+func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (_ Region, err error) {
 	rt := t.rt
 	if r.team, err = t.Dup(); err != nil {
 		rt.heap.Free(r.owned, false)
 		return nil, err
 	}
 	r.rt = rt
-	if toAllocate != 0 && refusal == nil { // only now has every rank freed what it freed before this call
-		r.owned, refusal = rt.heap.Alloc(toAllocate, false)
+	if toAllocate != 0 && localErr == nil { // only now has every rank freed what it freed before this call
+		r.owned, localErr = rt.heap.Alloc(toAllocate, false)
 		r.mem = r.owned
 	}
 	mine := part{Part: Part{len(r.mem), unit}, location: rt.host.Space.Locate(r.mem)}
@@ -99,17 +99,17 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, refusal error) (_ Reg
 		mine.Size, mine.onDevice = r.device.size, true
 	}
 	if len(r.mem) > 0 {
-		r.table.Add(&direct.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
+		r.table.Add(&memory.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
 	}
-	r.id = rt.endpoint.Expose(&wire.Exposure{
-		Table: &r.table, Space: rt.host.Space, Lock: &r.team.cell(t.rank).lock,
+	r.id = rt.endpoint.Register(&wire.RegisteredRegion{
+		Table: &r.table, Space: rt.host.Space, Lock: &r.team.controlBlock(t.rank).lock,
 		WakeLockers: func() { r.wakeLockers(t.rank) },
 	})
 	mine.id = r.id
-	if refusal == nil {
-		mine.key, refusal = r.register()
+	if localErr == nil {
+		mine.key, localErr = r.register()
 	}
-	if r.parts, err = Exchange(r.team, mine, refusal); err == nil {
+	if r.parts, err = Exchange(r.team, mine, localErr); err == nil {
 		err = r.connect()
 	}
 	if err != nil {

@@ -21,8 +21,8 @@ type DeviceMemory interface {
 }
 
 // ExposeDevice is Expose for size bytes at an address in d.
-func (t *Team) ExposeDevice(d DeviceMemory, address uintptr, size, unit int, refusal error) (Region, error) {
-	return t.openRegion(&region{device: &devicePart{DeviceMemory: d, address: address, size: size}}, 0, unit, refusal)
+func (t *Team) ExposeDevice(d DeviceMemory, address uintptr, size, unit int, localErr error) (Region, error) {
+	return t.openRegion(&region{device: &devicePart{DeviceMemory: d, address: address, size: size}}, 0, unit, localErr)
 }
 
 // devicePart is this rank's part of a region in device memory.
@@ -60,7 +60,7 @@ func (r *region) connectDevice() (err error) {
 // Engine says how this rank reaches the heap of a member.
 func (t *Team) Engine(rank int) Engine {
 	switch {
-	case !t.rt.onIsland(t.members[rank]):
+	case !t.rt.onNode(t.members[rank]):
 		return t.rt.networkEngine
 	case t.rt.forced == Copy && rank != t.rank:
 		return Copy

@@ -10,23 +10,23 @@ import (
 )
 
 // Exchange returns every member's value, which must hold no pointers. If any
-// member gives a refusal, all get an error: their own, or else the first's. It
+// member gives a local error, all get an error: their own, or else the first's. It
 // is how collective constructors fail together.
-func Exchange[T any](t *Team, value T, refusal error) ([]T, error) {
+func Exchange[T any](t *Team, value T, localErr error) ([]T, error) {
 	type record struct {
 		class errs.Class
 		value T
 	}
 	records := make([]record, t.Size())
 	records[t.rank].value = value
-	if refusal != nil {
-		records[t.rank].class = errs.ClassOf(refusal)
+	if localErr != nil {
+		records[t.rank].class = errs.ClassOf(localErr)
 	}
 	if err := t.allgather(layout.BytesOf(records)); err != nil {
 		return nil, err
 	}
-	if refuser := slices.IndexFunc(records, func(r record) bool { return r.class != 0 }); refuser >= 0 {
-		return nil, t.shareRefusal(refuser, records[refuser].class, refusal)
+	if failed := slices.IndexFunc(records, func(r record) bool { return r.class != 0 }); failed >= 0 {
+		return nil, t.shareError(failed, records[failed].class, localErr)
 	}
 	values := make([]T, len(records))
 	for rank := range records {
@@ -36,23 +36,23 @@ func Exchange[T any](t *Team, value T, refusal error) ([]T, error) {
 }
 
 // Agree is Exchange without a value.
-func (t *Team) Agree(refusal error) error {
-	_, err := Exchange(t, struct{}{}, refusal)
+func (t *Team) Agree(localErr error) error {
+	_, err := Exchange(t, struct{}{}, localErr)
 	return err
 }
 
-func (t *Team) shareRefusal(refuser int, class errs.Class, own error) error {
+func (t *Team) shareError(failed int, class errs.Class, own error) error {
 	text := make([]byte, 512)
-	if t.rank == refuser {
+	if t.rank == failed {
 		copy(text, errs.Detail(own))
 	}
-	if err := t.broadcast(text, refuser); err != nil {
+	if err := t.broadcast(text, failed); err != nil {
 		return err
 	}
 	if own != nil {
 		return own
 	}
-	return errs.New(class, "the call failed on rank %d: %s", refuser, bytes.TrimRight(text, "\x00"))
+	return errs.New(class, "the call failed on rank %d: %s", failed, bytes.TrimRight(text, "\x00"))
 }
 
 // allgather goes up a binomial tree and down again, which opens the fewest streams.

@@ -31,12 +31,12 @@ func (rt *Runtime) listenFabric(cfg config.Config, hardwareOnly bool) (network, 
 	return c, c.Provider(), nil
 }
 
-// fabricOwner is the runtime as its Fabric carrier sees it.
+// fabricOwner is the runtime as its Fabric transport sees it.
 type fabricOwner Runtime
 
-func (o *fabricOwner) Completed() { o.waiter.Door.Ring() }
-func (o *fabricOwner) Written()   { o.waiter.Door.Written() }
-func (o *fabricOwner) Err() error { return (*Runtime)(o).Err() }
+func (o *fabricOwner) Completed()    { o.waiter.Door.WakeWaiters() }
+func (o *fabricOwner) WakeWatchers() { o.waiter.Door.WakeWatchers() }
+func (o *fabricOwner) Err() error    { return (*Runtime)(o).Err() }
 
 // remoteKey is how peers reach a part by RMA, if they can.
 type remoteKey struct {
@@ -49,7 +49,7 @@ type registration struct{ registered *fabric.Registration }
 // register opens this rank's part to RMA. Requests still reach one that the
 // provider refuses, as it does beyond the limit on locked memory.
 func (r *region) register() (remoteKey, error) {
-	if c, ok := r.rt.network.(*fabric.Carrier); ok && len(r.mem) >= fabric.MinTransfer {
+	if c, ok := r.rt.network.(*fabric.Transport); ok && len(r.mem) >= fabric.MinTransfer {
 		if r.registered, _ = c.Register(r.mem); r.registered != nil {
 			return remoteKey{r.registered.Remote, true}, nil
 		}
@@ -59,20 +59,20 @@ func (r *region) register() (remoteKey, error) {
 
 func (r *region) unregister() {
 	if r.registered != nil && r.rt.Failure() == nil { // or else peers may still be using it
-		r.rt.network.(*fabric.Carrier).Unregister(r.registered)
+		r.rt.network.(*fabric.Transport).Unregister(r.registered)
 		r.registered = nil
 	}
 }
 
 func (r *region) networkPort(rank int) Port {
 	if key := r.parts[rank].key; key.registered {
-		return r.rt.network.(*fabric.Carrier).NewPort(r.requests[rank], r.rt.waiter, r.team.members[rank], key.remote)
+		return r.rt.network.(*fabric.Transport).NewPort(r.requests[rank], r.rt.waiter, r.team.members[rank], key.remote)
 	}
 	return r.requests[rank]
 }
 
 func (rt *Runtime) orderNetwork(peer int) error {
-	if c, ok := rt.network.(*fabric.Carrier); ok {
+	if c, ok := rt.network.(*fabric.Transport); ok {
 		return c.AwaitWrites(rt.waiter, peer)
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/fabric"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 )

@@ -19,7 +19,7 @@ func (r *region) flushRemote(ahead *wire.Port) (err error) {
 		}
 	}
 	if ahead != nil {
-		err = ahead.Precede()
+		err = ahead.OrderedFlush()
 	}
 	for _, p := range r.remote {
 		if p != Port(ahead) {
@@ -33,7 +33,7 @@ func (r *region) FlushLocalAll() (err error) {
 	for _, p := range r.remote {
 		err = cmp.Or(err, p.FlushLocal())
 	}
-	r.rt.waiter.Order.Touch()
+	r.rt.waiter.Annotator.Sync()
 	return cmp.Or(err, r.rt.waiter.Tick())
 }
 
@@ -41,7 +41,7 @@ func (r *region) Sync() error { return r.team.Sync() }
 
 // Sync is a full CPU fence, which wakes the members that wait on memory.
 func (t *Team) Sync() error {
-	t.rt.waiter.Order.Touch()
+	t.rt.waiter.Annotator.Sync()
 	cpu.Fence()
 	if t.rt.waiter.HostWatchers.Load() != 0 {
 		t.wakeWatchers()
@@ -52,7 +52,7 @@ func (t *Team) Sync() error {
 // wakeWatchers follows a fence, for whoever waits on memory that we may have written.
 func (t *Team) wakeWatchers() {
 	for _, door := range t.doors {
-		door.Written()
+		door.WakeWatchers()
 	}
 }
 

@@ -11,11 +11,11 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-var forLock = wait.Subject{Text: wire.ForLock.Text, Mode: wait.Repoll}
+var forLock = wait.Reason{Text: wire.ForLock.Text, Mode: wait.Repoll}
 
 func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
-	if c := r.team.cell(rank); a&epoch.NoCheck != 0 || c != nil && c.lock.Try(t == epoch.Exclusive) {
-		r.rt.waiter.Order.Touch()
+	if c := r.team.controlBlock(rank); a&epoch.NoCheck != 0 || c != nil && c.lock.Try(t == epoch.Exclusive) {
+		r.rt.waiter.Annotator.Sync()
 		return nil
 	}
 	_, err := r.acquire(rank, t == epoch.Exclusive, rwlock.Forever)
@@ -23,12 +23,12 @@ func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 }
 
 func (r *region) acquire(rank int, exclusive bool, patience time.Duration) (acquired bool, err error) {
-	c := r.team.cell(rank)
+	c := r.team.controlBlock(rank)
 	switch {
 	case c == nil:
 		return r.requests[rank].Lock(exclusive, patience)
 	case c.lock.Try(exclusive):
-		r.rt.waiter.Order.Touch()
+		r.rt.waiter.Annotator.Sync()
 		return true, nil
 	}
 	waiter := c.lock.Join(exclusive, patience)
@@ -47,8 +47,8 @@ func (r *region) acquire(rank int, exclusive bool, patience time.Duration) (acqu
 
 func (r *region) wakeLockers(rank int) {
 	r.team.ring()
-	if r.team.cell(rank).lock.Proxied.Load() != 0 {
-		r.rt.door(r.team.members[rank]).Wake()
+	if r.team.controlBlock(rank).lock.Proxied.Load() != 0 {
+		r.rt.door(r.team.members[rank]).WakeProgress()
 	}
 }
 
@@ -61,7 +61,7 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 
 // unlock completes the operations on rank and gives up its lock, even if one of them was refused.
 func (r *region) unlock(rank int, exclusive bool) (err error) {
-	c := r.team.cell(rank)
+	c := r.team.controlBlock(rank)
 	if c == nil {
 		return r.unlockRemote(rank, exclusive)
 	}
@@ -70,12 +70,12 @@ func (r *region) unlock(rank int, exclusive bool) (err error) {
 			return r.rt.Err()
 		}
 	}
-	r.rt.waiter.Order.Touch()
+	r.rt.waiter.Annotator.Sync()
 	if c.lock.Release(exclusive) {
 		r.wakeLockers(rank)
 	}
 	cpu.FenceAfterAtomic()
-	r.team.doors[r.team.seats[rank]].Written()
+	r.team.doors[r.team.localRanks[rank]].WakeWatchers()
 	if rank == r.team.rank || r.rt.waiter.Shares() {
 		return cmp.Or(err, r.rt.waiter.Tick())
 	}
@@ -103,7 +103,7 @@ func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
 // little longer for a lock before it does so, so that it can't starve either.
 func (r *region) LockAll(a epoch.Assert) error {
 	if a&epoch.NoCheck != 0 {
-		r.rt.waiter.Order.Touch()
+		r.rt.waiter.Annotator.Sync()
 		return nil
 	}
 	for patience := time.Duration(0); ; patience = min(2*patience+time.Millisecond, time.Second) {

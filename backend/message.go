@@ -34,9 +34,9 @@ const (
 )
 
 var (
-	forCollective = wait.Subject{Text: "its part in a collective call", Mode: wait.NeedsProgram}
-	forSend       = [...]wait.Subject{{Text: "a receive that matches", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
-	forReceive    = [...]wait.Subject{{Text: "a message", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
+	forCollective = wait.Reason{Text: "its part in a collective call", Mode: wait.NeedsProgram}
+	forSend       = [...]wait.Reason{{Text: "a receive that matches", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
+	forReceive    = [...]wait.Reason{{Text: "a message", Mode: wait.NeedsProgram}, forCollective, forCollective, forCollective}
 )
 
 func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {
@@ -90,6 +90,6 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 
 func (t *Team) notify(rank, tag int) { t.rt.endpoint.Notify(t.envelope(syncLane, rank, tag), t.rank) }
 
-func (t *Team) expect(rank, tag int, s wait.Subject) request.Request {
+func (t *Team) expect(rank, tag int, s wait.Reason) request.Request {
 	return t.rt.endpoint.Receive(t.envelope(syncLane, rank, tag), layout.Data{}, s)
 }

@@ -5,15 +5,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/tcp"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// network is a carrier that ranks find each other on by address.
+// network is a transport that ranks find each other on by address.
 type network interface {
-	carrier.Carrier
+	transport.Transport
 	Address() []byte
 	Start(addresses [][]byte) error
 }

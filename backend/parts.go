@@ -2,7 +2,8 @@ package backend
 
 import (
 	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -17,7 +18,7 @@ type region struct {
 	mem             []byte // this rank's part
 	owned           []byte // what Free gives back to the heap
 	block           []byte
-	table           direct.Table
+	table           memory.Table
 	device          *devicePart // in place of mem
 
 	parts    []part
@@ -49,15 +50,15 @@ func (r *region) connect() error {
 		switch {
 		case !r.dynamic && r.requests[rank] == nil:
 			guards := rt.host.Guards(r.parts[rank].location, rt.index)
-			r.ports[rank] = direct.NewPort(&rt.actor, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
+			r.ports[rank] = direct.NewPort(&rt.atomics, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
 		case r.requests[rank] == nil:
-			r.ports[rank] = direct.NewDynamic(&rt.actor, rt.door(peer), rank, r.tableOf(rank), nil)
+			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, r.tableOf(rank), nil)
 		case r.dynamic && r.mayBeDirect(rank):
-			remote := &direct.Remote{Bulletin: &r.team.cell(rank).bulletin, Query: r.querier(rank), Port: r.requests[rank]}
-			r.ports[rank] = direct.NewDynamic(&rt.actor, rt.door(peer), rank, nil, remote)
+			remote := &direct.Remote{AttachCounters: &r.team.controlBlock(rank).attachCounters, Query: r.querier(rank), Port: r.requests[rank]}
+			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, nil, remote)
 		}
 		if r.requests[rank] != nil {
-			if !rt.onIsland(peer) {
+			if !rt.onNode(peer) {
 				r.ports[rank] = r.networkPort(rank)
 			}
 			r.remote = append(r.remote, r.ports[rank])
@@ -76,7 +77,7 @@ func (r *region) inOrder(rank int) *wire.Port {
 }
 
 func (r *region) mayBeDirect(rank int) bool {
-	return r.rt.onIsland(r.team.members[rank]) && r.rt.forced != Copy
+	return r.rt.onNode(r.team.members[rank]) && r.rt.forced != Copy
 }
 
 // isDirect reports whether loads and stores reach all of rank's part, now and later.
@@ -87,14 +88,14 @@ func (r *region) isDirect(rank int) bool {
 }
 
 // tableOf is that of a rank in this process.
-func (r *region) tableOf(rank int) *direct.Table {
+func (r *region) tableOf(rank int) *memory.Table {
 	if rank == r.team.rank {
 		return &r.table
 	}
-	if x := r.rt.siblings[r.team.members[rank]].endpoint.Exposed(r.parts[rank].id); x != nil {
+	if x := r.rt.siblings[r.team.members[rank]].endpoint.Registered(r.parts[rank].id); x != nil {
 		return x.Table
 	}
-	return &direct.Table{} // that rank has failed
+	return &memory.Table{} // that rank has failed
 }
 
 // reach maps the part of a rank on this host.
@@ -107,7 +108,7 @@ func (r *region) reach(rank int) ([]byte, error) {
 		for _, before := range r.parts[:rank] {
 			offset += before.Size
 		}
-		return heap.Cut(r.block[:cap(r.block)], offset, 0), nil
+		return shm.Cut(r.block[:cap(r.block)], offset, 0), nil
 	case p.Size == 0:
 		return []byte{}, nil
 	case p.location.Valid():
@@ -119,13 +120,13 @@ func (r *region) reach(rank int) ([]byte, error) {
 	return nil, errs.New(errs.Win, "rank %d has freed the window", rank)
 }
 
-func (r *region) querier(rank int) func(address int) (*direct.Attachment, error) {
-	return func(address int) (*direct.Attachment, error) {
+func (r *region) querier(rank int) func(address int) (*memory.Attachment, error) {
+	return func(address int) (*memory.Attachment, error) {
 		found, err := r.requests[rank].Query(address)
 		if err != nil || found.Start == found.End {
 			return nil, err
 		}
-		a := &direct.Attachment{Start: found.Start, End: found.End}
+		a := &memory.Attachment{Start: found.Start, End: found.End}
 		if found.Location.Valid() {
 			a.Guards = r.rt.host.Guards(found.Location, r.rt.index)
 			a.Mem, err = r.rt.host.Space.Map(found.Location, a.End-a.Start)
@@ -140,14 +141,14 @@ func (r *region) Port(rank int) Port { return r.ports[rank] }
 func (r *region) Block() []byte      { return r.block[:len(r.block):len(r.block)] }
 
 func (r *region) Engine(rank int) Engine {
-	switch c := r.team.cell(rank); {
+	switch c := r.team.controlBlock(rank); {
 	case r.device != nil:
 		return r.device.Engine(r.team.members[rank])
 	case r.requests[rank] == nil:
 		return Direct
 	case c == nil:
 		return r.rt.networkEngine
-	case r.dynamic && r.mayBeDirect(rank) && c.bulletin.Mappable.Load() > 0 && c.bulletin.Ordinary.Load() == 0:
+	case r.dynamic && r.mayBeDirect(rank) && c.attachCounters.Mappable.Load() > 0 && c.attachCounters.Ordinary.Load() == 0:
 		return Direct
 	}
 	return Copy
@@ -169,7 +170,7 @@ func (r *region) Free() error {
 }
 
 func (r *region) release() {
-	r.rt.endpoint.Withdraw(r.id)
+	r.rt.endpoint.Unregister(r.id)
 	for _, p := range r.requests {
 		if p != nil {
 			p.Close()

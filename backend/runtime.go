@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -20,8 +20,8 @@ import (
 
 // Runtime is one rank of a job.
 //
-// Ranks that synchronise through shared memory form an island. That is a host,
-// unless a network engine is forced, which makes each rank an island of its own.
+// Ranks that synchronise through shared memory form a node. That is a host,
+// unless a network engine is forced, which makes each rank a node of its own.
 type Runtime struct {
 	boot    boot.Job
 	rank    int
@@ -34,11 +34,11 @@ type Runtime struct {
 	neighbours []int      // the host's ranks
 	siblings   []*Runtime // every rank, if all are in this process
 
-	heap          *heap.Heap
+	heap          *shm.Heap
 	waiter        *wait.Waiter
-	actor         direct.Actor
+	atomics       memory.AtomicContext
 	endpoint      *wire.Endpoint
-	ring          *ring.Carrier
+	ring          *ring.Transport
 	network       network
 	networkEngine Engine
 	checker       checker
@@ -72,15 +72,15 @@ func (rt *Runtime) Waiter() *wait.Waiter { return rt.waiter }
 func (rt *Runtime) oneHost() bool        { return len(rt.neighbours) == rt.Size() }
 func (rt *Runtime) onHost(rank int) bool { return rt.places[rank].host == rt.places[rt.rank].host }
 
-// island names a rank's island by its lowest rank.
-func (rt *Runtime) island(rank int) int {
+// node names a rank's node by its lowest rank.
+func (rt *Runtime) node(rank int) int {
 	if rt.forced.networked() {
 		return rank
 	}
 	return int(rt.places[rank].host)
 }
 
-func (rt *Runtime) onIsland(rank int) bool { return rt.island(rank) == rt.island(rt.rank) }
+func (rt *Runtime) onNode(rank int) bool { return rt.node(rank) == rt.node(rt.rank) }
 
 // door is that of a rank on this host.
 func (rt *Runtime) door(rank int) *wait.Door { return rt.host.Door(int(rt.places[rank].index)) }
@@ -91,7 +91,7 @@ func (rt *Runtime) AllocMem(size int) ([]byte, error) { return rt.heap.Alloc(siz
 // FreeMem undoes AllocMem.
 func (rt *Runtime) FreeMem(mem []byte) error {
 	if !rt.heap.Free(mem, true) {
-		return errs.New(errs.Base, "the memory at %#x is not from AllocMem, or is already freed", heap.Address(mem))
+		return errs.New(errs.Base, "the memory at %#x is not from AllocMem, or is already freed", shm.Address(mem))
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ func (rt *Runtime) Close() {
 		rt.waiter.Stop()
 	}
 	rt.endpoint.Close()
-	rt.waiter.Door.Ring()
+	rt.waiter.Door.WakeWaiters()
 	if rt.network != nil {
 		_ = rt.network.Close() // every peer has had what it needs, or the job has failed
 	}
@@ -156,7 +156,7 @@ type traffic Runtime
 
 func (t *traffic) Poll(insist bool) wait.Activity { return t.endpoint.Poll(insist) }
 func (t *traffic) Unread() bool                   { return !t.ring.Idle() }
-func (t *traffic) Nudge(patient bool)             { t.ring.Nudge(patient) }
+func (t *traffic) WakeReaders(patient bool)       { t.ring.WakeReaders(patient) }
 
 func (t *traffic) Err() error {
 	if !t.host.Failed() && !t.closed.Load() {

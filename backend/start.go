@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/auth"
 	"github.com/oriel-rma/oriel/internal/boot"
@@ -20,12 +20,12 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// card is what a process tells the others at start-up. Every version begins it with Version.
-type card struct {
-	Version     uint32
-	Engine      uint8
-	Check       bool
-	Host, Lobby [16]byte
+// peerInfo is what a process tells the others at start-up. Every version begins it with Version.
+type peerInfo struct {
+	Version               uint32
+	Engine                uint8
+	Check                 bool
+	Host, BootstrapSocket [16]byte
 }
 
 // place is where a rank runs.
@@ -50,26 +50,26 @@ func Join(job boot.Job, cfg config.Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	lobby, err := host.OpenLobby()
+	socket, err := host.OpenBootstrapSocket()
 	if err != nil {
 		return nil, err
 	}
-	err = rt.meet(lobby, cfg)
-	lobby.Close()
+	err = rt.meet(socket, cfg)
+	socket.Close()
 	if err != nil {
 		return nil, err
 	}
 	return rt, rt.start(cfg)
 }
 
-func (rt *Runtime) meet(lobby *host.Lobby, cfg config.Config) error {
-	mine := card{auth.Version, uint8(rt.forced), cfg.Check, host.Identity(), lobby.Name}
-	cards, err := exchangeCards(rt.boot, mine)
+func (rt *Runtime) meet(socket *host.BootstrapSocket, cfg config.Config) error {
+	mine := peerInfo{auth.Version, uint8(rt.forced), cfg.Check, host.Identity(), socket.Name}
+	peerInfos, err := exchangePeerInfo(rt.boot, mine)
 	if err != nil {
 		return err
 	}
 	next := map[[16]byte]place{}
-	for rank, c := range cards {
+	for rank, c := range peerInfos {
 		p, known := next[c.Host]
 		if !known {
 			p.host = int32(rank)
@@ -83,14 +83,14 @@ func (rt *Runtime) meet(lobby *host.Lobby, cfg config.Config) error {
 		}
 	}
 	rt.index = int(rt.places[rt.rank].index)
-	rt.host, err = lobby.Join(host.Meeting{
-		Ranks: rt.neighbours, Self: rt.index, Lobby: cards[rt.neighbours[0]].Lobby,
+	rt.host, err = socket.Join(host.Meeting{
+		Ranks: rt.neighbours, Self: rt.index, BootstrapSocket: peerInfos[rt.neighbours[0]].BootstrapSocket,
 		Secret: rt.boot.Secret(), Deadline: time.Now().Add(cfg.StartTimeout),
 	})
 	return err
 }
 
-func exchangeCards(job boot.Job, mine card) ([]card, error) {
+func exchangePeerInfo(job boot.Job, mine peerInfo) ([]peerInfo, error) {
 	encoded, err := binary.Append(nil, binary.LittleEndian, mine)
 	if err != nil {
 		return nil, err
@@ -99,10 +99,10 @@ func exchangeCards(job boot.Job, mine card) ([]card, error) {
 	if err != nil {
 		return nil, err
 	}
-	cards := make([]card, len(all))
+	peerInfos := make([]peerInfo, len(all))
 	for rank, encoded := range all {
-		c := &cards[rank]
-		_, _ = binary.Decode(encoded, binary.LittleEndian, &c.Version) // a card too short for that has version 0
+		c := &peerInfos[rank]
+		_, _ = binary.Decode(encoded, binary.LittleEndian, &c.Version) // a peerInfo too short for that has version 0
 		if _, err := binary.Decode(encoded, binary.LittleEndian, c); err != nil || c.Version != mine.Version {
 			return nil, errs.New(errs.Unsupported,
 				"rank %d speaks protocol version %d and rank %d version %d; build all ranks with the same release of Oriel",
@@ -113,7 +113,7 @@ func exchangeCards(job boot.Job, mine card) ([]card, error) {
 				rank, Engine(c.Engine), c.Check, job.Rank(), Engine(mine.Engine), mine.Check)
 		}
 	}
-	return cards, nil
+	return peerInfos, nil
 }
 
 // StartAll starts the runtimes of a job whose ranks are all in this process.
@@ -152,17 +152,17 @@ func StartAll(jobs []boot.Job, cfg config.Config) ([]*Runtime, error) {
 }
 
 func (rt *Runtime) start(cfg config.Config) error {
-	rt.heap = heap.New(rt.host.Space, rt.index, int(cfg.HeapLimit))
+	rt.heap = shm.New(rt.host.Space, rt.index, int(cfg.HeapLimit))
 	rt.ring = ring.New(rt.host, rt.index, rt.neighbours)
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
-		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Order: &rt.host.Order, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
+		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
 		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
-	rt.actor = direct.Actor{Waiter: rt.waiter, Slot: uint(rt.index)}
+	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Slot: uint(rt.index)}
 	err := rt.listen(cfg)
 	rt.endpoint = wire.NewEndpoint(wire.Config{
-		Size: rt.Size(), Actor: &rt.actor, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onIsland,
+		Size: rt.Size(), AtomicContext: &rt.atomics, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onNode,
 	})
 	if err == nil {
 		err = rt.connect()

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -19,15 +19,15 @@ type Team struct {
 	members []int // their ranks in the job
 	rank    int
 
-	// The members on this rank's island share a block in the heap of the first, its leader.
-	island  []int
-	seats   []int32 // each member's place in island, or -1
-	doors   []*wait.Door
-	leaders []int // of all islands
-	block   []byte
-	shared  *teamState
-	cells   []cell // by seat
-	round   uint32 // barriers entered
+	// The members on this rank's node share a block in the heap of the first, its leader.
+	node          []int
+	localRanks    []int32 // each member's place in node, or -1
+	doors         []*wait.Door
+	leaders       []int // of all nodes
+	block         []byte
+	shared        *teamState
+	controlBlocks []controlBlock // by local rank
+	round         uint32         // barriers entered
 
 	atFinalize, atClose func()
 	freed               atomic.Bool
@@ -36,19 +36,19 @@ type Team struct {
 type teamState struct {
 	arrivals atomic.Uint64 // at all barriers so far
 	_        [cpu.CacheLine - 8]byte
-	released atomic.Uint32 // the last barrier that every island has reached
+	released atomic.Uint32 // the last barrier that every node has reached
 	left     atomic.Int32  // members that are done with the block
 	_        [cpu.CacheLine - 8]byte
 }
 
-// cell is what the island knows of one member.
-type cell struct {
-	lock     rwlock.Lock
-	_        [24]byte
-	bulletin direct.Bulletin
-	_        [52]byte
-	round    atomic.Uint32
-	_        [cpu.CacheLine - 4]byte
+// controlBlock is what the node knows of one member.
+type controlBlock struct {
+	lock           rwlock.Lock
+	_              [24]byte
+	attachCounters direct.AttachCounters
+	_              [52]byte
+	round          atomic.Uint32
+	_              [cpu.CacheLine - 4]byte
 }
 
 type retiredBlock struct {
@@ -62,22 +62,22 @@ const teamCountBits = 40
 
 // openTeam is collective over members, which talk in the context of the team parent meanwhile.
 func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, error) {
-	t := &Team{rt: rt, id: parent, members: members, rank: rank, seats: make([]int32, len(members))}
+	t := &Team{rt: rt, id: parent, members: members, rank: rank, localRanks: make([]int32, len(members))}
 	seen := map[int]bool{}
 	for r, member := range members {
-		if island := rt.island(member); !seen[island] {
-			seen[island], t.leaders = true, append(t.leaders, r)
+		if node := rt.node(member); !seen[node] {
+			seen[node], t.leaders = true, append(t.leaders, r)
 		}
-		if t.seats[r] = -1; rt.onIsland(member) {
-			t.seats[r] = int32(len(t.island))
-			t.island, t.doors = append(t.island, r), append(t.doors, rt.door(member))
+		if t.localRanks[r] = -1; rt.onNode(member) {
+			t.localRanks[r] = int32(len(t.node))
+			t.node, t.doors = append(t.node, r), append(t.doors, rt.door(member))
 		}
 	}
 	type offer struct {
 		id    uint64
-		block heap.Location
+		block shm.Location
 	}
-	size := heap.SizeOf[teamState](1) + heap.SizeOf[cell](len(t.island))
+	size := shm.SizeOf[teamState](1) + shm.SizeOf[controlBlock](len(t.node))
 	var own []byte
 	var err error
 	if t.leads() {
@@ -89,13 +89,13 @@ func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, erro
 		return nil, err
 	}
 	t.id = offers[0].id
-	if t.block, err = rt.host.Space.Map(offers[t.island[0]].block, size); err != nil {
+	if t.block, err = rt.host.Space.Map(offers[t.node[0]].block, size); err != nil {
 		rt.Fail(1, err.Error()) // the others already count on this rank
 		return nil, err
 	}
-	states, rest := heap.Carve[teamState](t.block, 1)
+	states, rest := shm.Carve[teamState](t.block, 1)
 	t.shared = &states[0]
-	t.cells, _ = heap.Carve[cell](rest, len(t.island))
+	t.controlBlocks, _ = shm.Carve[controlBlock](rest, len(t.node))
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	rt.teams[t] = struct{}{}
@@ -132,7 +132,7 @@ func (t *Team) Free() {
 	defer rt.mu.Unlock()
 	delete(rt.teams, t)
 	if t.leads() {
-		*rt.retired.Push() = retiredBlock{t.block, t.shared, len(t.island)}
+		*rt.retired.Push() = retiredBlock{t.block, t.shared, len(t.node)}
 	}
 	t.shared.left.Add(1)
 	rt.reclaim()
@@ -187,22 +187,22 @@ func (t *Team) Members() []int { return t.members }
 // Host is equal for the ranks of one host.
 func (t *Team) Host(rank int) int { return int(t.rt.places[t.members[rank]].host) }
 
-// Island is equal for ranks whose messages go through shared memory.
-func (t *Team) Island(rank int) int { return t.rt.island(t.members[rank]) }
+// Node is equal for ranks whose messages go through shared memory.
+func (t *Team) Node(rank int) int { return t.rt.node(t.members[rank]) }
 
-func (t *Team) leads() bool { return t.island[0] == t.rank }
+func (t *Team) leads() bool { return t.node[0] == t.rank }
 
-// cell is that of a rank on this island, or nil.
-func (t *Team) cell(rank int) *cell {
-	if seat := t.seats[rank]; seat >= 0 {
-		return &t.cells[seat]
+// controlBlock is that of a rank on this node, or nil.
+func (t *Team) controlBlock(rank int) *controlBlock {
+	if localRank := t.localRanks[rank]; localRank >= 0 {
+		return &t.controlBlocks[localRank]
 	}
 	return nil
 }
 
-// ring wakes the island's waiting members.
+// ring wakes the node's waiting members.
 func (t *Team) ring() {
 	for _, d := range t.doors {
-		d.Ring()
+		d.WakeWaiters()
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/gpu/internal/cuda"
 	"github.com/oriel-rma/oriel/gpu/internal/symmetric"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/mpi"
 )
 

@@ -33,8 +33,8 @@ type object struct {
 // type without pointers. Sizes that differ between PEs give ErrSize, and a GPU that has no room gives ErrNoMem.
 func Malloc[T any](p *PE, n int) (s Slice[T], err error) {
 	err = p.collective("Malloc", func() error {
-		size, refusal := layout.SizeOf[T](n)
-		memory, err := p.heap.Malloc(size, refusal)
+		size, localErr := layout.SizeOf[T](n)
+		memory, err := p.heap.Malloc(size, localErr)
 		if err == nil && memory != nil {
 			element := layout.Of[T]()
 			s.span = span{&object{memory, p, element, layout.DeviceType(memory, element), n}, 0, size, n}

@@ -1,8 +1,8 @@
 package mpi
 
 import (
-	"github.com/oriel-rma/oriel/internal/coll"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/coll"
 	"github.com/oriel-rma/oriel/req"
 )
 

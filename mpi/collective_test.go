@@ -344,7 +344,7 @@ func TestCollectives(t *testing.T) {
 					matchesSerialResults(t, interleaved(world))
 				}
 			}, ranktest.Only(func(m ranktest.Mode) bool {
-				// The algorithms depend on the ranks' number and hosts, not on the carrier, so one size tries those.
+				// The algorithms depend on the ranks' number and hosts, not on the transport, so one size tries those.
 				return n == 3 || m.Engine == backend.Auto && (!m.Processes || m.Hosts > 1 || n == 2)
 			}))
 		})

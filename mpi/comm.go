@@ -3,9 +3,9 @@ package mpi
 import (
 	"fmt"
 
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 )
 
 // Comm is a communicator: a group of ranks with messages and collectives of its

@@ -39,11 +39,11 @@ func (c *Comm) SplitShared(key int) (*Comm, error) {
 
 func split(t *backend.Team, color, key int) (*backend.Team, error) {
 	type choice struct{ color, key int }
-	var refusal error
+	var localErr error
 	if color < 0 && color != Undefined {
-		refusal = errs.New(errs.Arg, "the color is %d; it must be at least 0, or Undefined", color)
+		localErr = errs.New(errs.Arg, "the color is %d; it must be at least 0, or Undefined", color)
 	}
-	choices, err := backend.Exchange(t, choice{color, key}, refusal)
+	choices, err := backend.Exchange(t, choice{color, key}, localErr)
 	if err != nil || color == Undefined {
 		return nil, err
 	}
@@ -61,8 +61,8 @@ func split(t *backend.Team, color, key int) (*backend.Team, error) {
 // calls it. They may give different groups, as long as a group's members all give that one.
 func (c *Comm) Create(g Group) (*Comm, error) {
 	return c.derive("mpi.Create", func(t *backend.Team) (*backend.Team, error) {
-		ranks, refusal := ranksIn(c.Group(), g)
-		claims, err := backend.Exchange(t, claimOf(ranks, t.Rank()), refusal)
+		ranks, localErr := ranksIn(c.Group(), g)
+		claims, err := backend.Exchange(t, claimOf(ranks, t.Rank()), localErr)
 		if err == nil {
 			err = checkClaims(claims)
 		}

@@ -6,10 +6,10 @@ import (
 	"os"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
-	"github.com/oriel-rma/oriel/internal/job"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
+	"github.com/oriel-rma/oriel/internal/mpi/job"
 )
 
 // Option changes how a job starts.

@@ -1,10 +1,10 @@
 package mpi
 
 import (
-	"github.com/oriel-rma/oriel/internal/coll"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/coll"
 )
 
 // Reducer is what collectives take: an [Op], or the result of [NewOp].

@@ -6,9 +6,9 @@ import (
 	"reflect"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/coll"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/coll"
 )
 
 // AllreduceValue is [Comm.Allreduce] for one value of any type that [Val] takes.

@@ -109,7 +109,7 @@ func awaitAny(rs []Request) int {
 		return ready
 	}
 	waiter, alone := rs[active].inner().Waiter(), true
-	subject := wait.Subject{Text: "any of its requests"}
+	subject := wait.Reason{Text: "any of its requests"}
 	for i := active + 1; i < len(rs); i++ {
 		if other := rs[i].inner().Waiter(); other != nil {
 			alone = false

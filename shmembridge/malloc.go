@@ -31,11 +31,11 @@ func Free[T any](p *PE, sym []T) error {
 }
 
 func reallocate[T any](p *PE, call string, sym []T, alignment, n int) ([]T, error) {
-	size, refusal := layout.SizeOf[T](n)
+	size, localErr := layout.SizeOf[T](n)
 	if alignment < 1 || alignment&(alignment-1) != 0 {
-		refusal = errs.New(errs.Arg, "the alignment is %d; it must be a power of two", alignment)
+		localErr = errs.New(errs.Arg, "the alignment is %d; it must be a power of two", alignment)
 	}
-	mem, err := p.replace(call, layout.BytesOf(sym[:cap(sym)]), size, alignment, refusal)
+	mem, err := p.replace(call, layout.BytesOf(sym[:cap(sym)]), size, alignment, localErr)
 	if err != nil {
 		return nil, p.report(call, err)
 	}
@@ -43,11 +43,11 @@ func reallocate[T any](p *PE, call string, sym []T, alignment, n int) ([]T, erro
 }
 
 // replace is every call on the heap: it makes an object of size bytes in place of old. Either may be empty.
-func (p *PE) replace(call string, old []byte, size, alignment int, refusal error) ([]byte, error) {
+func (p *PE) replace(call string, old []byte, size, alignment int, localErr error) ([]byte, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
-	refusal = cmp.Or(refusal, p.quiet())
+	localErr = cmp.Or(localErr, p.quiet())
 	if err := p.world.Announce("shmembridge." + call); err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (p *PE) replace(call string, old []byte, size, alignment int, refusal error
 	if from.arena != nil {
 		mine.arena = from.arena.id
 	}
-	if err := mine.agree(p.world, cmp.Or(refusal, err)); err != nil {
+	if err := mine.agree(p.world, cmp.Or(localErr, err)); err != nil {
 		return nil, err
 	}
 	to, err := p.allocate(size, mine.alignment)
@@ -72,8 +72,8 @@ func (p *PE) replace(call string, old []byte, size, alignment int, refusal error
 type heapRequest struct{ size, alignment, arena, offset int }
 
 // agree returns once every PE has made its request, with the same error on all if they differ.
-func (r heapRequest) agree(world *backend.Team, refusal error) error {
-	all, err := backend.Exchange(world, r, refusal)
+func (r heapRequest) agree(world *backend.Team, localErr error) error {
+	all, err := backend.Exchange(world, r, localErr)
 	for pe, other := range all {
 		switch first := all[0]; {
 		case other.size != first.size:

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/internal/wait"
 	"github.com/oriel-rma/oriel/mpi"
 )
@@ -52,7 +52,7 @@ func open(parent *comm.Comm) (*PE, error) {
 		return nil, err
 	}
 	p := &PE{waiter: team.Runtime().Waiter(), reporter: parent.Reporter().Inherit(team.Rank())}
-	p.waiter.Order.SetStrict()
+	p.waiter.Annotator.SetStrict()
 	if p.world, err = team.Dup(); err != nil {
 		return nil, err
 	}

@@ -38,9 +38,9 @@ func GetBlocksNBI[T any](p *PE, dest, source []T, b Blocks, pe int) error {
 	return p.fail("GetBlocksNBI", moveBlocks(p, source, dest, b, pe, get|nbi, nil))
 }
 
-func moveBlocks[T any](p *PE, sym, local []T, b Blocks, pe int, how mode, refusal error) error {
+func moveBlocks[T any](p *PE, sym, local []T, b Blocks, pe int, how mode, localErr error) error {
 	var t transfer
-	if err := cmp.Or(refusal, planBlocks(&t, p, sym, local, b, pe, how)); err != nil {
+	if err := cmp.Or(localErr, planBlocks(&t, p, sym, local, b, pe, how)); err != nil {
 		return err
 	}
 	return t.run(how)

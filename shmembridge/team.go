@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/mpi"
 )
 
@@ -214,7 +214,7 @@ func (p *PE) beginSplit(call string, parent Team, args [3]int) (*team, error) {
 }
 
 // exchange begins a collective call on t: it returns every member's value, or fails on all if one refuses.
-func exchange[T any](p *PE, call string, t Team, value T, refusal error) (*team, []T, error) {
+func exchange[T any](p *PE, call string, t Team, value T, localErr error) (*team, []T, error) {
 	found, err := p.team(t)
 	if err == nil {
 		err = found.members.Announce(call)
@@ -222,7 +222,7 @@ func exchange[T any](p *PE, call string, t Team, value T, refusal error) (*team,
 	if err != nil {
 		return nil, nil, err
 	}
-	all, err := backend.Exchange(found.members, value, refusal)
+	all, err := backend.Exchange(found.members, value, localErr)
 	return found, all, err
 }
 

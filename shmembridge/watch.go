@@ -10,7 +10,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-var forWrite = wait.Subject{Text: "a write to its symmetric memory", Mode: wait.OnMemory}
+var forWrite = wait.Reason{Text: "a write to its symmetric memory", Mode: wait.OnMemory}
 
 // patience says whether a call is a wait or a test.
 type patience bool
@@ -36,9 +36,9 @@ func (p *PE) until(how patience, done func() bool) error {
 
 // observe reads an element that others may be writing. Whatever came before that write is then visible.
 func (p *PE) observe(mem []byte, offset, size int) uint64 {
-	p.waiter.Order.Enter()
+	p.waiter.Annotator.Enter()
 	bits := peek(mem, offset, size)
-	p.waiter.Order.Leave()
+	p.waiter.Annotator.Leave()
 	cpu.Acquire()
 	return bits
 }

@@ -6,10 +6,10 @@ import (
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/mpi"
 )
 
@@ -81,7 +81,7 @@ func checkSizes(size, unit int) error {
 	return nil
 }
 
-func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mpi.Info, c *mpi.Comm, refusal error) (*Win, error) {
+func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mpi.Info, c *mpi.Comm, localErr error) (*Win, error) {
 	parent := (*comm.Comm)(c)
 	team, err := parent.Collective(call)
 	if err != nil {
@@ -90,21 +90,21 @@ func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mp
 	device, buffer := onDevice(buffer)
 	mem, memErr := memoryOf(buffer)
 	hints, err := withHints(defaultHints, info)
-	refusal = cmp.Or(refusal, memErr, checkSizes(size, unit), err)
+	localErr = cmp.Or(localErr, memErr, checkSizes(size, unit), err)
 	var region backend.Region
 	switch flavor {
 	case FlavorCreate:
 		if device != nil {
-			region, err = team.ExposeDevice(device, layout.BytesData(mem).Address(), len(mem), unit, refusal)
+			region, err = team.ExposeDevice(device, layout.BytesData(mem).Address(), len(mem), unit, localErr)
 		} else {
-			region, err = team.Expose(mem, unit, refusal)
+			region, err = team.Expose(mem, unit, localErr)
 		}
 	case FlavorAllocate:
-		region, err = team.Allocate(size, unit, refusal)
+		region, err = team.Allocate(size, unit, localErr)
 	case FlavorShared:
-		region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", refusal)
+		region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", localErr)
 	case FlavorDynamic:
-		region, err = team.ExposeDynamic(refusal)
+		region, err = team.ExposeDynamic(localErr)
 	}
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)

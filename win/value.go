@@ -37,21 +37,21 @@ func CompareSwap[T any](w *Win, old, new T, rank, disp int) (T, error) {
 }
 
 func (w *Win) fetch(t *layout.Type, operand kernel.Word, rank, disp int, op mpi.Op) (kernel.Word, error) {
-	var refusal error
+	var localErr error
 	if !t.IsBasic() {
-		refusal = cmp.Or(t.Err(), errs.New(errs.Type, "%v is not a basic type, as an atomic needs", t))
+		localErr = cmp.Or(t.Err(), errs.New(errs.Type, "%v is not a basic type, as an atomic needs", t))
 	} else if !takes(t.Kind(), op) {
-		refusal = badOp(t.Kind(), op)
+		localErr = badOp(t.Kind(), op)
 	}
-	return w.byValue(t, kernel.Op(op), operand, 0, rank, disp, refusal)
+	return w.byValue(t, kernel.Op(op), operand, 0, rank, disp, localErr)
 }
 
 func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int) (kernel.Word, error) {
 	return w.byValue(t, kernel.CompareSwap, replacement, old.Lo, rank, disp, checkSwappable(t))
 }
 
-func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, refusal error) (kernel.Word, error) {
-	if refusal == nil && w.has(rank) && w.ready(rank, disp, t.Size()) && w.rules.Locked(rank) {
+func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, localErr error) (kernel.Word, error) {
+	if localErr == nil && w.has(rank) && w.ready(rank, disp, t.Size()) && w.rules.Locked(rank) {
 		to := &w.targets[rank]
 		if old, ok := to.shortcut.Fetch(disp*to.unit, op, t.Kind(), operand.Lo, compare); ok {
 			return kernel.Word{Lo: old}, nil
@@ -61,7 +61,7 @@ func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare
 	if proceed, err := w.checkRank(rank); !proceed {
 		return kernel.Word{}, err
 	}
-	if err := cmp.Or(refusal, w.rules.CheckLocked(rank)); err != nil {
+	if err := cmp.Or(localErr, w.rules.CheckLocked(rank)); err != nil {
 		return kernel.Word{}, err
 	}
 	port, offset, err := w.locateElement(rank, disp, t)

@@ -5,20 +5,20 @@ package race
 // Enabled reports whether this build has the race detector.
 const Enabled = false
 
-// Order is a job's stand-in, in Go memory, for all its synchronisation.
-type Order struct{}
+// Annotator is a job's stand-in, in Go memory, for all its synchronisation.
+type Annotator struct{}
 
 // Enter starts a section that is ordered against every other.
-func (*Order) Enter() {}
+func (*Annotator) Enter() {}
 
 // Leave ends a section.
-func (*Order) Leave() {}
+func (*Annotator) Leave() {}
 
-// Touch is an empty section.
-func (*Order) Touch() {}
+// Sync is an empty section.
+func (*Annotator) Sync() {}
 
 // SetStrict says that from now on any write to a region may end someone's wait.
-func (*Order) SetStrict() {}
+func (*Annotator) SetStrict() {}
 
 // Strict reports whether SetStrict was called.
-func (*Order) Strict() bool { return false }
+func (*Annotator) Strict() bool { return false }

@@ -21,9 +21,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/internal/comm"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/launch"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/mpi"
 )
 

@@ -35,21 +35,21 @@ func NewDoor(state *Doorbell, shared bool) *Door {
 	return d
 }
 
-// Ring wakes the rank's waiting goroutines.
-func (d *Door) Ring() { d.program.ring() }
+// WakeWaiters wakes the rank's waiting goroutines.
+func (d *Door) WakeWaiters() { d.program.ring() }
 
-// Watched reports whether Written has anyone to wake.
+// Watched reports whether WakeWatchers has anyone to wake.
 func (d *Door) Watched() bool { return d.state.watchers.Load() != 0 }
 
-// Written wakes those that wait on user memory.
-func (d *Door) Written() {
+// WakeWatchers wakes those that wait on user memory.
+func (d *Door) WakeWatchers() {
 	if d.state.watchers.Load() != 0 {
 		d.program.wake()
 	}
 }
 
-// Kick makes sure that the rank's service polls within a nap.
-func (d *Door) Kick() {
+// WakeIdleProgress makes sure that the rank's service polls within a nap.
+func (d *Door) WakeIdleProgress() {
 	if d.state.serviceIdle.Load() {
 		d.wakeIdleService()
 	}
@@ -61,19 +61,19 @@ func (d *Door) wakeIdleService() {
 	}
 }
 
-// Alarm wakes everyone, even if a ringer has died halfway through a ring.
-func (d *Door) Alarm() {
+// WakeAll wakes everyone, even if a ringer has died halfway through a ring.
+func (d *Door) WakeAll() {
 	for _, b := range [...]*bell{&d.program, &d.service} {
 		b.word.Add(2)
 		b.wakeSleepers()
 	}
 }
 
-// Wake has the rank's service poll now.
-func (d *Door) Wake() { d.service.ring() }
+// WakeProgress has the rank's service poll now.
+func (d *Door) WakeProgress() { d.service.ring() }
 
-// Nudge makes sure that someone in the rank polls now.
-func (d *Door) Nudge() {
+// WakePoller makes sure that someone in the rank polls now.
+func (d *Door) WakePoller() {
 	if d.state.yielding.Load() == 0 {
 		d.service.ring()
 	}

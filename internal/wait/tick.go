@@ -21,7 +21,7 @@ func (w *Waiter) Tick() error {
 
 // Step is one round of a wait, for calls that test and must not block.
 func (w *Waiter) Step() error {
-	w.Order.Touch()
+	w.Annotator.Sync()
 	if w.poll(false)&Moved != 0 {
 		return w.Job.Err()
 	}
@@ -30,7 +30,7 @@ func (w *Waiter) Step() error {
 
 func (w *Waiter) step() error {
 	w.poll(false)
-	w.traffic.Nudge(true)
+	w.traffic.WakeReaders(true)
 	if w.FewPs {
 		runtime.Gosched()
 	}

@@ -30,9 +30,9 @@ type Traffic interface {
 	Poll(insist bool) Activity
 	// Unread reports whether bytes are waiting that came without a call of Wake.
 	Unread() bool
-	// Nudge wakes the peers that are not reading what we sent; if patient, only
+	// WakeReaders wakes the peers that are not reading what we sent; if patient, only
 	// those that have read nothing since the last call.
-	Nudge(patient bool)
+	WakeReaders(patient bool)
 	// Arm asks for a call of Wake when there is more to poll.
 	Arm()
 	// Tend is called each time the service wakes.
@@ -47,8 +47,8 @@ type Job interface {
 	Err() error
 }
 
-// Subject is what a wait is for.
-type Subject struct {
+// Reason is what a wait is for.
+type Reason struct {
 	Text string // follows "waits for"; a wait with none is a server's, and is never reported
 	Mode Mode
 }
@@ -80,9 +80,9 @@ const (
 
 // Config is a rank's circumstances.
 type Config struct {
-	Door  *Door
-	Job   Job
-	Order *race.Order
+	Door      *Door
+	Job       Job
+	Annotator *race.Annotator
 	// Neighbours is the number of ranks on the host.
 	Neighbours int
 	Crowded    bool // there are more ranks than cores
@@ -135,19 +135,19 @@ func New(c Config) *Waiter {
 // Until returns once done does, or with an error if the job has failed or done
 // never can. Whoever makes done true must ring this rank's door, unless s says
 // otherwise. Peer may be nil; it names a rank of the job that holds the wait up.
-func (w *Waiter) Until(s Subject, peer func() int, done func() bool) error {
-	w.Order.Touch()
+func (w *Waiter) Until(s Reason, peer func() int, done func() bool) error {
+	w.Annotator.Sync()
 	var err error
 	if !done() && !w.Spin(done) {
 		err = w.block(s, peer, done)
 	}
-	w.Order.Touch()
+	w.Annotator.Sync()
 	return err
 }
 
-// Glance reports whether a count reaches its goal within a moment, before there is
+// SpinOnCount reports whether a count reaches its goal within a moment, before there is
 // anything to serve. It is for a wait that is likely to be over before a poll would be.
-func (w *Waiter) Glance(count *atomic.Uint64, goal uint64) bool {
+func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
 	const glances = 24
 	for i := range min(w.pauses, glances) {
 		// To look at once would only take the cache line from whoever is about to write it.
@@ -180,7 +180,7 @@ func (w *Waiter) Spin(done func() bool) bool {
 	return false
 }
 
-func (w *Waiter) block(s Subject, peer func() int, done func() bool) error {
+func (w *Waiter) block(s Reason, peer func() int, done func() bool) error {
 	for !w.yield(done) {
 		if finished, err := w.sleep(s, peer, done); finished || err != nil {
 			return err
@@ -208,7 +208,7 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 			continue
 		}
 		if i%yieldsPerNudge == 0 {
-			w.traffic.Nudge(true)
+			w.traffic.WakeReaders(true)
 		}
 		prompt := w.relax(i)
 		if finished = done(); finished || !prompt {
@@ -217,7 +217,7 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 	}
 	w.Door.state.yielding.Add(-1)
 	if finished && w.traffic.Unread() {
-		w.Door.Kick() // a peer may have left its nudge out, counting on us
+		w.Door.WakeIdleProgress() // a peer may have left its nudge out, counting on us
 	}
 	return finished
 }
@@ -235,7 +235,7 @@ func (w *Waiter) relax(round int) (prompt bool) {
 }
 
 // sleep returns when the wait is over, or when there is traffic to serve.
-func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished bool, err error) {
+func (w *Waiter) sleep(s Reason, peer func() int, done func() bool) (finished bool, err error) {
 	record := w.blocked.add(s.Text)
 	defer w.blocked.remove(record)
 	if s.Mode&onMemory != 0 {
@@ -269,7 +269,7 @@ func (w *Waiter) sleep(s Subject, peer func() int, done func() bool) (finished b
 			}
 			continue
 		}
-		w.traffic.Nudge(false)
+		w.traffic.WakeReaders(false)
 		w.traffic.Arm()
 		limit := forever
 		if s.Mode&Repoll != 0 {
@@ -286,9 +286,9 @@ func (w *Waiter) watch(delta int32) {
 	w.Door.state.watchers.Add(delta)
 }
 
-// Briefly waits, serving nothing, for what another CPU is about to finish. It is
+// SpinWithoutPolling waits, serving nothing, for what another CPU is about to finish. It is
 // for waits inside a request's handler.
-func (w *Waiter) Briefly(done func() bool) error {
+func (w *Waiter) SpinWithoutPolling(done func() bool) error {
 	for i, nap := 1, firstRepoll; !done(); i++ {
 		if err := w.Job.Err(); err != nil {
 			return err
@@ -324,7 +324,7 @@ func (w *Waiter) poll(insist bool) Activity {
 		if !w.active.Load() {
 			w.active.Store(true)
 		}
-		w.Door.Ring() // it may be what another goroutine waits for
+		w.Door.WakeWaiters() // it may be what another goroutine waits for
 	}
 	return activity
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // A wait for this, with no peer, never looks again by itself: only a ring ends its sleep.
-var forRing = wait.Subject{Text: "a ring"}
+var forRing = wait.Reason{Text: "a ring"}
 
 // rank is a waiter whose traffic is a count of requests.
 type rank struct {
@@ -43,7 +43,7 @@ func (r *rank) Poll(bool) wait.Activity {
 }
 
 func (r *rank) Unread() bool      { return r.arrived.Load() > 0 }
-func (r *rank) Nudge(bool)        { r.nudges.Add(1) }
+func (r *rank) WakeReaders(bool)  { r.nudges.Add(1) }
 func (r *rank) Arm()              { r.arms.Add(1) }
 func (r *rank) Departed(int) bool { return r.departed.Load() }
 
@@ -59,7 +59,7 @@ func newRank(t *testing.T, shared, sleepy bool) *rank {
 func (r *rank) sleepUntil(t *testing.T, done func() bool) <-chan error {
 	arms := r.arms.Load()
 	result := waittest.Go(func() error { return r.Until(forRing, nil, done) })
-	waittest.Eventually(t, "the wait to arm its carrier", func() bool { return r.arms.Load() > arms })
+	waittest.Eventually(t, "the wait to arm its transport", func() bool { return r.arms.Load() > arms })
 	return result
 }
 
@@ -87,7 +87,7 @@ func TestRingWakesEverySleeper(t *testing.T) {
 		}
 		waittest.Settle(t, &r.polls) // so nothing but the ring can end them
 		open.Store(true)
-		r.Door.Ring()
+		r.Door.WakeWaiters()
 		for _, sleeper := range sleepers {
 			require.NoError(t, waittest.Receive(t, "a sleeper to wake", sleeper))
 		}
@@ -102,7 +102,7 @@ func TestRingJustBeforeTheSleepIsNotLost(t *testing.T) {
 			result := waittest.Go(func() error {
 				return r.Until(forRing, nil, func() bool {
 					if looks++; looks == last {
-						r.Door.Ring()
+						r.Door.WakeWaiters()
 					}
 					return looks > last
 				})
@@ -122,7 +122,7 @@ func TestTurnsAreNeverLost(t *testing.T) {
 			playing.Go(func() {
 				for mine := player; mine < turns; mine += players {
 					assert.NoError(t, ranks[mine%2].Until(forRing, nil, func() bool { return turn.Load() == mine }))
-					ranks[turn.Add(1)%2].Door.Ring()
+					ranks[turn.Add(1)%2].Door.WakeWaiters()
 				}
 			})
 		}
@@ -133,7 +133,7 @@ func TestTurnsAreNeverLost(t *testing.T) {
 func TestIdleServiceServesWhenCalled(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, false)
-		for i, call := range []func(){r.Door.Kick, r.Door.Nudge, r.Door.Wake, r.Wake} {
+		for i, call := range []func(){r.Door.WakeIdleProgress, r.Door.WakePoller, r.Door.WakeProgress, r.Wake} {
 			r.arrived.Add(1)
 			call()
 			r.awaitServed(t, int64(i+1))
@@ -145,8 +145,8 @@ func TestIdleServiceServesWhenCalled(t *testing.T) {
 func TestKickJustAfterTheServicesPollIsNotLost(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, false)
-		r.afterPoll.Store(new(func() { r.arrived.Add(1); r.Door.Kick() }))
-		r.Door.Wake()
+		r.afterPoll.Store(new(func() { r.arrived.Add(1); r.Door.WakeIdleProgress() }))
+		r.Door.WakeProgress()
 		r.awaitServed(t, 1)
 	})
 }
@@ -156,7 +156,7 @@ func TestServingWakesTheProgram(t *testing.T) {
 		r := newRank(t, shared, true)
 		sleeper := r.sleepUntil(t, func() bool { return r.served.Load() == 1 })
 		r.arrived.Add(1)
-		r.Door.Kick()
+		r.Door.WakeIdleProgress()
 		require.NoError(t, waittest.Receive(t, "the wait for what the service served", sleeper))
 	})
 }
@@ -171,7 +171,7 @@ func TestSleepersNudgeTheirPeersAndArm(t *testing.T) {
 	sleeper := r.sleepUntil(t, open.Load)
 	assert.Greater(t, r.nudges.Load(), nudges)
 	open.Store(true)
-	r.Door.Ring()
+	r.Door.WakeWaiters()
 	require.NoError(t, waittest.Receive(t, "the sleeper", sleeper))
 }
 
@@ -187,7 +187,7 @@ func TestEndingWaitHandsOverToTheService(t *testing.T) {
 			return false
 		}
 		r.arrived.Add(1)
-		r.Door.Nudge()
+		r.Door.WakePoller()
 		return true
 	}))
 	r.awaitServed(t, 1)
@@ -200,17 +200,17 @@ func TestWrittenWakesOnlyWhileMemoryIsWatched(t *testing.T) {
 	sleeper := r.sleepUntil(t, open.Load)
 	waittest.Settle(t, &r.polls)
 	polls := r.polls.Load()
-	r.Door.Written()
+	r.Door.WakeWatchers()
 	waittest.Settle(t, &r.polls)
 	assert.Equal(t, polls, r.polls.Load(), "nobody watches memory")
 
 	// The watcher looks again by itself, so it is the other sleeper that shows the ring.
 	arms := r.arms.Load()
-	watcher := waittest.Go(func() error { return r.Until(wait.Subject{Mode: wait.OnMemory}, nil, written.Load) })
+	watcher := waittest.Go(func() error { return r.Until(wait.Reason{Mode: wait.OnMemory}, nil, written.Load) })
 	waittest.Eventually(t, "the watcher to sleep", func() bool { return r.arms.Load() > arms })
 	assert.EqualValues(t, 1, r.HostWatchers.Load())
 	open.Store(true)
-	r.Door.Written()
+	r.Door.WakeWatchers()
 	require.NoError(t, waittest.Receive(t, "the ring", sleeper))
 
 	written.Store(true)
@@ -222,9 +222,9 @@ func TestFailureEndsEveryKindOfWait(t *testing.T) {
 	t.Parallel()
 	r := newRank(t, false, false)
 	never, failure := func() bool { return false }, errors.New("a rank died")
-	waits := []<-chan error{r.sleepUntil(t, never), waittest.Go(func() error { return r.Briefly(never) })}
+	waits := []<-chan error{r.sleepUntil(t, never), waittest.Go(func() error { return r.SpinWithoutPolling(never) })}
 	r.job.Fail(failure)
-	r.Door.Ring()
+	r.Door.WakeWaiters()
 	for _, step := range []func() error{r.Tick, r.Step} {
 		waits = append(waits, waittest.Go(func() (err error) {
 			for err == nil {
@@ -243,7 +243,7 @@ func TestWaitExplainsItselfAndNoticesThatItsPeerHasLeft(t *testing.T) {
 	t.Parallel()
 	r := newRank(t, false, true)
 	result := waittest.Go(func() error {
-		return r.Until(wait.Subject{Text: "a Post", Mode: wait.NeedsProgram}, func() int { return 7 }, func() bool { return false })
+		return r.Until(wait.Reason{Text: "a Post", Mode: wait.NeedsProgram}, func() int { return 7 }, func() bool { return false })
 	})
 	waittest.Eventually(t, "the wait to sleep", func() bool { return r.arms.Load() > 0 && len(r.Blocked()) == 1 })
 	waittest.Settle(t, &r.polls)
@@ -259,14 +259,14 @@ func TestAlarmWakesTheProgramAndTheService(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, true)
 		r.arrived.Add(1)
-		r.Door.Alarm()
+		r.Door.WakeAll()
 		r.awaitServed(t, 1)
 		waittest.Settle(t, &r.polls)
 
 		var open atomic.Bool
 		sleeper := r.sleepUntil(t, open.Load)
 		open.Store(true)
-		r.Door.Alarm()
+		r.Door.WakeAll()
 		require.NoError(t, waittest.Receive(t, "the sleeper", sleeper))
 	})
 }

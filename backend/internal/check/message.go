@@ -34,7 +34,7 @@ const (
 	patrolTag
 )
 
-var forMembers = wait.Subject{Text: "every rank to reach this call", Mode: wait.NeedsProgram}
+var forMembers = wait.Reason{Text: "every rank to reach this call", Mode: wait.NeedsProgram}
 
 // send never waits. If the job fails, the next wait says so.
 func (c *Checker) send(t Team, dest, tag int, message any) {

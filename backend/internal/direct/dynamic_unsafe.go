@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -13,17 +14,17 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Bulletin is what the owner of a dynamic region tells its host, in shared memory.
-type Bulletin struct {
+// AttachCounters is what the owner of a dynamic region tells its host, in shared memory.
+type AttachCounters struct {
 	Detaches           atomic.Uint32
 	Mappable, Ordinary atomic.Int32 // its attachments of each kind
 }
 
 // Remote is a dynamic region in another process of this host.
 type Remote struct {
-	Bulletin *Bulletin
+	AttachCounters *AttachCounters
 	// Query asks the owner for the attachment that holds an address, and maps it if it can. It gives nil for none.
-	Query func(address int) (*Attachment, error)
+	Query func(address int) (*memory.Attachment, error)
 	// Port reaches what can't be mapped.
 	Port engine.Port
 }
@@ -32,9 +33,9 @@ type Remote struct {
 // owner's table. Otherwise it keeps the attachments that it has asked about until
 // the owner next detaches something.
 type Dynamic struct {
-	memory Port
+	port   Port
 	rank   int
-	table  *Table
+	table  *memory.Table
 	remote *Remote
 	known  atomic.Pointer[knownAttachments]
 
@@ -42,16 +43,16 @@ type Dynamic struct {
 }
 
 type knownAttachments struct {
-	Table
+	memory.Table
 	detaches uint32
 }
 
 // NewDynamic returns a port on rank's region, which is either table or remote.
-func NewDynamic(a *Actor, owner *wait.Door, rank int, table *Table, remote *Remote) *Dynamic {
+func NewDynamic(a *memory.AtomicContext, owner *wait.Door, rank int, table *memory.Table, remote *Remote) *Dynamic {
 	d := &Dynamic{rank: rank, table: table, remote: remote}
-	d.memory.init(a, owner)
+	d.port.init(a, owner)
 	if table != nil {
-		table.register(&d.memory.shortcut)
+		table.Track(&d.port.shortcut.Mapping)
 	}
 	d.known.Store(&knownAttachments{})
 	return d
@@ -67,21 +68,23 @@ const (
 	byRequestAtOnce
 )
 
-func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) {
+func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, memory.Guards, route, error) {
 	if d.remote == nil {
 		data, guards := d.table.Locate(at)
 		if guards == nil {
-			return nil, nil, mapped, engine.NotAttached(d.rank, at.Offset, End(at))
+			return nil, nil, mapped, engine.NotAttached(d.rank, at.Offset, memory.End(at))
 		}
-		d.memory.shortcut.remember(cmp.Or(d.table.Find(at.Offset), &nowhere))
+		if a := d.table.Find(at.Offset); a != nil {
+			d.port.shortcut.Remember(a)
+		}
 		return data.Ptr, guards, mapped, nil
 	}
-	if d.remote.Bulletin.Mappable.Load() == 0 {
+	if d.remote.AttachCounters.Mappable.Load() == 0 {
 		return nil, nil, byRequest, nil
 	}
 	known := d.known.Load()
 	a := known.Find(at.Offset)
-	if detaches := d.remote.Bulletin.Detaches.Load(); a == nil || detaches != known.detaches {
+	if detaches := d.remote.AttachCounters.Detaches.Load(); a == nil || detaches != known.detaches {
 		var err error
 		if a, err = d.learn(at, known, detaches); err != nil {
 			return nil, nil, mapped, err
@@ -93,7 +96,7 @@ func (d *Dynamic) locate(at engine.Span) (unsafe.Pointer, Guards, route, error) 
 	case a.Mem == nil:
 		return nil, nil, byRequest, nil
 	}
-	d.memory.shortcut.remember(a)
+	d.port.shortcut.Remember(a)
 	return a.Pointer(at.Offset), a.Guards, mapped, nil
 }
 
@@ -102,29 +105,29 @@ func reach(at engine.Span) int {
 	if at.Type.Dense() {
 		return at.Bytes()
 	}
-	return End(at) - at.Offset
+	return memory.End(at) - at.Offset
 }
 
-func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32) (*Attachment, error) {
+func (d *Dynamic) learn(at engine.Span, known *knownAttachments, detaches uint32) (*memory.Attachment, error) {
 	a, err := d.remote.Query(at.Offset)
 	if err != nil {
 		return nil, err
 	}
 	if a == nil {
-		return nil, engine.NotAttached(d.rank, at.Offset, End(at))
+		return nil, engine.NotAttached(d.rank, at.Offset, memory.End(at))
 	}
 	if detaches != known.detaches {
 		known = &knownAttachments{detaches: detaches}
 		d.known.Store(known)
 	}
-	a.removals, a.removalsBefore = &d.remote.Bulletin.Detaches, detaches
+	a.ValidWhile(&d.remote.AttachCounters.Detaches, detaches)
 	known.Add(a)
 	return a, nil
 }
 
 func (d *Dynamic) settle(r route, t engine.Ticket, err error) (engine.Ticket, error) {
 	if !d.requested.Load() {
-		d.memory.shortcut.flushIsFence.Store(false)
+		d.port.shortcut.flushIsFence.Store(false)
 		d.requested.Store(true)
 	}
 	if err == nil && r == byRequestAtOnce {
@@ -141,7 +144,7 @@ func (d *Dynamic) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 		return d.settle(r, t, err)
 	}
 	if err == nil {
-		d.memory.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
+		d.port.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
 	}
 	return 0, err
 }
@@ -154,7 +157,7 @@ func (d *Dynamic) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 		return d.settle(r, t, err)
 	}
 	if err == nil {
-		d.memory.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
+		d.port.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
 		cpu.Acquire()
 	}
 	return 0, err
@@ -170,7 +173,7 @@ func (d *Dynamic) Accumulate(at engine.Span, op kernel.Op, src, result layout.Da
 	if err != nil {
 		return 0, err
 	}
-	return 0, d.memory.accumulate(guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
+	return 0, d.port.accumulate(guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
 }
 
 func element(offset int, k kernel.Kind) engine.Span {
@@ -187,7 +190,7 @@ func (d *Dynamic) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel
 	if err != nil {
 		return 0, err
 	}
-	old, err := d.memory.fetch(guards, ptr, op, k, operand, compare)
+	old, err := d.port.fetch(guards, ptr, op, k, operand, compare)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)
 	}
@@ -203,7 +206,7 @@ func (d *Dynamic) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.
 	if err != nil {
 		return kernel.Word{}, err
 	}
-	return d.memory.fetch(guards, ptr, op, k, operand, compare)
+	return d.port.fetch(guards, ptr, op, k, operand, compare)
 }
 
 // Store implements engine.Port.
@@ -235,13 +238,13 @@ func (d *Dynamic) FlushLocal() error {
 	if d.remote != nil {
 		return d.remote.Port.FlushLocal()
 	}
-	return d.memory.FlushLocal()
+	return d.port.FlushLocal()
 }
 
 // Flush implements engine.Port.
 func (d *Dynamic) Flush() error {
 	if !d.requested.Load() {
-		return d.memory.Flush()
+		return d.port.Flush()
 	}
-	return cmp.Or(d.remote.Port.Flush(), d.memory.Flush())
+	return cmp.Or(d.remote.Port.Flush(), d.port.Flush())
 }

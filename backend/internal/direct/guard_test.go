@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -17,21 +17,21 @@ import (
 // A rank that dies inside an accumulate holds the guard for good, and in a failed
 // job whoever would wait gets an error. So who excludes whom shows with no luck needed.
 func TestGuardKeepsBulkAndSingleApart(t *testing.T) {
-	type access func(a *direct.Actor, gs direct.Guards, target layout.Data) error
+	type access func(a *memory.AtomicContext, gs memory.Guards, target layout.Data) error
 	src := wordsData([]uint64{1, 1})
 	accesses := map[string]access{
-		"single": func(a *direct.Actor, gs direct.Guards, target layout.Data) error {
+		"single": func(a *memory.AtomicContext, gs memory.Guards, target layout.Data) error {
 			_, err := a.Update(gs, target.Ptr, kernel.Sum, kernel.Uint64, one, 0)
 			return err
 		},
-		"wide": func(a *direct.Actor, gs direct.Guards, target layout.Data) error {
+		"wide": func(a *memory.AtomicContext, gs memory.Guards, target layout.Data) error {
 			_, err := a.Update(gs, target.Ptr, kernel.Replace, kernel.Complex128, one, 0)
 			return err
 		},
-		"bulk": func(a *direct.Actor, gs direct.Guards, target layout.Data) error {
+		"bulk": func(a *memory.AtomicContext, gs memory.Guards, target layout.Data) error {
 			return a.Accumulate(gs, target, kernel.Sum, src, layout.Data{})
 		},
-		"piece": func(a *direct.Actor, gs direct.Guards, target layout.Data) error {
+		"piece": func(a *memory.AtomicContext, gs memory.Guards, target layout.Data) error {
 			return a.AccumulatePiece(gs, target, 0, kernel.Sum, layout.BytesOf([]uint64{1, 1}), nil)
 		},
 	}
@@ -41,10 +41,10 @@ func TestGuardKeepsBulkAndSingleApart(t *testing.T) {
 	for _, first := range []string{"single", "bulk", "piece"} {
 		for second, access := range accesses {
 			for slot := range uint(9) {
-				spanning, mem := direct.Guards{new(direct.Guard), new(direct.Guard)}, make([]uint64, 2)
-				guards, survivor := spanning[1:], &direct.Actor{Waiter: waiter, Slot: slot + 1}
+				spanning, mem := memory.Guards{new(memory.Guard), new(memory.Guard)}, make([]uint64, 2)
+				guards, survivor := spanning[1:], &memory.AtomicContext{Waiter: waiter, Slot: slot + 1}
 				require.Panics(t, func() {
-					_ = accesses[first](&direct.Actor{Waiter: waiter, Slot: slot}, guards, layout.Data{Shape: src.Shape})
+					_ = accesses[first](&memory.AtomicContext{Waiter: waiter, Slot: slot}, guards, layout.Data{Shape: src.Shape})
 				})
 				require.ErrorIs(t, access(survivor, spanning, wordsData(mem)), died, "%s over two guards during %s", second, first)
 				require.NoError(t, access(survivor, spanning[:1], wordsData(make([]uint64, 2))), "the other guard was given back")

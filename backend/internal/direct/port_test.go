@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -29,22 +30,22 @@ var one = kernel.Word{Lo: 1}
 // target is memory with one guard.
 type target struct {
 	mem    []byte
-	guards direct.Guards
+	guards memory.Guards
 	door   *wait.Door
-	order  race.Order
+	order  race.Annotator
 }
 
 func newTarget(words int) *target {
 	return &target{
-		mem: layout.BytesOf(make([]uint64, words)), guards: direct.Guards{new(direct.Guard)},
+		mem: layout.BytesOf(make([]uint64, words)), guards: memory.Guards{new(memory.Guard)},
 		door: wait.NewDoor(new(wait.Doorbell), false),
 	}
 }
 
 // port is that of one more rank.
 func (g *target) port(t *testing.T, slot uint) *direct.Port {
-	waiter := waittest.Start(t, wait.Config{Order: &g.order, FewPs: runtime.GOMAXPROCS(0) == 1}, waittest.Silence{})
-	return direct.NewPort(&direct.Actor{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
+	waiter := waittest.Start(t, wait.Config{Annotator: &g.order, FewPs: runtime.GOMAXPROCS(0) == 1}, waittest.Silence{})
+	return direct.NewPort(&memory.AtomicContext{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
 }
 
 // flushQuickly and addQuickly use a port as its callers do: the shortcut first.
@@ -203,7 +204,7 @@ func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 	owner, port := waittest.Start(t, wait.Config{Door: g.door, Sleepy: true}, waittest.Silence{}), g.port(t, 0)
 	require.NoError(t, port.Store(0, 8, one)) // now the shortcut knows the memory
 	var over atomic.Bool
-	watcher := waittest.Go(func() error { return owner.Until(wait.Subject{Mode: wait.OnMemory}, nil, over.Load) })
+	watcher := waittest.Go(func() error { return owner.Until(wait.Reason{Mode: wait.OnMemory}, nil, over.Load) })
 	waittest.Eventually(t, "the watcher", func() bool { return owner.HostWatchers.Load() == 1 })
 	for name, write := range map[string]func() error{
 		"Flush":                port.Flush,
@@ -215,7 +216,7 @@ func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 		var written atomic.Bool
 		var looks atomic.Int64
 		sleeper := waittest.Go(func() error {
-			return owner.Until(wait.Subject{}, nil, func() bool { defer looks.Add(1); return written.Load() })
+			return owner.Until(wait.Reason{}, nil, func() bool { defer looks.Add(1); return written.Load() })
 		})
 		waittest.Settle(t, &looks)
 		written.Store(true)
@@ -227,13 +228,13 @@ func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 }
 
 func TestShortcutLetsGoOfWhatIsDetached(t *testing.T) {
-	for name, remove := range map[string]func(*direct.Table){
-		"Remove": func(table *direct.Table) { table.Remove(0) },
-		"Clear":  (*direct.Table).Clear,
+	for name, remove := range map[string]func(*memory.Table){
+		"Remove": func(table *memory.Table) { table.Remove(0) },
+		"Clear":  (*memory.Table).Clear,
 	} {
-		table, mem, waiter := new(direct.Table), make([]byte, 1024), waittest.New(wait.Config{})
-		port := direct.NewDynamic(&direct.Actor{Waiter: waiter}, waiter.Door, 0, table, nil)
-		table.Add(&direct.Attachment{End: len(mem), Mem: mem, Guards: direct.Guards{new(direct.Guard)}})
+		table, mem, waiter := new(memory.Table), make([]byte, 1024), waittest.New(wait.Config{})
+		port := direct.NewDynamic(&memory.AtomicContext{Waiter: waiter}, waiter.Door, 0, table, nil)
+		table.Add(&memory.Attachment{End: len(mem), Mem: mem, Guards: memory.Guards{new(memory.Guard)}})
 		_, err := port.Put(span(0, kernel.Uint64, 1), wordsData([]uint64{1}))
 		require.NoError(t, err)
 		attached := weak.Make(&mem[0])

@@ -1,3 +1,4 @@
+// Package direct is the Direct engine: loads, stores and CPU atomics on memory that this process has mapped.
 package direct
 
 import (
@@ -5,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -17,8 +19,8 @@ import (
 type Port struct {
 	shortcut Shortcut
 	base     atomic.Pointer[byte]
-	guards   Guards
-	actor    *Actor
+	guards   memory.Guards
+	atomics  *memory.AtomicContext
 	owner    *wait.Door
 	self     bool
 	mapper   func() ([]byte, error)
@@ -26,16 +28,16 @@ type Port struct {
 
 // NewPort returns a port on the memory that mapper returns at its first use.
 // Owner is the door of the rank that may wait on that memory.
-func NewPort(a *Actor, owner *wait.Door, guards Guards, mapper func() ([]byte, error)) *Port {
+func NewPort(a *memory.AtomicContext, owner *wait.Door, guards memory.Guards, mapper func() ([]byte, error)) *Port {
 	p := &Port{guards: guards, mapper: mapper}
 	p.init(a, owner)
 	return p
 }
 
-func (p *Port) init(a *Actor, owner *wait.Door) {
-	p.actor, p.owner, p.self = a, owner, owner == a.Waiter.Door
-	p.shortcut.actor, p.shortcut.owner = a, owner
-	p.shortcut.remember(&nowhere)
+func (p *Port) init(a *memory.AtomicContext, owner *wait.Door) {
+	p.atomics, p.owner, p.self = a, owner, owner == a.Waiter.Door
+	p.shortcut.atomics, p.shortcut.owner = a, owner
+	p.shortcut.Forget()
 	p.shortcut.flushIsFence.Store(!p.self && !a.Waiter.Shares())
 }
 
@@ -53,7 +55,9 @@ func (p *Port) mapped(offset int) (unsafe.Pointer, error) {
 		return nil, err
 	}
 	p.base.Store(&mem[0])
-	p.shortcut.remember(&Attachment{End: len(mem), Mem: mem, Guards: p.guards, removals: new(atomic.Uint32)})
+	a := &memory.Attachment{End: len(mem), Mem: mem, Guards: p.guards}
+	a.ValidWhile(new(atomic.Uint32), 0)
+	p.shortcut.Remember(a)
 	return p.at(offset), nil
 }
 
@@ -117,12 +121,12 @@ func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 	return 0, p.accumulate(p.guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
 }
 
-func (p *Port) accumulate(gs Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
+func (p *Port) accumulate(gs memory.Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
 	p.order().Enter()
-	err := p.actor.Accumulate(gs, target, op, src, result)
+	err := p.atomics.Accumulate(gs, target, op, src, result)
 	p.order().Leave()
 	if err == nil && op == kernel.NoOp {
-		return p.actor.Waiter.Tick()
+		return p.atomics.Waiter.Tick()
 	}
 	return err
 }
@@ -147,24 +151,24 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	return p.fetch(p.guards, ptr, op, k, operand, compare)
 }
 
-func (p *Port) fetch(gs Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+func (p *Port) fetch(gs memory.Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
 	p.order().Enter()
-	old, err := p.actor.Update(gs, ptr, op, k, operand, compare)
+	old, err := p.atomics.Update(gs, ptr, op, k, operand, compare)
 	p.order().Leave()
 	switch {
 	case err != nil:
 	case op == kernel.Sum && operand.Lo != 0, op == kernel.CompareSwap && old.Lo == compare:
-		p.owner.Written()
+		p.owner.WakeWatchers()
 	default: // it may have changed nothing, and be a poll
 		if op != kernel.NoOp {
-			p.owner.Written()
+			p.owner.WakeWatchers()
 		}
-		err = p.actor.Waiter.Tick()
+		err = p.atomics.Waiter.Tick()
 	}
 	return old, err
 }
 
-func (p *Port) order() *race.Order { return p.actor.Waiter.Order }
+func (p *Port) order() *race.Annotator { return p.atomics.Waiter.Annotator }
 
 // Store implements engine.Port.
 func (p *Port) Store(offset, size int, value kernel.Word) (err error) {
@@ -178,7 +182,7 @@ func (p *Port) Store(offset, size int, value kernel.Word) (err error) {
 	kernel.Store(ptr, size, value)
 	p.order().Leave()
 	cpu.Fence()
-	p.owner.Written()
+	p.owner.WakeWatchers()
 	return nil
 }
 
@@ -194,7 +198,7 @@ func (p *Port) Load(offset, size int) (value kernel.Word, err error) {
 	value = kernel.Load(ptr, size)
 	p.order().Leave()
 	cpu.Acquire()
-	return value, p.actor.Waiter.Tick()
+	return value, p.atomics.Waiter.Tick()
 }
 
 // Complete implements engine.Port.
@@ -208,20 +212,20 @@ func (p *Port) Push() {}
 
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
-	p.order().Touch()
+	p.order().Sync()
 	if p.self {
-		return p.actor.Waiter.Tick()
+		return p.atomics.Waiter.Tick()
 	}
 	return nil
 }
 
 // Flush implements engine.Port.
 func (p *Port) Flush() error {
-	p.order().Touch()
+	p.order().Sync()
 	cpu.Fence()
-	p.owner.Written()
-	if p.self || p.actor.Waiter.Shares() {
-		return p.actor.Waiter.Tick()
+	p.owner.WakeWatchers()
+	if p.self || p.atomics.Waiter.Shares() {
+		return p.atomics.Waiter.Tick()
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -15,20 +16,19 @@ import (
 // through a port would cost as much as they do. It knows the one piece of mapped
 // memory that its port used last. What it declines goes to the port.
 type Shortcut struct {
-	last         atomic.Pointer[Attachment]
+	memory.Mapping
 	flushIsFence atomic.Bool
-	actor        *Actor
+	atomics      *memory.AtomicContext
 	owner        *wait.Door
 }
 
 var (
-	nowhere     Attachment
 	declinesAll = newDecliner()
 )
 
 func newDecliner() *Shortcut {
 	s := new(Shortcut)
-	s.last.Store(&nowhere)
+	s.Forget()
 	return s
 }
 
@@ -41,26 +41,9 @@ func ShortcutOf(p engine.Port) *Shortcut {
 	case *Port:
 		return &p.shortcut
 	case *Dynamic:
-		return &p.memory.shortcut
+		return &p.port.shortcut
 	}
 	return declinesAll
-}
-
-// remember makes a, which is mapped, the memory that s knows.
-func (s *Shortcut) remember(a *Attachment) {
-	if s.last.Load() != a {
-		s.last.Store(a)
-	}
-}
-
-// At is the address of size bytes, at least one, at an offset that is not negative; or nil.
-//
-//go:nocheckptr
-func (s *Shortcut) At(offset, size int) unsafe.Pointer {
-	if a := s.last.Load(); offset >= a.Start && size <= a.End-offset && a.removals.Load() == a.removalsBefore {
-		return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
-	}
-	return nil
 }
 
 // Flush reports whether it has done all that the port's Flush would.
@@ -77,8 +60,8 @@ func (s *Shortcut) Flush() bool {
 //
 //go:nocheckptr
 func (s *Shortcut) Fetch(offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
-	a := s.last.Load()
-	if offset < a.Start || a.End-offset < 8 || !a.stands() || k != kernel.Int64 && k != kernel.Uint64 {
+	a := s.Holding(offset, 8)
+	if a == nil || k != kernel.Int64 && k != kernel.Uint64 {
 		return 0, false
 	}
 	word, guard := (*atomic.Uint64)(a.Pointer(offset)), a.Guards[0]
@@ -87,14 +70,14 @@ func (s *Shortcut) Fetch(offset int, op kernel.Op, k kernel.Kind, operand, compa
 	}
 	adds := op == kernel.Sum && operand != 0
 	if !adds {
-		if old, ok = guard.tryRead(word); !ok || op != kernel.NoOp && op != kernel.CompareSwap {
+		if old, ok = guard.TryRead(word); !ok || op != kernel.NoOp && op != kernel.CompareSwap {
 			return 0, false
 		}
 		if op == kernel.NoOp || old != compare {
-			return old, s.actor.Waiter.Tick() == nil
+			return old, s.atomics.Waiter.Tick() == nil
 		}
 	}
-	busy := guard.tryEnter(s.actor.Slot)
+	busy := guard.TryEnter(s.atomics.Slot)
 	if busy == nil {
 		return 0, false
 	}
@@ -104,6 +87,6 @@ func (s *Shortcut) Fetch(offset int, op kernel.Op, k kernel.Kind, operand, compa
 		ok = word.CompareAndSwap(compare, operand)
 	}
 	cpu.StoreRelease(busy, 0)
-	s.owner.Written()
+	s.owner.WakeWatchers()
 	return old, ok
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
@@ -23,8 +23,8 @@ func span(offset int, k kernel.Kind, n int) engine.Span {
 func TestTableAgreesWithAMapOfBytes(t *testing.T) {
 	const space, margin = 200, 64
 	random := rand.New(rand.NewPCG(3, 4))
-	mem, owners, guards := make([]byte, space+margin), make([]*direct.Attachment, space+margin), new([3]direct.Guard)
-	var table direct.Table
+	mem, owners, guards := make([]byte, space+margin), make([]*memory.Attachment, space+margin), new([3]memory.Guard)
+	var table memory.Table
 	located := 0
 	for range 3000 {
 		start, size := random.IntN(space), 1+random.IntN(12)
@@ -35,12 +35,12 @@ func TestTableAgreesWithAMapOfBytes(t *testing.T) {
 			require.Same(t, a, table.Remove(a.Start))
 			clear(owners[a.Start:a.End])
 		} else {
-			a := &direct.Attachment{Start: start, End: start + size, Mem: mem[start:][:size], Guards: direct.Guards{&guards[size%3]}}
+			a := &memory.Attachment{Start: start, End: start + size, Mem: mem[start:][:size], Guards: memory.Guards{&guards[size%3]}}
 			if other := table.Add(a); other != nil {
 				require.True(t, slices.Contains(owners[a.Start:a.End], other))
 			} else {
-				require.Equal(t, make([]*direct.Attachment, size), owners[a.Start:a.End], "an overlap was let in")
-				copy(owners[start:], slices.Repeat([]*direct.Attachment{a}, size))
+				require.Equal(t, make([]*memory.Attachment, size), owners[a.Start:a.End], "an overlap was let in")
+				copy(owners[start:], slices.Repeat([]*memory.Attachment{a}, size))
 			}
 		}
 
@@ -58,8 +58,8 @@ func TestTableAgreesWithAMapOfBytes(t *testing.T) {
 			for _, a := range touched {
 				require.True(t, slices.Contains(got, a.Guards[0]), "a guard is missing")
 			}
-			inOrder := slices.DeleteFunc(direct.Guards{&guards[0], &guards[1], &guards[2]},
-				func(g *direct.Guard) bool { return !slices.Contains(got, g) })
+			inOrder := slices.DeleteFunc(memory.Guards{&guards[0], &guards[1], &guards[2]},
+				func(g *memory.Guard) bool { return !slices.Contains(got, g) })
 			require.True(t, slices.Equal(inOrder, got), "guards are taken once each, in one order")
 		}
 	}
@@ -71,8 +71,8 @@ func TestTableAgreesWithAMapOfBytes(t *testing.T) {
 }
 
 func TestLocateRefusesWildSpans(t *testing.T) {
-	var table direct.Table
-	table.Add(&direct.Attachment{End: 64, Mem: make([]byte, 64), Guards: direct.Guards{new(direct.Guard)}})
+	var table memory.Table
+	table.Add(&memory.Attachment{End: 64, Mem: make([]byte, 64), Guards: memory.Guards{new(memory.Guard)}})
 	for _, bad := range [][2]int{{-1, 1}, {57, 1}, {0, 9}, {0, 0}, {8, -1}, {math.MaxInt, 1}, {8, 1 << 61}, {8, math.MaxInt / 8}} {
 		_, guards := table.Locate(span(bad[0], kernel.Uint64, bad[1]))
 		assert.Nil(t, guards, "%d words at %d", bad[1], bad[0])
@@ -81,12 +81,12 @@ func TestLocateRefusesWildSpans(t *testing.T) {
 
 // A tree that rising addresses turned into a list would not finish.
 func TestReadersKeepFindingWhileTheTableGrows(t *testing.T) {
-	var table direct.Table
-	first := &direct.Attachment{End: 64}
+	var table memory.Table
+	first := &memory.Attachment{End: 64}
 	table.Add(first)
 	grown := waittest.Go(func() bool {
 		for i := 1; i <= 20_000; i++ {
-			table.Add(&direct.Attachment{Start: 64 * i, End: 64*i + 64})
+			table.Add(&memory.Attachment{Start: 64 * i, End: 64*i + 64})
 		}
 		return true
 	})

@@ -1,7 +1,7 @@
 // Package fabric is the engine on libfabric. It needs Linux, cgo and the build
 // tag ofi, and is empty without them.
 //
-// A rank has one reliable-datagram endpoint. Its Carrier makes of that an ordered
+// A rank has one reliable-datagram endpoint. Its Transport makes of that an ordered
 // stream of bytes to each peer, for the shared request format. Its Port moves large
 // contiguous data by RMA writes and reads, and leaves all else to requests.
 package fabric

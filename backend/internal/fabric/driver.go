@@ -33,7 +33,7 @@ const (
 // move nothing, RMA included, unless they are called. While the owner polls and
 // is not armed, the driver naps where no packet can wake it.
 //
-// Invariant: whoever unlocks the carrier, and leaves the sleeping driver something
+// Invariant: whoever unlocks the transport, and leaves the sleeping driver something
 // that it would not wake for in time, rouses it.
 type driver struct {
 	bell    int           // an eventfd
@@ -54,7 +54,7 @@ const (
 	resting               // until an event or the next beat
 )
 
-func (c *Carrier) startDriver() (err error) {
+func (c *Transport) startDriver() (err error) {
 	if c.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
@@ -63,14 +63,14 @@ func (c *Carrier) startDriver() (err error) {
 	return nil
 }
 
-// Arm implements carrier.Carrier.
-func (c *Carrier) Arm() {
+// Arm implements transport.Transport.
+func (c *Transport) Arm() {
 	c.mu.Lock()
 	defer c.unlock()
 	c.armed = true
 }
 
-func (c *Carrier) unlock() {
+func (c *Transport) unlock() {
 	completed := c.completed
 	c.completed = false
 	if c.sleep != awake && (c.stopping || c.sleep == resting && c.inFlight > 0 || c.armed && (c.sleep == napping || c.hasNews())) {
@@ -97,11 +97,11 @@ func (d *driver) rouse() {
 }
 
 // hasNews reports whether there is something to read, or room after a short Write.
-func (c *Carrier) hasNews() bool {
+func (c *Transport) hasNews() bool {
 	return len(c.stillReadable()) > 0 || slices.ContainsFunc(c.cramped, func(l *link) bool { return l.room() > 0 })
 }
 
-func (c *Carrier) drive() {
+func (c *Transport) drive() {
 	defer close(c.stopped)
 	beat := max(c.config.Timeout/beats, lastNap)
 	nextBeat, nap := time.Now().Add(beat), firstNap
@@ -131,7 +131,7 @@ func (c *Carrier) drive() {
 		c.unlock()
 
 		if stirred {
-			c.config.Owner.Written()
+			c.config.Owner.WakeWatchers()
 		}
 		if wake {
 			c.config.Wake()
@@ -156,7 +156,7 @@ func (c *Carrier) drive() {
 	}
 }
 
-func (c *Carrier) chooseSleep(moved bool) sleep {
+func (c *Transport) chooseSleep(moved bool) sleep {
 	polled := c.polled
 	switch c.polled = false; {
 	case polled && !c.armed:
@@ -174,7 +174,7 @@ func (c *Carrier) chooseSleep(moved bool) sleep {
 }
 
 // doze waits for the bell, the limit, or fd if that is not negative. It reports whether fd ended it.
-func (c *Carrier) doze(fd int, limit time.Duration) bool {
+func (c *Transport) doze(fd int, limit time.Duration) bool {
 	runtime.Gosched() // A system call keeps its processor for a while, so first let whoever we woke run.
 	fds := [2]unix.PollFd{{Fd: int32(c.bell), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
 	timeout := unix.NsecToTimespec(int64(max(limit, 0)))
@@ -188,7 +188,7 @@ func (c *Carrier) doze(fd int, limit time.Duration) bool {
 
 // checkPulses finds dead peers, of which datagrams tell nothing. It counts beats
 // and not time, so that a job that was suspended as a whole can go on.
-func (c *Carrier) checkPulses() {
+func (c *Transport) checkPulses() {
 	for _, l := range c.open {
 		switch l.silence++; {
 		case l.err() != nil:
@@ -202,11 +202,11 @@ func (c *Carrier) checkPulses() {
 	}
 }
 
-// Close implements carrier.Carrier. It waits for any Wake that is running.
-func (c *Carrier) Close() (err error) {
+// Close implements transport.Transport. It waits for any Wake that is running.
+func (c *Transport) Close() (err error) {
 	c.closeOnce.Do(func() {
 		c.mu.Lock()
-		c.unusable, c.stopping = errs.New(errs.Other, "the Fabric carrier is closed"), true
+		c.unusable, c.stopping = errs.New(errs.Other, "the Fabric transport is closed"), true
 		c.unlock()
 		if c.stopped != nil {
 			<-c.stopped
@@ -226,7 +226,7 @@ func (c *Carrier) Close() (err error) {
 }
 
 // sayGoodbye waits until each peer has all that was written to it, as closing the endpoint discards the rest.
-func (c *Carrier) sayGoodbye() {
+func (c *Transport) sayGoodbye() {
 	patience := min(linger, c.config.Timeout)
 	if c.config.Owner.Err() != nil {
 		patience = min(patience, lingerInFailure)

@@ -17,12 +17,12 @@ const perPeer = 16
 
 var errClosed = errors.New("it has closed its endpoint")
 
-// link is all that goes on with one peer. The carrier's lock guards it, atomics aside.
+// link is all that goes on with one peer. The transport's lock guards it, atomics aside.
 //
 // Invariant: until a packet has proved that the peer knows the secret, it is sent
 // only empty packets, and none of its packets changes anything.
 type link struct {
-	c              *Carrier
+	c              *Transport
 	peer           int
 	ourKey, itsKey cipher.Block
 	open, proven   bool
@@ -34,7 +34,7 @@ type link struct {
 	end        uint64 // of its stream, if leaving
 	leaving    bool
 	quiet      bool // Ready need not tell of the failure
-	readable   bool // it is in Carrier.readable
+	readable   bool // it is in Transport.readable
 	owed       flags
 	owesPacket bool
 
@@ -44,11 +44,11 @@ type link struct {
 	delivered      bool   // the peer has answered our goodbye
 
 	unposted fifo.Queue[*slot] // what the provider had no room for
-	busy     bool              // it is in Carrier.busy
+	busy     bool              // it is in Transport.busy
 	transfers
 }
 
-func (c *Carrier) link(peer int) *link {
+func (c *Transport) link(peer int) *link {
 	if c.links[peer] == nil {
 		secret, rank := c.config.Secret, c.config.Rank
 		c.links[peer] = &link{c: c, peer: peer, ourKey: deriveKey(secret, rank, peer, c.addresses), itsKey: deriveKey(secret, peer, rank, c.addresses)}
@@ -96,7 +96,7 @@ func (l *link) noteReadable() {
 }
 
 // accept takes a packet from the network, which anyone may have sent.
-func (c *Carrier) accept(packet []byte) {
+func (c *Transport) accept(packet []byte) {
 	if len(packet) < payloadAt {
 		return
 	}

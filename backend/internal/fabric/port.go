@@ -21,7 +21,7 @@ const byRMA engine.Ticket = 1 << 63
 // Port is an engine.Port that moves large contiguous data by RMA, and hands all else to a port of requests.
 type Port struct {
 	engine.Port
-	c      *Carrier
+	c      *Transport
 	waiter *wait.Waiter
 	peer   int
 	part   Remote
@@ -31,7 +31,7 @@ type Port struct {
 }
 
 // NewPort returns a port on the part that peer has registered, and that requests reaches too.
-func (c *Carrier) NewPort(requests engine.Port, w *wait.Waiter, peer int, part Remote) *Port {
+func (c *Transport) NewPort(requests engine.Port, w *wait.Waiter, peer int, part Remote) *Port {
 	return &Port{Port: requests, c: c, waiter: w, peer: peer, part: part}
 }
 

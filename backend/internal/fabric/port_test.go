@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -45,11 +45,11 @@ type origin struct {
 	registration *Registration
 }
 
-func (o *origin) Completed()            { o.door.Ring() }
+func (o *origin) Completed()            { o.door.WakeWaiters() }
 func (o *origin) Arm()                  { o.c.Arm() }
 func (*origin) Poll(bool) wait.Activity { return 0 } // so that the driver does it all
 func (*origin) Unread() bool            { return false }
-func (*origin) Nudge(bool)              {}
+func (*origin) WakeReaders(bool)        {}
 func (*origin) Tend()                   {}
 func (*origin) Departed(int) bool       { return false }
 func (o *origin) Err() error {
@@ -67,10 +67,10 @@ func newOrigin(t *testing.T, size int, configure func(*Config)) *origin {
 	}
 	o.job(t, 2)
 	var err error
-	o.registration, err = o.carriers[1].Register(o.target)
+	o.registration, err = o.transports[1].Register(o.target)
 	require.NoError(t, err)
-	w := wait.New(wait.Config{Door: o.door, Job: o, Order: new(race.Order), Sleepy: true, HostWatchers: new(atomic.Int32)})
-	o.Port = o.carriers[0].NewPort(&o.requests, w, 1, o.registration.Remote)
+	w := wait.New(wait.Config{Door: o.door, Job: o, Annotator: new(race.Annotator), Sleepy: true, HostWatchers: new(atomic.Int32)})
+	o.Port = o.transports[0].NewPort(&o.requests, w, 1, o.registration.Remote)
 	w.Start(o)
 	t.Cleanup(w.Stop)
 	return o
@@ -92,7 +92,7 @@ func TestTransfers(t *testing.T) {
 				assert.EqualValues(t, addressOf(o.target), o.registration.Address, "virtual addresses were not demanded")
 			}
 			for _, n := range []int{MinTransfer, strictMessage, strictMessage + 1, maxPiece + 1, most} {
-				want, got := carriertest.Bytes(n, n), make([]byte, n)
+				want, got := transporttest.Bytes(n, n), make([]byte, n)
 				_, err := o.Put(span(3, want))
 				require.NoError(t, err)
 				require.NoError(t, o.c.AwaitWrites(o.waiter, 1))
@@ -119,7 +119,7 @@ func TestGoroutinesShareAPort(t *testing.T) {
 	var running sync.WaitGroup
 	for g := range goroutines {
 		running.Go(func() {
-			want := carriertest.Bytes(g, each)
+			want := transporttest.Bytes(g, each)
 			for at := 0; at < each; at += MinTransfer {
 				_, err := o.Put(span(g*each+at, want[at:at+MinTransfer]))
 				assert.NoError(t, err)
@@ -150,8 +150,8 @@ func TestSmallAndScatteredDataAreRequests(t *testing.T) {
 
 func TestFailedTransfersAreErrors(t *testing.T) {
 	for name, spoil := range map[string]func(*origin){
-		"DeadPeer":     func(o *origin) { kill(o.carriers[1]) },
-		"Unregistered": func(o *origin) { o.carriers[1].Unregister(o.registration) },
+		"DeadPeer":     func(o *origin) { kill(o.transports[1]) },
+		"Unregistered": func(o *origin) { o.transports[1].Unregister(o.registration) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOrigin(t, MinTransfer, impatient)
@@ -177,7 +177,7 @@ func TestPeerOfOnlyRMAMayLeave(t *testing.T) {
 	_, err := o.Put(span(0, make([]byte, MinTransfer)))
 	require.NoError(t, err)
 	require.NoError(t, o.FlushLocal())
-	require.NoError(t, o.carriers[1].Close())
+	require.NoError(t, o.transports[1].Close())
 	assert.Empty(t, o.c.Ready(nil), "no stream was open, so none has broken")
 	assert.NoError(t, o.Flush())
 }

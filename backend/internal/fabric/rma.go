@@ -13,7 +13,7 @@ import (
 // transfers at once, and how long a request waits behind them.
 const maxPiece = 1 << 20
 
-var forTransfer = wait.Subject{Text: "an RMA transfer to complete"}
+var forTransfer = wait.Reason{Text: "an RMA transfer to complete"}
 
 // Remote is how peers name a place in registered memory.
 type Remote struct{ Address, Key uint64 }
@@ -25,7 +25,7 @@ type Registration struct {
 }
 
 // Register opens mem, which is not empty, to whoever knows its Remote, until Unregister or Close.
-func (c *Carrier) Register(mem []byte) (*Registration, error) {
+func (c *Transport) Register(mem []byte) (*Registration, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unusable != nil {
@@ -42,7 +42,7 @@ func (c *Carrier) Register(mem []byte) (*Registration, error) {
 }
 
 // Unregister undoes Register. No peer may have a transfer under way there.
-func (c *Carrier) Unregister(r *Registration) {
+func (c *Transport) Unregister(r *Registration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unusable == nil {
@@ -141,7 +141,7 @@ func (l *link) await(w *wait.Waiter, last uint64) error {
 }
 
 // AwaitWrites returns once all earlier RMA writes to peer are in its memory, so that no request can overtake them.
-func (c *Carrier) AwaitWrites(w *wait.Waiter, peer int) error {
+func (c *Transport) AwaitWrites(w *wait.Waiter, peer int) error {
 	var last uint64
 	c.mu.Lock()
 	l := c.links[peer]

@@ -30,7 +30,7 @@ func (s *stack) pop() (top *slot) {
 	return top
 }
 
-func (c *Carrier) makeSlots() error {
+func (c *Transport) makeSlots() error {
 	buffers, held := make([]byte, 2*slotsOfAKind*maxPacket), new(memory)
 	for i := range c.slots {
 		s := &c.slots[i]
@@ -50,7 +50,7 @@ func (c *Carrier) makeSlots() error {
 }
 
 // progress drives the provider once, and reports whether anything completed.
-func (c *Carrier) progress() bool {
+func (c *Transport) progress() bool {
 	n, err := c.poll()
 	for i := range n {
 		switch index, length, err := c.event(i); {
@@ -78,7 +78,7 @@ func (c *Carrier) progress() bool {
 	return n > 0
 }
 
-func (c *Carrier) postReceives() error {
+func (c *Transport) postReceives() error {
 	for len(c.spareReceives) > 0 {
 		s := c.spareReceives.pop()
 		if err := c.post(s, 0); err != nil {
@@ -92,7 +92,7 @@ func (c *Carrier) postReceives() error {
 }
 
 // finish takes back a send or a piece.
-func (c *Carrier) finish(s *slot, err error) {
+func (c *Transport) finish(s *slot, err error) {
 	l := s.link
 	if s.link = nil; err != nil {
 		l.fail(err)

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 )
 
 func TestInboxRestoresOrder(t *testing.T) {
-	random, want := rand.New(rand.NewPCG(1, 2)), carriertest.Bytes(0, 5*window)
+	random, want := rand.New(rand.NewPCG(1, 2)), transporttest.Bytes(0, 5*window)
 	var in inbox
 	var got []byte
 	for sent := 0; len(got) < len(want); {
@@ -41,7 +41,7 @@ func TestInboxRefusesOverrun(t *testing.T) {
 }
 
 func TestPiecesEndInAnyOrder(t *testing.T) {
-	l := &link{c: new(Carrier)}
+	l := &link{c: new(Transport)}
 	for _, step := range [][2]uint64{{3, 0}, {1, 1}, {5, 1}, {2, 3}, {4, 5}} {
 		l.endPiece(step[0])
 		assert.Equal(t, step[1], l.ended.Load(), "after piece %d", step[0])

@@ -42,7 +42,7 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 		return false
 	}
 	for _, door := range h.doors {
-		door.Alarm()
+		door.WakeAll()
 	}
 	return true
 }

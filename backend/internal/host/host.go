@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -20,13 +20,13 @@ type header struct {
 	watchers atomic.Int32
 	claimed  atomic.Bool // a survivor has undertaken to tell the user
 	_        [cpu.CacheLine - 12]byte
-	ledger   heap.Ledger
+	ledger   shm.Ledger
 	_        [cpu.CacheLine - 16]byte
 }
 
 type slot struct {
 	bell    wait.Doorbell
-	guard   direct.Guard
+	guard   memory.Guard
 	callers atomic.Uint32 // counts the rings that peers have opened to this rank
 	leaving atomic.Bool   // it has called Finalize
 	left    atomic.Bool   // it has been through Finalize
@@ -37,15 +37,15 @@ type slot struct {
 // Host is a process's view of its host. Ranks in one process share it. Here a
 // rank is known by its index among the host's ranks.
 type Host struct {
-	Space *heap.Space
-	Order race.Order
+	Space     *shm.Space
+	Annotator race.Annotator
 	// Private reports that the ranks are goroutines of this process.
 	Private bool
 
 	header *header
 	slots  []slot
 	rings  []atomic.Int64 // by reader and writer
-	guards direct.Guards
+	guards memory.Guards
 	doors  []*wait.Door
 
 	failing sync.Mutex
@@ -53,23 +53,23 @@ type Host struct {
 	links   *links
 }
 
-func controlChunk(size int) heap.ChunkID {
-	bytes := heap.SizeOf[header](1) + heap.SizeOf[slot](size) + heap.SizeOf[atomic.Int64](size*size)
-	return heap.ChunkID{Size: heap.RoundChunk(bytes)}
+func controlChunk(size int) shm.ChunkID {
+	bytes := shm.SizeOf[header](1) + shm.SizeOf[slot](size) + shm.SizeOf[atomic.Int64](size*size)
+	return shm.ChunkID{Size: shm.RoundChunk(bytes)}
 }
 
 // open lays a host over space. Every rank of it creates the control chunk, which changes nothing if it is there.
-func open(space *heap.Space, size int, private bool) (*Host, error) {
+func open(space *shm.Space, size int, private bool) (*Host, error) {
 	id := controlChunk(size)
 	mem, err := space.Create(id)
 	if err != nil {
 		return nil, fmt.Errorf("setting up %d ranks on this host: %w", size, err)
 	}
 	h := &Host{Space: space, Private: private}
-	headers, mem := heap.Carve[header](mem, 1)
+	headers, mem := shm.Carve[header](mem, 1)
 	h.header = &headers[0]
-	h.slots, mem = heap.Carve[slot](mem, size)
-	h.rings, _ = heap.Carve[atomic.Int64](mem, size*size)
+	h.slots, mem = shm.Carve[slot](mem, size)
+	h.rings, _ = shm.Carve[atomic.Int64](mem, size*size)
 	h.header.ledger.End.CompareAndSwap(0, int64(id.Size))
 	space.SetLedger(&h.header.ledger)
 	for i := range h.slots {
@@ -86,7 +86,7 @@ func NewPrivate(size int) (*Host, error) {
 	if need := size * (perRank + size*perPair); !hasAddressSpace(need) {
 		return nil, errs.New(errs.NoMem, "%d ranks in one process need about %d MiB, and ulimit -v leaves less", size, need>>20)
 	}
-	return open(heap.NewPrivateSpace(), size, true)
+	return open(shm.NewPrivateSpace(), size, true)
 }
 
 // Size is the number of ranks on the host.
@@ -97,7 +97,7 @@ func (h *Host) Door(index int) *wait.Door { return h.doors[index] }
 
 // Guards is the guard of memory at l, or of self's ordinary memory if l is not
 // valid. Ranks in one process may have ordinary memory in common.
-func (h *Host) Guards(l heap.Location, self int) direct.Guards {
+func (h *Host) Guards(l shm.Location, self int) memory.Guards {
 	index := self
 	if l.Valid() || h.Private {
 		index = l.Chunk.Owner

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 )
 
 // Identity is equal for processes that can share memory: those of one user and one
@@ -31,9 +31,9 @@ func Identity() [16]byte {
 	return [16]byte(sum[:16])
 }
 
-// Lobby is the socket at which a host's leader hands out its memfd. Every rank
+// BootstrapSocket is the socket at which a host's leader hands out its memfd. Every rank
 // opens one, because none knows yet who leads. It is abstract, and leaves no file.
-type Lobby struct {
+type BootstrapSocket struct {
 	Name     [16]byte
 	listener *net.UnixListener
 }
@@ -42,25 +42,25 @@ func lobbyAddress(name [16]byte) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@oriel-%x", name)}
 }
 
-// OpenLobby opens a lobby with a random name.
-func OpenLobby() (l *Lobby, err error) {
-	l = &Lobby{}
+// OpenBootstrapSocket opens a lobby with a random name.
+func OpenBootstrapSocket() (l *BootstrapSocket, err error) {
+	l = &BootstrapSocket{}
 	_, _ = rand.Read(l.Name[:]) // it never fails
 	l.listener, err = net.ListenUnix("unix", lobbyAddress(l.Name))
 	return l, err
 }
 
 // Close closes the lobby.
-func (l *Lobby) Close() { _ = l.listener.Close() }
+func (l *BootstrapSocket) Close() { _ = l.listener.Close() }
 
 // Join brings the host's processes together. Each stays connected to the leader,
 // for a socket that closes is how they learn of a death.
-func (l *Lobby) Join(m Meeting) (*Host, error) {
+func (l *BootstrapSocket) Join(m Meeting) (*Host, error) {
 	links := &links{conns: make([]*net.UnixConn, len(m.Ranks))}
 	var fd int
 	var err error
 	if m.Self == 0 {
-		if fd, err = heap.NewFile(); err == nil {
+		if fd, err = shm.NewFile(); err == nil {
 			if err = l.admit(m, fd, links); err != nil {
 				_ = unix.Close(fd)
 			}
@@ -72,7 +72,7 @@ func (l *Lobby) Join(m Meeting) (*Host, error) {
 		links.close()
 		return nil, err
 	}
-	space := heap.NewSharedSpace(fd)
+	space := shm.NewSharedSpace(fd)
 	h, err := open(space, len(m.Ranks), false)
 	if err != nil {
 		links.close()
@@ -94,11 +94,11 @@ const passSize = 4 + sha256.Size
 func pass(m Meeting, index int) []byte {
 	text := binary.LittleEndian.AppendUint32(nil, uint32(index))
 	mac := hmac.New(sha256.New, m.Secret)
-	mac.Write(slices.Concat([]byte("oriel lobby"), m.Lobby[:], text))
+	mac.Write(slices.Concat([]byte("oriel lobby"), m.BootstrapSocket[:], text))
 	return mac.Sum(text)
 }
 
-func (l *Lobby) admit(m Meeting, fd int, links *links) error {
+func (l *BootstrapSocket) admit(m Meeting, fd int, links *links) error {
 	_ = l.listener.SetDeadline(m.Deadline) // it fails only when closed, as Accept then does
 	for missing := len(m.Ranks) - 1; missing > 0; {
 		conn, err := l.listener.AcceptUnix()
@@ -156,7 +156,7 @@ func callLeader(m Meeting, links *links) (fd int, err error) {
 			err = fmt.Errorf("getting this host's shared memory from rank %d: %w", m.Ranks[0], err)
 		}
 	}()
-	conn, err := net.DialUnix("unix", nil, lobbyAddress(m.Lobby))
+	conn, err := net.DialUnix("unix", nil, lobbyAddress(m.BootstrapSocket))
 	if err != nil {
 		return -1, err
 	}

@@ -10,17 +10,17 @@ func Identity() (id [16]byte) {
 	return id
 }
 
-// Lobby is where the host's other ranks would call.
-type Lobby struct{ Name [16]byte }
+// BootstrapSocket is where the host's other ranks would call.
+type BootstrapSocket struct{ Name [16]byte }
 
-// OpenLobby opens a lobby.
-func OpenLobby() (*Lobby, error) { return &Lobby{}, nil }
+// OpenBootstrapSocket opens a lobby.
+func OpenBootstrapSocket() (*BootstrapSocket, error) { return &BootstrapSocket{}, nil }
 
 // Close closes the lobby.
-func (*Lobby) Close() {}
+func (*BootstrapSocket) Close() {}
 
 // Join returns a host of one rank.
-func (*Lobby) Join(Meeting) (*Host, error) { return NewPrivate(1) }
+func (*BootstrapSocket) Join(Meeting) (*Host, error) { return NewPrivate(1) }
 
 type links struct{}
 

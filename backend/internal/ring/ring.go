@@ -3,7 +3,7 @@ package ring
 import (
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -47,8 +47,8 @@ type slot struct {
 const overhead = 12 << 10
 
 func newRing(mem []byte, peer *wait.Door) ring {
-	slots, rest := heap.Carve[[slotCount]slot](mem, 1)
-	progresses, _ := heap.Carve[progress](rest, 1)
+	slots, rest := shm.Carve[[slotCount]slot](mem, 1)
+	progresses, _ := shm.Carve[progress](rest, 1)
 	return ring{&progresses[0], &slots[0], mem[overhead:], peer}
 }
 
@@ -118,15 +118,15 @@ func (w *Writer) Publish(n int) {
 // Announce wakes the reader for what has been written, and if that is urgent its service too.
 func (w *Writer) Announce(urgent bool) {
 	cpu.Fence()
-	w.peer.Ring()
+	w.peer.WakeWaiters()
 	if urgent {
-		w.peer.Kick()
+		w.peer.WakeIdleProgress()
 	}
 }
 
 func (w *Writer) write(p []byte) (written int) {
 	if !w.populated && w.bulkUsed >= populateAfter {
-		heap.Populate(w.bulk)
+		shm.Populate(w.bulk)
 		w.populated = true
 	}
 	if w.mapWide != nil {
@@ -201,9 +201,9 @@ func (r *Reader) Finish() {
 	cpu.StoreRelease(&r.progress.slots, sequence)
 	if check {
 		if cpu.Fence(); r.progress.wantsRoom.Load() && r.progress.wantsRoom.Swap(false) {
-			r.peer.Ring()
-			r.peer.Nudge()
-			r.peer.Kick()
+			r.peer.WakeWaiters()
+			r.peer.WakePoller()
+			r.peer.WakeIdleProgress()
 		}
 	}
 }

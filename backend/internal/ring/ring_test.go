@@ -11,32 +11,32 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 	"github.com/oriel-rma/oriel/internal/wait"
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
-func newHost(t *testing.T, size int) (*host.Host, []*ring.Carrier) {
+func newHost(t *testing.T, size int) (*host.Host, []*ring.Transport) {
 	h, err := host.NewPrivate(size)
 	require.NoError(t, err)
-	ranks, carriers := make([]int, size), make([]*ring.Carrier, size)
+	ranks, transports := make([]int, size), make([]*ring.Transport, size)
 	for rank := range ranks {
 		ranks[rank] = rank
 	}
 	for rank := range ranks {
-		carriers[rank] = ring.New(h, rank, ranks)
+		transports[rank] = ring.New(h, rank, ranks)
 	}
-	return h, carriers
+	return h, transports
 }
 
 // belled turns the rings of a rank's door into the Wakes that the suite expects.
 // It never looks by itself, so a ring that is dropped is a Wake that never comes.
 type belled struct {
-	*ring.Carrier
+	*ring.Transport
 	door    *wait.Door
 	changed chan struct{}
 	running sync.WaitGroup
@@ -54,7 +54,7 @@ func (b *belled) signal() {
 }
 
 func (b *belled) listen(w *wait.Waiter) {
-	_ = w.Until(wait.Subject{}, nil, func() bool { // its job never fails
+	_ = w.Until(wait.Reason{}, nil, func() bool { // its job never fails
 		closed := b.closed.Load()
 		b.rings.Add(1)
 		b.signal()
@@ -62,7 +62,7 @@ func (b *belled) listen(w *wait.Waiter) {
 	})
 }
 
-func (b *belled) relay(wake carrier.Wake) {
+func (b *belled) relay(wake transport.Wake) {
 	for range b.changed {
 		if b.closed.Load() {
 			return
@@ -79,7 +79,7 @@ func (b *belled) relay(wake carrier.Wake) {
 
 func (b *belled) Write(peer int, head, body []byte, urgent bool) (int, error) {
 	rings := b.rings.Load()
-	n, err := b.Carrier.Write(peer, head, body, urgent)
+	n, err := b.Transport.Write(peer, head, body, urgent)
 	if n == len(head)+len(body) {
 		rings = math.MaxInt64
 	}
@@ -94,25 +94,25 @@ func (b *belled) Arm() {
 
 func (b *belled) Close() error {
 	b.closed.Store(true)
-	b.door.Ring()
+	b.door.WakeWaiters()
 	b.running.Wait()
-	return b.Carrier.Close()
+	return b.Transport.Close()
 }
 
-func TestCarrierContract(t *testing.T) {
-	carriertest.Run(t, func(t *testing.T, wakes []carrier.Wake) (carriers []carrier.Carrier) {
+func TestTransportContract(t *testing.T) {
+	transporttest.Run(t, func(t *testing.T, wakes []transport.Wake) (transports []transport.Transport) {
 		h, rings := newHost(t, len(wakes))
 		for rank, c := range rings {
-			b := &belled{Carrier: c, door: h.Door(rank), changed: make(chan struct{}, 1), shortAt: make([]atomic.Int64, len(wakes))}
+			b := &belled{Transport: c, door: h.Door(rank), changed: make(chan struct{}, 1), shortAt: make([]atomic.Int64, len(wakes))}
 			for peer := range b.shortAt {
 				b.shortAt[peer].Store(math.MaxInt64)
 			}
 			w := waittest.Start(t, wait.Config{Door: b.door, Sleepy: true}, waittest.Silence{})
 			b.running.Go(func() { b.listen(w) })
 			b.running.Go(func() { b.relay(wakes[rank]) })
-			carriers = append(carriers, b)
+			transports = append(transports, b)
 		}
-		return carriers
+		return transports
 	})
 }
 
@@ -120,14 +120,14 @@ func TestCarrierContract(t *testing.T) {
 // before and after its move to a wide area.
 func TestBytesSurviveWrapping(t *testing.T) {
 	for _, hostSize := range []int{2, 17} { // a crowded host has smaller rings
-		_, carriers := newHost(t, hostSize)
-		random, want := rand.New(rand.NewPCG(5, 6)), carriertest.Bytes(0, 12<<20)
+		_, transports := newHost(t, hostSize)
+		random, want := rand.New(rand.NewPCG(5, 6)), transporttest.Bytes(0, 12<<20)
 		got, written, read, short := make([]byte, len(want)), 0, 0, 0
 		size := func(left int) int { return min(left, 1+random.IntN(1<<(4+random.IntN(13)))) }
 		for read < len(want) {
 			for range random.IntN(200) {
 				p := want[written:][:size(len(want)-written)]
-				n, err := carriers[0].Write(1, p[:len(p)/3], p[len(p)/3:], false)
+				n, err := transports[0].Write(1, p[:len(p)/3], p[len(p)/3:], false)
 				require.NoError(t, err)
 				if written += n; n < len(p) {
 					short++
@@ -135,8 +135,8 @@ func TestBytesSurviveWrapping(t *testing.T) {
 				}
 			}
 			for range random.IntN(30) {
-				require.Equal(t, read < written, len(carriers[1].Ready(nil)) == 1)
-				n, err := carriers[1].Read(0, got[read:][:size(len(want)-read)])
+				require.Equal(t, read < written, len(transports[1].Ready(nil)) == 1)
+				n, err := transports[1].Read(0, got[read:][:size(len(want)-read)])
 				require.NoError(t, err)
 				read += n
 			}
@@ -148,15 +148,15 @@ func TestBytesSurviveWrapping(t *testing.T) {
 
 func TestOnlyAFewBusyRingsAreWidened(t *testing.T) {
 	const writers = 10
-	wide := ring.WideAreas(heap.TotalMemory(), 1+writers)
+	wide := ring.WideAreas(shm.TotalMemory(), 1+writers)
 	assert.Equal(t, []int{0, 1, 8}, []int{ring.WideAreas(256<<20, 4), ring.WideAreas(512<<20, 4), ring.WideAreas(1<<40, 4)})
-	_, carriers := newHost(t, 1+writers)
-	want, got := carriertest.Bytes(0, 4<<20), make([]byte, 4<<20)
+	_, transports := newHost(t, 1+writers)
+	want, got := transporttest.Bytes(0, 4<<20), make([]byte, 4<<20)
 	fillAndDrain := func(from int) (room int) {
-		room, err := carriers[from].Write(0, nil, want, false)
+		room, err := transports[from].Write(0, nil, want, false)
 		require.NoError(t, err)
-		require.Equal(t, []int{from}, carriers[0].Ready(nil))
-		n, err := carriers[0].Read(from, got)
+		require.Equal(t, []int{from}, transports[0].Ready(nil))
+		n, err := transports[0].Read(from, got)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want[:room], got[:n]))
 		return room
@@ -182,8 +182,8 @@ func (c *pollCounter) Poll(bool) wait.Activity {
 }
 
 func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
-	h, carriers := newHost(t, 2)
-	self, peer, service := carriers[0], carriers[1], new(pollCounter)
+	h, transports := newHost(t, 2)
+	self, peer, service := transports[0], transports[1], new(pollCounter)
 	waittest.Start(t, wait.Config{Door: h.Door(0)}, service)
 	waittest.Settle(t, &service.polls)
 	expect := func(woken bool, cause string, act func()) {
@@ -194,17 +194,17 @@ func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
 		waittest.Settle(t, &service.polls)
 		assert.Equal(t, woken, service.polls.Load() > before, cause)
 	}
-	write := func(from *ring.Carrier, to, n int, urgent bool) {
+	write := func(from *ring.Transport, to, n int, urgent bool) {
 		_, err := from.Write(to, make([]byte, n), nil, urgent)
 		require.NoError(t, err)
 	}
-	drain := func(c *ring.Carrier) {
+	drain := func(c *ring.Transport) {
 		_, err := c.Read(c.Ready(nil)[0], make([]byte, 1<<20))
 		require.NoError(t, err)
 	}
 	expect(false, "bytes that can wait", func() { write(peer, 0, 8, false) })
-	expect(true, "a nudge", func() { peer.Nudge(false) })
+	expect(true, "a nudge", func() { peer.WakeReaders(false) })
 	expect(true, "urgent bytes", func() { write(peer, 0, 8, true) })
-	expect(false, "a nudge when all is read", func() { drain(self); peer.Nudge(false) })
+	expect(false, "a nudge when all is read", func() { drain(self); peer.WakeReaders(false) })
 	expect(true, "room after a short write", func() { write(self, 1, 1<<20, false); drain(peer) })
 }

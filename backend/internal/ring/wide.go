@@ -1,6 +1,6 @@
 package ring
 
-import "github.com/oriel-rma/oriel/backend/internal/heap"
+import "github.com/oriel-rma/oriel/backend/internal/shm"
 
 // To overwrite a line that is still in the reader's own cache, the writer has to take it from
 // there, which makes a transfer three times slower. So a ring that has carried much moves to a bulk
@@ -35,7 +35,7 @@ func (w *Writer) takeOffer() {
 	w.mapWide = nil
 }
 
-func (c *Carrier) makeWide() (start int, mem []byte) {
+func (c *Transport) makeWide() (start int, mem []byte) {
 	if c.mayWiden == 0 {
 		return 0, nil
 	}
@@ -44,15 +44,15 @@ func (c *Carrier) makeWide() (start int, mem []byte) {
 		return 0, nil
 	}
 	c.mayWiden--
-	heap.Populate(mem)
+	shm.Populate(mem)
 	return id.Start, mem
 }
 
-func (c *Carrier) mapWide(start, owner int) []byte {
-	mem, err := c.host.Space.Map(heap.Location{Chunk: heap.ChunkID{Start: start, Size: wideSize, Owner: owner}}, wideSize)
+func (c *Transport) mapWide(start, owner int) []byte {
+	mem, err := c.host.Space.Map(shm.Location{Chunk: shm.ChunkID{Start: start, Size: wideSize, Owner: owner}}, wideSize)
 	if err != nil {
 		return nil
 	}
-	heap.Populate(mem)
+	shm.Populate(mem)
 	return mem
 }

@@ -20,7 +20,7 @@ var loopback = netip.MustParsePrefix("127.0.0.1/8")
 type hostAddress struct {
 	iface   string
 	subnet  netip.Prefix // with the host's own bits
-	running bool         // the interface has a carrier
+	running bool         // the interface has a transport
 }
 
 // localAddresses gives the host to listen on, and the addresses to advertise.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 )
 
 func manyInterfaces() []hostAddress {
@@ -66,6 +66,6 @@ func TestSortRoutes(t *testing.T) {
 
 func TestIfaceOnThisHost(t *testing.T) {
 	g := rig{newStreams: newNativeStreams, configure: func(c *Config) { c.Loopback, c.Iface = false, "127.0.0.0/8" }}
-	carriertest.Transfer(g.job(t, 2), 0, 1, []byte("by subnet"))
-	assert.Equal(t, g.carriers[0].listener.Addr().String(), string(g.carriers[0].Address()))
+	transporttest.Transfer(g.job(t, 2), 0, 1, []byte("by subnet"))
+	assert.Equal(t, g.transports[0].listener.Addr().String(), string(g.transports[0].Address()))
 }

@@ -34,8 +34,8 @@ func BenchmarkRoundTrip(b *testing.B) {
 	}
 }
 
-func openPair(b *testing.B) (near, far *Carrier) {
-	var pair [2]*Carrier
+func openPair(b *testing.B) (near, far *Transport) {
+	var pair [2]*Transport
 	opened := make(chan struct{}, len(pair))
 	for rank := range pair {
 		c, err := Listen(Config{
@@ -55,7 +55,7 @@ func openPair(b *testing.B) (near, far *Carrier) {
 	return pair[0], pair[1]
 }
 
-func sendAll(c *Carrier, peer int, p []byte) error {
+func sendAll(c *Transport, peer int, p []byte) error {
 	for len(p) > 0 {
 		n, err := c.Write(peer, nil, p, true)
 		if err != nil {
@@ -66,7 +66,7 @@ func sendAll(c *Carrier, peer int, p []byte) error {
 	return nil
 }
 
-func receiveAll(c *Carrier, peer int, p []byte) error {
+func receiveAll(c *Transport, peer int, p []byte) error {
 	for len(p) > 0 {
 		n, err := c.Read(peer, p)
 		if err != nil {

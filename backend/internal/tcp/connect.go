@@ -70,7 +70,7 @@ func purpose(dialer, acceptor int) string {
 }
 
 // want dials peer in the background, unless peer has dialled first.
-func (c *Carrier) want(peer int) {
+func (c *Transport) want(peer int) {
 	l := &c.links[peer]
 	l.wanted = true
 	if l.state.Load() != unclaimed {
@@ -86,7 +86,7 @@ func (c *Carrier) want(peer int) {
 }
 
 // settle tells the owner that the stream has opened, or why it never will.
-func (c *Carrier) settle(peer int, err error) {
+func (c *Transport) settle(peer int, err error) {
 	if err != nil {
 		c.streams.fail(peer, err)
 	}
@@ -97,7 +97,7 @@ func (c *Carrier) settle(peer int, err error) {
 }
 
 // dialAll tries peer's addresses until the link settles or all have failed, and says how they did.
-func (c *Carrier) dialAll(peer int) (failures []string) {
+func (c *Transport) dialAll(peer int) (failures []string) {
 	l := &c.links[peer]
 	if len(l.routes) == 0 {
 		return []string{"it has no address"}
@@ -124,7 +124,7 @@ func (c *Carrier) dialAll(peer int) (failures []string) {
 	return failures
 }
 
-func (c *Carrier) dial(ctx context.Context, peer int, route netip.AddrPort) error {
+func (c *Transport) dial(ctx context.Context, peer int, route netip.AddrPort) error {
 	dialer := net.Dialer{KeepAliveConfig: keepAlive(c.config.Timeout)}
 	for dials := 1; ; dials++ {
 		conn, err := dialer.DialContext(ctx, "tcp", route.String())
@@ -145,14 +145,14 @@ func (c *Carrier) dial(ctx context.Context, peer int, route netip.AddrPort) erro
 }
 
 // prove starts with our rank, which the acceptor needs to know the purpose.
-func (c *Carrier) prove(peer int, conn net.Conn) error {
+func (c *Transport) prove(peer int, conn net.Conn) error {
 	if err := binary.Write(conn, binary.BigEndian, uint32(c.config.Rank)); err != nil {
 		return err
 	}
 	return auth.Prove(conn, c.config.Secret, purpose(c.config.Rank, peer), time.Time{})
 }
 
-func (c *Carrier) accept(guest *auth.Guest) {
+func (c *Transport) accept(guest *auth.Guest) {
 	var claimed uint32
 	if binary.Read(guest.Conn, binary.BigEndian, &claimed) != nil {
 		return
@@ -171,7 +171,7 @@ func (c *Carrier) accept(guest *auth.Guest) {
 }
 
 // open makes conn the stream to peer, or closes it. It gives up when ctx ends.
-func (c *Carrier) open(ctx context.Context, peer int, conn net.Conn, prove func() error) error {
+func (c *Transport) open(ctx context.Context, peer int, conn net.Conn, prove func() error) error {
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	claimed, err := false, prove()
 	if err == nil {
@@ -196,7 +196,7 @@ func (c *Carrier) open(ctx context.Context, peer int, conn net.Conn, prove func(
 }
 
 // agree settles with peer whether conn is the pair's connection.
-func (c *Carrier) agree(peer int, conn net.Conn) (claimed bool, err error) {
+func (c *Transport) agree(peer int, conn net.Conn) (claimed bool, err error) {
 	l := &c.links[peer]
 	if c.config.Rank > peer {
 		if err := hear(conn, offer); err != nil {

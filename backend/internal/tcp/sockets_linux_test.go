@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 )
 
 func descriptors(t *testing.T) int {
@@ -23,7 +23,7 @@ func TestCloseLeavesNoDescriptor(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		before := descriptors(t)
 		t.Run("job", func(t *testing.T) {
-			carriertest.Each(g.job(t, 2), func(rank int, r *carriertest.Rank) {
+			transporttest.Each(g.job(t, 2), func(rank int, r *transporttest.Rank) {
 				message := map[int][]byte{1 - rank: []byte("at once")}
 				r.Exchange(message, message)
 			})
@@ -33,15 +33,15 @@ func TestCloseLeavesNoDescriptor(t *testing.T) {
 }
 
 // silentPeer returns rank 0 of a pair whose rank 1 drops every packet, as a dead host does.
-func silentPeer(t *testing.T, timeout time.Duration) *carriertest.Rank {
+func silentPeer(t *testing.T, timeout time.Duration) *transporttest.Rank {
 	g := rig{newStreams: newNativeStreams, configure: func(c *Config) {
 		if c.Rank == 0 {
 			c.Timeout = timeout
 		}
 	}}
 	ranks := g.job(t, 2)
-	carriertest.Transfer(ranks, 0, 1, []byte("open"))
-	fd := int(g.carriers[1].streams.(*sockets).peers[0].fd.Load())
+	transporttest.Transfer(ranks, 0, 1, []byte("open"))
+	fd := int(g.transports[1].streams.(*sockets).peers[0].fd.Load())
 	dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 	err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll)
 	if errors.Is(err, unix.EPERM) && os.Geteuid() != 0 {

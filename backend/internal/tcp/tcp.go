@@ -1,4 +1,4 @@
-// Package tcp is the carrier between hosts: one connection for each pair of
+// Package tcp is the transport between hosts: one connection for each pair of
 // ranks that talk, opened on first use and proved with the job's secret.
 package tcp
 
@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/auth"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// Config describes one rank's carrier.
+// Config describes one rank's transport.
 type Config struct {
 	Rank, Size int
 	Secret     []byte
@@ -29,11 +29,11 @@ type Config struct {
 	// when its peer's host is silent for about this long, or takes no waiting byte.
 	Timeout time.Duration
 
-	Wake carrier.Wake
+	Wake transport.Wake
 }
 
 // streams moves bytes on connections once they are open. Its methods are those
-// of carrier.Carrier, and two that any goroutine may call, one for each peer.
+// of transport.Transport, and two that any goroutine may call, one for each peer.
 type streams interface {
 	// adopt takes conn over, unless it fails.
 	adopt(peer int, conn *net.TCPConn) error
@@ -48,9 +48,9 @@ type streams interface {
 	close()
 }
 
-// Carrier is a carrier.Carrier on TCP. Once Read has returned a peer's error,
+// Transport is a transport.Transport on TCP. Once Read has returned a peer's error,
 // Ready no longer names that peer.
-type Carrier struct {
+type Transport struct {
 	config   Config
 	listener net.Listener
 	address  []byte
@@ -69,12 +69,12 @@ type Carrier struct {
 	unusable error // why not, before Start and after Close
 }
 
-var _ carrier.Carrier = (*Carrier)(nil)
+var _ transport.Transport = (*Transport)(nil)
 
 // Listen opens this rank's port. Callers queue there until Start.
-func Listen(config Config) (*Carrier, error) { return listen(config, newNativeStreams) }
+func Listen(config Config) (*Transport, error) { return listen(config, newNativeStreams) }
 
-func listen(config Config, newStreams func(Config) (streams, error)) (*Carrier, error) {
+func listen(config Config, newStreams func(Config) (streams, error)) (*Transport, error) {
 	if config.Rank < 0 || config.Rank >= config.Size || len(config.Secret) == 0 || config.Timeout <= 0 {
 		return nil, errs.New(errs.Arg, "TCP needs a rank in the job, a secret and a positive timeout, not rank %d of %d, %d bytes and %v",
 			config.Rank, config.Size, len(config.Secret), config.Timeout)
@@ -94,14 +94,14 @@ func listen(config Config, newStreams func(Config) (streams, error)) (*Carrier, 
 		_ = listener.Close()
 		return nil, errs.New(errs.Other, "can't watch TCP connections: %v", err)
 	}
-	c := &Carrier{
+	c := &Transport{
 		config:   config,
 		listener: listener,
 		address:  formatAddress(subnets, uint16(listener.Addr().(*net.TCPAddr).Port)),
 		subnets:  subnets,
 		links:    make([]link, config.Size),
 		streams:  s,
-		unusable: errs.New(errs.Other, "the TCP carrier has not been started"),
+		unusable: errs.New(errs.Other, "the TCP transport has not been started"),
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
@@ -115,11 +115,11 @@ func keepAlive(timeout time.Duration) net.KeepAliveConfig {
 }
 
 // Address says where this rank listens, in under 512 bytes.
-func (c *Carrier) Address() []byte { return c.address }
+func (c *Transport) Address() []byte { return c.address }
 
 // Start takes every rank's Address, by rank, and begins to accept connections.
 // It is called once. A rank that will never be dialled may have an empty address.
-func (c *Carrier) Start(addresses [][]byte) error {
+func (c *Transport) Start(addresses [][]byte) error {
 	c.calls.Lock()
 	defer c.calls.Unlock()
 	if len(addresses) != len(c.links) {
@@ -141,8 +141,8 @@ func (c *Carrier) Start(addresses [][]byte) error {
 	return c.unusable
 }
 
-// Write implements carrier.Carrier. All bytes are urgent on a socket.
-func (c *Carrier) Write(peer int, head, body []byte, _ bool) (int, error) {
+// Write implements transport.Transport. All bytes are urgent on a socket.
+func (c *Transport) Write(peer int, head, body []byte, _ bool) (int, error) {
 	c.calls.RLock()
 	defer c.calls.RUnlock()
 	if c.unusable != nil {
@@ -154,8 +154,8 @@ func (c *Carrier) Write(peer int, head, body []byte, _ bool) (int, error) {
 	return c.streams.write(peer, head, body)
 }
 
-// Read implements carrier.Carrier.
-func (c *Carrier) Read(peer int, p []byte) (int, error) {
+// Read implements transport.Transport.
+func (c *Transport) Read(peer int, p []byte) (int, error) {
 	c.calls.RLock()
 	defer c.calls.RUnlock()
 	if c.unusable != nil {
@@ -164,8 +164,8 @@ func (c *Carrier) Read(peer int, p []byte) (int, error) {
 	return c.streams.read(peer, p)
 }
 
-// Ready implements carrier.Carrier.
-func (c *Carrier) Ready(peers []int) []int {
+// Ready implements transport.Transport.
+func (c *Transport) Ready(peers []int) []int {
 	c.calls.RLock()
 	defer c.calls.RUnlock()
 	if c.unusable != nil {
@@ -174,17 +174,17 @@ func (c *Carrier) Ready(peers []int) []int {
 	return c.streams.ready(peers)
 }
 
-// Idle implements carrier.Carrier. It is true only with no connection and no error to report.
-func (c *Carrier) Idle() bool { return c.streams.idle() }
+// Idle implements transport.Transport. It is true only with no connection and no error to report.
+func (c *Transport) Idle() bool { return c.streams.idle() }
 
-// Arm implements carrier.Carrier.
-func (c *Carrier) Arm() { c.streams.arm() }
+// Arm implements transport.Transport.
+func (c *Transport) Arm() { c.streams.arm() }
 
-// Close implements carrier.Carrier. It waits for any Wake that is running.
-func (c *Carrier) Close() (err error) {
+// Close implements transport.Transport. It waits for any Wake that is running.
+func (c *Transport) Close() (err error) {
 	c.closeOnce.Do(func() {
 		c.calls.Lock()
-		c.unusable = errs.New(errs.Other, "the TCP carrier is closed")
+		c.unusable = errs.New(errs.Other, "the TCP transport is closed")
 		c.end()
 		c.calls.Unlock()
 		err = c.listener.Close()

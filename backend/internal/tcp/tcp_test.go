@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
-	"github.com/oriel-rma/oriel/backend/internal/carrier/carriertest"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
+	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
 	"github.com/oriel-rma/oriel/internal/auth"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -32,13 +32,13 @@ type rig struct {
 	newStreams func(Config) (streams, error)
 	configure  func(*Config)
 	advertise  func(addresses [][]byte)
-	carriers   []*Carrier // of the last job
+	transports []*Transport // of the last job
 }
 
-func (g *rig) connect(t *testing.T, wakes []carrier.Wake) []carrier.Carrier {
+func (g *rig) connect(t *testing.T, wakes []transport.Wake) []transport.Transport {
 	var addresses [][]byte
-	var carriers []carrier.Carrier
-	g.carriers = nil
+	var transports []transport.Transport
+	g.transports = nil
 	for rank, wake := range wakes {
 		config := Config{Rank: rank, Size: len(wakes), Secret: secret, Loopback: true, Timeout: time.Minute, Wake: wake}
 		if g.configure != nil {
@@ -46,19 +46,19 @@ func (g *rig) connect(t *testing.T, wakes []carrier.Wake) []carrier.Carrier {
 		}
 		c, err := listen(config, g.newStreams)
 		require.NoError(t, err)
-		g.carriers, carriers, addresses = append(g.carriers, c), append(carriers, c), append(addresses, c.Address())
+		g.transports, transports, addresses = append(g.transports, c), append(transports, c), append(addresses, c.Address())
 	}
 	if g.advertise != nil {
 		g.advertise(addresses)
 	}
-	for _, c := range g.carriers {
+	for _, c := range g.transports {
 		require.NoError(t, c.Start(addresses))
 	}
-	return carriers
+	return transports
 }
 
-func (g *rig) job(t *testing.T, size int) []*carriertest.Rank {
-	return carriertest.NewJob(t, size, g.connect)
+func (g *rig) job(t *testing.T, size int) []*transporttest.Rank {
+	return transporttest.NewJob(t, size, g.connect)
 }
 
 // onBoth runs test on this system's streams and on the portable ones.
@@ -70,7 +70,7 @@ func onBoth(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 // failure sleeps and reads until peer's stream ends, and returns what came first.
-func failure(t *testing.T, r *carriertest.Rank, peer int) (last []byte, err error) {
+func failure(t *testing.T, r *transporttest.Rank, peer int) (last []byte, err error) {
 	p := make([]byte, 1<<16)
 	for deadline := time.Now().Add(patience); err == nil; {
 		require.True(t, time.Now().Before(deadline), "the stream did not break")
@@ -91,7 +91,7 @@ func failure(t *testing.T, r *carriertest.Rank, peer int) (last []byte, err erro
 }
 
 // dialFailure is the error from a peer that can't be reached.
-func dialFailure(t *testing.T, r *carriertest.Rank, peer int) error {
+func dialFailure(t *testing.T, r *transporttest.Rank, peer int) error {
 	n, _ := r.Write(peer, []byte("x"), nil, true)
 	require.Zero(t, n)
 	_, err := failure(t, r, peer)
@@ -123,7 +123,7 @@ func mock(t *testing.T, answer func(net.Conn)) []byte {
 func silence(net.Conn) {}
 
 func TestContract(t *testing.T) {
-	onBoth(t, func(t *testing.T, g *rig) { carriertest.Run(t, g.connect) })
+	onBoth(t, func(t *testing.T, g *rig) { transporttest.Run(t, g.connect) })
 }
 
 func TestErrorComesAfterTheLastByte(t *testing.T) {
@@ -145,10 +145,10 @@ func TestErrorComesAfterTheLastByte(t *testing.T) {
 func TestCloseDeliversToAPeerThatKeepsWriting(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		ranks := g.job(t, 2)
-		carriertest.Transfer(ranks, 0, 1, []byte("open"))
+		transporttest.Transfer(ranks, 0, 1, []byte("open"))
 		taken := ranks[0].Fill(1)
 		var got []byte
-		carriertest.Each(ranks, func(rank int, r *carriertest.Rank) {
+		transporttest.Each(ranks, func(rank int, r *transporttest.Rank) {
 			p := make([]byte, 1<<16)
 			for rank == 1 {
 				r.Sleep()
@@ -170,14 +170,14 @@ func TestFailuresAmongManyPeers(t *testing.T) {
 		g.advertise = func(addresses [][]byte) { addresses[5], addresses[6] = hangsUp, nil }
 		ranks := g.job(t, 7)
 		for peer := 1; peer <= 4; peer++ {
-			carriertest.Transfer(ranks, 0, peer, []byte("open"))
+			transporttest.Transfer(ranks, 0, peer, []byte("open"))
 		}
 		assert.ErrorContains(t, dialFailure(t, ranks[0], 5), "can't reach rank 5")
 		assert.ErrorContains(t, dialFailure(t, ranks[0], 6), "no address")
 		require.NoError(t, ranks[4].Close())
 		_, err := failure(t, ranks[0], 4)
 		assert.ErrorContains(t, err, "rank 4")
-		carriertest.Transfer(ranks, 1, 0, []byte("the rest go on"))
+		transporttest.Transfer(ranks, 1, 0, []byte("the rest go on"))
 	})
 }
 
@@ -228,31 +228,31 @@ func TestWrongAddressesArePassedOver(t *testing.T) {
 			a[1] = bytes.Join([][]byte{silent, a[0], a[2], a[1], a[1]}, []byte(" "))
 		}
 		ranks := g.job(t, 3)
-		carriertest.Transfer(ranks, 0, 1, []byte("from below"))
+		transporttest.Transfer(ranks, 0, 1, []byte("from below"))
 		assert.True(t, ranks[2].Idle(), "rank 2 took a connection that was meant for rank 1")
-		carriertest.Transfer(ranks, 2, 1, []byte("from above"))
+		transporttest.Transfer(ranks, 2, 1, []byte("from above"))
 	})
 }
 
 func TestDialBeforeThePeerStarts(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		g.advertise = func(addresses [][]byte) {
-			require.NoError(t, g.carriers[0].Start(addresses))
-			n, err := g.carriers[0].Write(1, []byte("early"), nil, true)
+			require.NoError(t, g.transports[0].Start(addresses))
+			n, err := g.transports[0].Write(1, []byte("early"), nil, true)
 			require.NoError(t, err)
 			require.Zero(t, n)
-			g.carriers = g.carriers[1:]
+			g.transports = g.transports[1:]
 		}
-		carriertest.Transfer(g.job(t, 2), 0, 1, []byte("early"))
+		transporttest.Transfer(g.job(t, 2), 0, 1, []byte("early"))
 	})
 }
 
 func TestStrangersAreDropped(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		ranks := g.job(t, 3)
-		carriertest.Transfer(ranks, 1, 0, []byte("before"))
+		transporttest.Transfer(ranks, 1, 0, []byte("before"))
 		call := func() net.Conn {
-			conn, err := net.Dial("tcp", string(g.carriers[0].Address()))
+			conn, err := net.Dial("tcp", string(g.transports[0].Address()))
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = conn.Close() })
 			return conn
@@ -275,7 +275,7 @@ func TestStrangersAreDropped(t *testing.T) {
 		assert.NoError(t, claim(3, secret), "a rank outside the job is dropped after its proof")
 
 		rubbish := call()
-		_, err := rubbish.Write(carriertest.Bytes(1, 1000))
+		_, err := rubbish.Write(transporttest.Bytes(1, 1000))
 		require.NoError(t, err)
 		assertDropped(rubbish)
 
@@ -283,8 +283,8 @@ func TestStrangersAreDropped(t *testing.T) {
 		for range 140 { // More than are held at once.
 			call()
 		}
-		carriertest.Transfer(ranks, 1, 0, []byte("an open stream goes on"))
-		carriertest.Transfer(ranks, 2, 0, []byte("and a new one gets in"))
+		transporttest.Transfer(ranks, 1, 0, []byte("an open stream goes on"))
+		transporttest.Transfer(ranks, 2, 0, []byte("and a new one gets in"))
 		assertDropped(silent)
 	})
 }

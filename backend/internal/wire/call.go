@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -15,7 +15,7 @@ import (
 // Attachment is the answer to a Query. Start equals End if there is none.
 type Attachment struct {
 	Start, End int
-	Location   heap.Location
+	Location   shm.Location
 }
 
 // answer is room for that of any call.
@@ -33,7 +33,7 @@ const (
 
 type queuedLock struct {
 	rwlock.Waiter
-	exposure *Exposure
+	exposure *RegisteredRegion
 	conn     *conn
 	caller   int
 }
@@ -42,11 +42,11 @@ const maxQueuedLocks = 1 << 20
 
 var (
 	// ForLock is the subject of a wait for a window's lock.
-	ForLock       = wait.Subject{Text: "a lock that another rank holds"}
-	forAttachment = wait.Subject{Text: "the place of an attachment"}
+	ForLock       = wait.Reason{Text: "a lock that another rank holds"}
+	forAttachment = wait.Reason{Text: "the place of an attachment"}
 )
 
-func (p *Port) call(h header, s wait.Subject, room func(*answer) []byte) (answer, error) {
+func (p *Port) call(h header, s wait.Reason, room func(*answer) []byte) (answer, error) {
 	p.e.lock()
 	c := p.open()
 	o := p.e.start(c.peer, s)
@@ -138,7 +138,7 @@ func (c *conn) serveCall(h *header) error {
 		c.e.lockQueue = append(c.e.lockQueue, queuedLock{x.Lock.Join(exclusive, time.Duration(h.count)), x, c, h.skip})
 		x.recallLeases(h.region)
 		c.e.pending.Store(true)
-		c.e.waiter.Door.Kick()
+		c.e.waiter.Door.WakeIdleProgress()
 	}
 	return nil
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/fifo"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
@@ -14,13 +14,13 @@ import (
 //
 // Bytes leave in this order: unwritten, body, batch. What can wait in the batch is
 // appended there at once. Requests that can't are kept in queue, in order, and large
-// replies and messages in streams; those become frames only as the carrier has room.
+// replies and messages in streams; those become frames only as the transport has room.
 type conn struct {
 	e         *Endpoint
 	peer      int
-	carrier   carrier.Carrier
+	transport transport.Transport
 	networked bool
-	// If the carrier is a ring, these are its ends, once they are open.
+	// If the transport is a ring, these are its ends, once they are open.
 	reader *ring.Reader
 	writer *ring.Writer
 
@@ -112,7 +112,7 @@ func (c *conn) later() {
 		c.dirty, c.e.dirty = true, append(c.e.dirty, c)
 		c.e.pending.Store(true)
 	}
-	c.e.waiter.Door.Kick() // also if it was dirty: the service may have counted on a wake-up for room
+	c.e.waiter.Door.WakeIdleProgress() // also if it was dirty: the service may have counted on a wake-up for room
 }
 
 // push writes what it can now, and the rest later.
@@ -145,7 +145,7 @@ func (c *conn) pump() (moved bool) {
 			}
 			c.unwritten, c.batch, c.spare, c.patchable = c.batch, c.spare[:0], c.batch, -1
 		}
-		n, err := c.carrier.Write(c.peer, c.unwritten, c.body, c.urgent)
+		n, err := c.transport.Write(c.peer, c.unwritten, c.body, c.urgent)
 		if err != nil {
 			c.writeFailed(err)
 			return true
@@ -198,7 +198,7 @@ func (c *conn) retire(q *fifo.Queue[transfer]) {
 	if q == &c.queue {
 		c.noteQueue()
 	}
-	c.e.waiter.Door.Ring()
+	c.e.waiter.Door.WakeWaiters()
 }
 
 // mute drops all output, now and later.

@@ -50,7 +50,7 @@ func (e *Endpoint) Depart() error {
 	return nil
 }
 
-// Farewell follows the job's last barrier. It returns when the carriers have taken everything.
+// Farewell follows the job's last barrier. It returns when the transports have taken everything.
 func (e *Endpoint) Farewell() error {
 	e.lock()
 	conns := e.opened

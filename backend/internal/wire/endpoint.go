@@ -5,10 +5,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/carrier"
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -21,21 +21,21 @@ type Job interface {
 
 // Config is what an Endpoint stands on.
 type Config struct {
-	Size  int // of the job
-	Actor *direct.Actor
-	Job   Job
+	Size          int // of the job
+	AtomicContext *memory.AtomicContext
+	Job           Job
 	// Local reaches the peers for which IsLocal is true, and Network, which may be nil, the others.
-	Local, Network carrier.Carrier
+	Local, Network transport.Transport
 	IsLocal        func(peer int) bool
 }
 
 // Endpoint is a rank's end of all its streams. One lock covers all of it. A poller that
 // spins only tries that lock, and stands back while anyone waits for it.
 type Endpoint struct {
-	config   Config
-	waiter   *wait.Waiter
-	carriers []carrier.Carrier
-	rings    *ring.Carrier // Local, if it is that
+	config     Config
+	waiter     *wait.Waiter
+	transports []transport.Transport
+	rings      *ring.Transport // Local, if it is that
 
 	held       atomic.Uint32
 	line       sync.Mutex
@@ -57,10 +57,10 @@ type Endpoint struct {
 
 // NewEndpoint returns an endpoint with no stream open.
 func NewEndpoint(c Config) *Endpoint {
-	e := &Endpoint{config: c, waiter: c.Actor.Waiter, carriers: []carrier.Carrier{c.Local}, conns: make([]*conn, c.Size)}
-	e.rings, _ = c.Local.(*ring.Carrier)
+	e := &Endpoint{config: c, waiter: c.AtomicContext.Waiter, transports: []transport.Transport{c.Local}, conns: make([]*conn, c.Size)}
+	e.rings, _ = c.Local.(*ring.Transport)
 	if c.Network != nil {
-		e.carriers = append(e.carriers, c.Network)
+		e.transports = append(e.transports, c.Network)
 	}
 	return e
 }
@@ -70,14 +70,14 @@ func (e *Endpoint) lock() {
 	if !e.held.CompareAndSwap(0, 1) {
 		e.contend()
 	}
-	e.waiter.Order.Enter()
+	e.waiter.Annotator.Enter()
 }
 
 // contend lets one goroutine spin for the lock, and the rest sleep behind it.
 func (e *Endpoint) contend() {
 	e.contenders.Add(1)
 	e.line.Lock()
-	for e.waiter.Briefly(func() bool { return e.held.Load() == 0 && e.held.CompareAndSwap(0, 1) }) != nil {
+	for e.waiter.SpinWithoutPolling(func() bool { return e.held.Load() == 0 && e.held.CompareAndSwap(0, 1) }) != nil {
 		runtime.Gosched() // the lock is needed in a failed job too
 	}
 	e.line.Unlock()
@@ -85,7 +85,7 @@ func (e *Endpoint) contend() {
 }
 
 func (e *Endpoint) unlock() {
-	e.waiter.Order.Leave()
+	e.waiter.Annotator.Leave()
 	cpu.StoreRelease(&e.held, 0)
 }
 
@@ -97,10 +97,10 @@ func (e *Endpoint) conn(peer int) *conn {
 }
 
 func (e *Endpoint) open(peer int) *conn {
-	c := &conn{e: e, peer: peer, carrier: e.config.Local, credit: eagerCredit(e.config.Size)}
+	c := &conn{e: e, peer: peer, transport: e.config.Local, credit: eagerCredit(e.config.Size)}
 	c.patchable = -1
 	if !e.config.IsLocal(peer) {
-		c.carrier, c.networked = e.config.Network, true
+		c.transport, c.networked = e.config.Network, true
 	}
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
@@ -121,7 +121,7 @@ func (e *Endpoint) Poll(insist bool) wait.Activity {
 		}
 		e.contend()
 	}
-	e.waiter.Order.Enter()
+	e.waiter.Annotator.Enter()
 	var activity wait.Activity
 	if first != nil && !e.closed && e.serveSlot(first) {
 		activity = wait.Moved
@@ -145,8 +145,8 @@ func (e *Endpoint) idle() bool {
 }
 
 func (e *Endpoint) poll() (activity wait.Activity) {
-	for _, carrier := range e.carriers {
-		e.ready = carrier.Ready(e.ready[:0])
+	for _, transport := range e.transports {
+		e.ready = transport.Ready(e.ready[:0])
 		for _, peer := range e.ready {
 			if c := e.conn(peer); c.receive() {
 				if activity |= wait.Moved; c.hasOutput() {
@@ -179,7 +179,7 @@ func (e *Endpoint) flush() (activity wait.Activity) {
 		}
 		if c.dirty = c.hasOutput(); c.dirty {
 			if stillDirty = append(stillDirty, c); moved {
-				e.waiter.Door.Kick() // its turn is over, and this may be the poller's last poll
+				e.waiter.Door.WakeIdleProgress() // its turn is over, and this may be the poller's last poll
 			}
 		}
 	}
@@ -187,7 +187,7 @@ func (e *Endpoint) flush() (activity wait.Activity) {
 	return activity
 }
 
-// Close stops all use of the carriers.
+// Close stops all use of the transports.
 func (e *Endpoint) Close() {
 	e.lock()
 	defer e.unlock()

@@ -3,7 +3,7 @@ package wire
 import (
 	"unsafe"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
@@ -22,12 +22,12 @@ func elementAt(p unsafe.Pointer, k kernel.Kind) layout.Data {
 }
 
 // update applies an atomic frame that has been checked to the element at p.
-func (c *conn) update(h *header, guards direct.Guards, p unsafe.Pointer) error {
+func (c *conn) update(h *header, guards memory.Guards, p unsafe.Pointer) error {
 	k, operand := kernel.Kind(h.shape), kernel.Word{Lo: uint64(h.skip)}
 	if h.op != kernel.CompareSwap {
 		operand.Hi = uint64(h.count)
 	}
-	old, err := c.e.config.Actor.Update(guards, p, h.op, k, operand, uint64(h.count))
+	old, err := c.e.config.AtomicContext.Update(guards, p, h.op, k, operand, uint64(h.count))
 	if err == nil && h.flags&wantsReply != 0 {
 		copySmall(c.frame(&header{kind: replyFrame, id: h.id, length: uint32(k.Size())}), wordBytes(&old)[:k.Size()])
 	}

@@ -65,9 +65,9 @@ func newSubject(fence byte) *subject {
 	must(s.dynamic.Get(span(0, kernel.Uint8, bufferSize), layout.BytesData(s.buffer()))) // out of range
 	must(s.static.Put(span(0, kernel.Uint8, 8), ones(8)))
 	s.static.Push()
-	s.Receive(tagged(firstTag), layout.BytesData(s.buffer()), wait.Subject{})
-	s.Receive(wire.Envelope{Peer: wire.AnyPeer, Tag: secondTag}, layout.BytesData(s.buffer()), wait.Subject{})
-	s.Send(tagged(offeredTag), 0, longMessage, wait.Subject{})
+	s.Receive(tagged(firstTag), layout.BytesData(s.buffer()), wait.Reason{})
+	s.Receive(wire.Envelope{Peer: wire.AnyPeer, Tag: secondTag}, layout.BytesData(s.buffer()), wait.Reason{})
+	s.Send(tagged(offeredTag), 0, longMessage, wait.Reason{})
 	return s
 }
 
@@ -85,7 +85,7 @@ func (s *subject) close() {
 	if s.gate.open != nil {
 		close(s.gate.open)
 	}
-	s.waiter.Door.Ring()
+	s.waiter.Door.WakeWaiters()
 	s.calls.Wait()
 	s.waiter.Stop()
 }
@@ -123,12 +123,12 @@ var conversations = []func(p *subject){
 		must(p.dynamic.Update(apart+piece-16, kernel.MinLoc, kernel.PairInt64, kernel.Word{Lo: 1, Hi: 2}, 0, nil, nil))
 	},
 	func(p *subject) {
-		p.Send(tagged(firstTag), 1, ones(bufferSize+1), wait.Subject{})
-		p.Send(tagged(secondTag), 1, longMessage, wait.Subject{})
-		p.Send(tagged(unwantedTag), 1, ones(3), wait.Subject{})
-		p.Send(tagged(unwantedTag), 1, longMessage, wait.Subject{})
+		p.Send(tagged(firstTag), 1, ones(bufferSize+1), wait.Reason{})
+		p.Send(tagged(secondTag), 1, longMessage, wait.Reason{})
+		p.Send(tagged(unwantedTag), 1, ones(3), wait.Reason{})
+		p.Send(tagged(unwantedTag), 1, longMessage, wait.Reason{})
 		p.Notify(tagged(unwantedTag), 1)
-		p.Receive(tagged(offeredTag), room(100), wait.Subject{})
+		p.Receive(tagged(offeredTag), room(100), wait.Reason{})
 	},
 	func(p *subject) {
 		p.call(func() { _, _ = p.static.Lock(true, rwlock.Forever) })
@@ -173,7 +173,7 @@ func serve(t *testing.T, fence byte, input, cuts []byte) *rig {
 		s.feed(input[:n])
 		input = input[n:]
 	}
-	s.Receive(wire.Envelope{Peer: wire.AnyPeer, Tag: wire.AnyTag}, layout.BytesData(s.buffer()), wait.Subject{})
+	s.Receive(wire.Envelope{Peer: wire.AnyPeer, Tag: wire.AnyTag}, layout.BytesData(s.buffer()), wait.Reason{})
 	s.close()
 	if !s.marginsIntact() {
 		t.Fatal("a byte outside every region and buffer was written")

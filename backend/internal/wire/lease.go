@@ -108,7 +108,7 @@ func (p *Port) dropLease() {
 	delete(p.conn.leases, p.region)
 }
 
-// Contend has a rank on this island recall the leases on the lock of its region.
+// Contend has a rank on this node recall the leases on the lock of its region.
 func (e *Endpoint) Contend(owner int, region uint32) {
 	e.lock()
 	defer e.unlock()
@@ -119,7 +119,7 @@ func (e *Endpoint) Contend(owner int, region uint32) {
 }
 
 // grantLease makes a lease of the lock that c has just taken, if it can.
-func (x *Exposure) grantLease(c *conn, exclusive bool) bool {
+func (x *RegisteredRegion) grantLease(c *conn, exclusive bool) bool {
 	if _, has := x.tenants.exclusive[c]; has || !x.Lock.Lease() {
 		return false
 	}
@@ -130,7 +130,7 @@ func (x *Exposure) grantLease(c *conn, exclusive bool) bool {
 	return true
 }
 
-func (x *Exposure) recallLeases(region uint32) {
+func (x *RegisteredRegion) recallLeases(region uint32) {
 	for c := range x.tenants.unrecalled {
 		delete(x.tenants.unrecalled, c)
 		c.urgent = true

@@ -17,7 +17,7 @@ func untilLeased(t *testing.T, origin, target *subject) (locks int) {
 	answered := func(call func()) {
 		origin.call(call)
 		converse(origin.rig, target.rig)
-		origin.waiter.Door.Ring()
+		origin.waiter.Door.WakeWaiters()
 		origin.calls.Wait()
 	}
 	for locks = 1; locks < 1000; locks++ {
@@ -65,7 +65,7 @@ func TestRecallMayCrossAFree(t *testing.T) {
 	shelve(t, origin)
 	origin.Contend(peer, staticRegion)
 	target.feed(origin.take())
-	target.Withdraw(staticRegion)
+	target.Unregister(staticRegion)
 	origin.Contend(peer, staticRegion)
 	assert.NotEmpty(t, converse(origin.rig, target.rig))
 	assert.Nil(t, target.job.Failure())

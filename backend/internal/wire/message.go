@@ -33,7 +33,7 @@ func (c *conn) envelope(h *header) Envelope {
 }
 
 // Send starts a message. Source is the sender's rank as the receiver's status is to give it.
-func (e *Endpoint) Send(to Envelope, source int, data layout.Data, s wait.Subject) request.Request {
+func (e *Endpoint) Send(to Envelope, source int, data layout.Data, s wait.Reason) request.Request {
 	if e.SendEagerly(to, source, data) {
 		return request.Completed(request.Status{})
 	}
@@ -75,9 +75,9 @@ func (c *conn) sendEager(h *header, data layout.Data, size int) {
 	} else if size < directRead || c.hasOutput() || c.muted || c.e.closed {
 		copySmall(c.frame(h), mem)
 	} else {
-		// Only what the carrier has no room for needs copying. Pump meets any error again.
+		// Only what the transport has no room for needs copying. Pump meets any error again.
 		c.batch = append(c.batch, h.bytes()[:]...)
-		n, _ := c.carrier.Write(c.peer, c.batch, mem, false)
+		n, _ := c.transport.Write(c.peer, c.batch, mem, false)
 		ofHead := min(n, headerSize)
 		c.batch = append(slices.Delete(c.batch, 0, ofHead), mem[n-ofHead:]...)
 	}
@@ -95,7 +95,7 @@ func (e *Endpoint) Notify(to Envelope, source int) {
 }
 
 // Receive starts to receive a message into data.
-func (e *Endpoint) Receive(from Envelope, data layout.Data, s wait.Subject) request.Request {
+func (e *Endpoint) Receive(from Envelope, data layout.Data, s wait.Reason) request.Request {
 	e.lock()
 	defer e.unlock()
 	r := e.start(from.Peer, s)
@@ -173,7 +173,7 @@ func (h *header) cost() int {
 }
 
 func (c *conn) unexpected(h *header, size, sender int) *operation {
-	message := c.e.start(c.peer, wait.Subject{})
+	message := c.e.start(c.peer, wait.Reason{})
 	message.Envelope, message.status, message.sender = c.envelope(h), h.status(size), sender
 	return message
 }

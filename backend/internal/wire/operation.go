@@ -30,7 +30,7 @@ type operation struct {
 	token    uint64
 	finished atomic.Uint64 // the last token whose operation is over
 	stage    stage
-	subject  wait.Subject
+	subject  wait.Reason
 
 	Envelope
 	status request.Status
@@ -53,7 +53,7 @@ type operations struct {
 	words      wordPool
 }
 
-func (e *Endpoint) start(peer int, s wait.Subject) *operation {
+func (e *Endpoint) start(peer int, s wait.Reason) *operation {
 	var o *operation
 	if n := len(e.spare); n > 0 {
 		o, e.spare = e.spare[n-1], e.spare[:n-1]
@@ -122,7 +122,7 @@ func (o *operation) Waiter() *wait.Waiter { return o.e.waiter }
 func (o *operation) Await(token uint64) error {
 	done := func() bool { return o.finished.Load() >= token }
 	if done() || o.e.waiter.Spin(done) {
-		o.e.waiter.Order.Touch()
+		o.e.waiter.Annotator.Sync()
 		return nil
 	}
 	o.e.lock()
@@ -132,7 +132,7 @@ func (o *operation) Await(token uint64) error {
 }
 
 // blocker is the peer that o waits for. Once a message is matched it needs nothing more of the peer's program.
-func (o *operation) blocker(s wait.Subject) int {
+func (o *operation) blocker(s wait.Reason) int {
 	o.e.lock()
 	defer o.e.unlock()
 	if s.Mode&wait.NeedsProgram != 0 && o.stage != posted && o.stage != offered {

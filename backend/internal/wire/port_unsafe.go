@@ -195,9 +195,9 @@ func (p *Port) push() (last uint64) {
 	return last
 }
 
-// Precede is FlushLocal, after which the peer completes the port's operations before it takes any
+// OrderedFlush is FlushLocal, after which the peer completes the port's operations before it takes any
 // later message. It also starts a Flush, whose request leaves with that message.
-func (p *Port) Precede() error {
+func (p *Port) OrderedFlush() error {
 	if last := p.last.Load(); last != 0 && p.conn.answered.Load() < last {
 		p.e.lock()
 		p.conn.ask(last)

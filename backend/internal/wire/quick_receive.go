@@ -39,7 +39,7 @@ func (e *Endpoint) serveSlot(r *ring.Reader) bool {
 	return true
 }
 
-// ReceiveQuickly receives a small message from a rank on this island if that is
+// ReceiveQuickly receives a small message from a rank on this node if that is
 // the next thing to come, and comes soon. It then needs no matching and no operation.
 func (e *Endpoint) ReceiveQuickly(from Envelope, data layout.Data) (status request.Status, ok bool) {
 	if e.rings == nil || from.Peer == AnyPeer || e.kept.Load() != 0 || e.pending.Load() || !e.config.IsLocal(from.Peer) {

@@ -3,7 +3,7 @@ package wire
 import (
 	"fmt"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
@@ -21,7 +21,7 @@ type inbound struct {
 	// The next keep bytes go to data, at skip; with guards they are accumulated. The rest is dropped.
 	data      layout.Data
 	at, keep  int
-	guards    direct.Guards
+	guards    memory.Guards
 	gathering bool // they go to gathered instead
 	gathered  []byte
 	operation *operation
@@ -83,7 +83,7 @@ func (c *conn) read() (n int, more bool, err error) {
 	if in.keep >= directRead && in.guards == nil {
 		if mem, ok := in.data.Contiguous(); ok {
 			want := min(in.keep, pollBudget)
-			if n, err = c.carrier.Read(c.peer, mem[in.at:in.at+want]); n == 0 {
+			if n, err = c.transport.Read(c.peer, mem[in.at:in.at+want]); n == 0 {
 				return 0, false, err
 			}
 			return n, n == want, c.advance(n)
@@ -96,7 +96,7 @@ func (c *conn) read() (n int, more bool, err error) {
 	if in.carried > 0 {
 		copy(inbox, in.carry[:in.carried])
 	}
-	if n, err = c.carrier.Read(c.peer, inbox[in.carried:]); n == 0 {
+	if n, err = c.transport.Read(c.peer, inbox[in.carried:]); n == 0 {
 		return 0, false, err
 	}
 	end := in.carried + n

@@ -212,11 +212,11 @@ func (c *conn) isSent(seq uint64) bool {
 }
 
 var (
-	forAnswer = wait.Subject{Text: "its operations to complete"}
-	forRoom   = wait.Subject{Text: "room to send"}
+	forAnswer = wait.Reason{Text: "its operations to complete"}
+	forRoom   = wait.Reason{Text: "room to send"}
 )
 
-func (c *conn) await(s wait.Subject, done func() bool) error {
+func (c *conn) await(s wait.Reason, done func() bool) error {
 	return c.e.waiter.Until(s, func() int { return c.peer }, done)
 }
 

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -19,7 +19,7 @@ import (
 // Every rig takes itself for rank 0, and whatever is at the other end for rank 1.
 const peer = 1
 
-// stream is a carrier to one peer, which the test plays.
+// stream is a transport to one peer, which the test plays.
 type stream struct {
 	in, out []byte
 	room    int
@@ -107,26 +107,26 @@ func newRig(fence byte, traffic wait.Traffic) *rig {
 	r.stream.room = 256 << 10
 	r.waiter = waittest.New(wait.Config{Job: &r.job.Job, Sleepy: true})
 	r.Endpoint = wire.NewEndpoint(wire.Config{
-		Size: 2, Actor: &direct.Actor{Waiter: r.waiter}, Job: &r.job,
+		Size: 2, AtomicContext: &memory.AtomicContext{Waiter: r.waiter}, Job: &r.job,
 		Local: new(stream), Network: &r.stream, IsLocal: func(int) bool { return false },
 	})
-	first, second := direct.Guards{new(direct.Guard)}, direct.Guards{new(direct.Guard)}
-	attachment := func(start int, guards direct.Guards) *direct.Attachment {
-		return &direct.Attachment{Start: start, End: start + piece, Mem: r.arena[start:][:piece], Guards: guards}
+	first, second := memory.Guards{new(memory.Guard)}, memory.Guards{new(memory.Guard)}
+	attachment := func(start int, guards memory.Guards) *memory.Attachment {
+		return &memory.Attachment{Start: start, End: start + piece, Mem: r.arena[start:][:piece], Guards: guards}
 	}
-	r.static = r.expose(&direct.Attachment{End: staticSize, Mem: r.arena[margin:][:staticSize], Guards: first})
+	r.static = r.expose(&memory.Attachment{End: staticSize, Mem: r.arena[margin:][:staticSize], Guards: first})
 	r.dynamic = r.expose(attachment(touching, first), attachment(touching+piece, second), attachment(apart, first))
 	r.waiter.Start(traffic)
 	return r
 }
 
 // expose returns a port on the same region of another rig.
-func (r *rig) expose(attachments ...*direct.Attachment) *wire.Port {
-	x := &wire.Exposure{Table: new(direct.Table), Space: heap.NewPrivateSpace(), Lock: &r.lock, WakeLockers: func() { r.lockersWoken++ }}
+func (r *rig) expose(attachments ...*memory.Attachment) *wire.Port {
+	x := &wire.RegisteredRegion{Table: new(memory.Table), Space: shm.NewPrivateSpace(), Lock: &r.lock, WakeLockers: func() { r.lockersWoken++ }}
 	for _, a := range attachments {
 		x.Table.Add(a)
 	}
-	return r.NewPort(peer, peer, r.Expose(x))
+	return r.NewPort(peer, peer, r.Register(x))
 }
 
 // buffer is the next of those in the arena.

@@ -1,18 +1,18 @@
 package wire
 
 import (
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/backend/internal/heap"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-// Exposure is this rank's part of a region, as its server sees it.
-type Exposure struct {
-	Table *direct.Table
-	Space *heap.Space
+// RegisteredRegion is this rank's part of a region, as its server sees it.
+type RegisteredRegion struct {
+	Table *memory.Table
+	Space *shm.Space
 	Lock  *rwlock.Lock
 	// WakeLockers wakes those on this host who wait for Lock.
 	WakeLockers func()
@@ -21,19 +21,19 @@ type Exposure struct {
 }
 
 type exposures struct {
-	byID   map[uint32]*Exposure
+	byID   map[uint32]*RegisteredRegion
 	nextID uint32
 	lastID uint32
-	last   *Exposure
+	last   *RegisteredRegion
 }
 
-// Expose serves requests for x under the id returned.
-func (e *Endpoint) Expose(x *Exposure) (id uint32) {
+// Register serves requests for x under the id returned.
+func (e *Endpoint) Register(x *RegisteredRegion) (id uint32) {
 	e.lock()
 	defer e.unlock()
 	s := &e.exposures
 	if s.byID == nil {
-		s.byID = map[uint32]*Exposure{}
+		s.byID = map[uint32]*RegisteredRegion{}
 	}
 	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
 		s.nextID++
@@ -42,22 +42,22 @@ func (e *Endpoint) Expose(x *Exposure) (id uint32) {
 	return s.nextID
 }
 
-// Withdraw undoes Expose.
-func (e *Endpoint) Withdraw(id uint32) {
+// Unregister undoes Register.
+func (e *Endpoint) Unregister(id uint32) {
 	e.lock()
 	defer e.unlock()
 	delete(e.exposures.byID, id)
 	e.exposures.lastID, e.exposures.last = 0, nil
 }
 
-// Exposed is what is exposed under id, or nil.
-func (e *Endpoint) Exposed(id uint32) *Exposure {
+// Registered is what is exposed under id, or nil.
+func (e *Endpoint) Registered(id uint32) *RegisteredRegion {
 	e.lock()
 	defer e.unlock()
 	return e.exposures.find(id)
 }
 
-func (s *exposures) find(id uint32) *Exposure {
+func (s *exposures) find(id uint32) *RegisteredRegion {
 	if id != s.lastID {
 		s.lastID, s.last = id, s.byID[id]
 	}
@@ -85,12 +85,12 @@ func (c *conn) serveDefine(h *header) error {
 
 // locate checks a request's whole target against the region. If it is out of
 // range the origin is told, and the guards are nil.
-func (c *conn) locate(h *header, at engine.Span) (data layout.Data, guards direct.Guards) {
+func (c *conn) locate(h *header, at engine.Span) (data layout.Data, guards memory.Guards) {
 	if x := c.e.exposures.find(h.region); x != nil {
 		data, guards = x.Table.Locate(at)
 	}
 	if guards == nil {
-		refusal := header{kind: faultFrame, region: h.region, offset: at.Offset, count: direct.End(at)}
+		refusal := header{kind: faultFrame, region: h.region, offset: at.Offset, count: memory.End(at)}
 		if h.flags&wantsReply != 0 {
 			refusal.kind, refusal.id, refusal.flags = replyFrame, h.id, failed|h.flags&byValue
 		}
@@ -152,7 +152,7 @@ func (c *conn) accumulate(src []byte, n int) error {
 	if in.flags&wantsReply != 0 {
 		earlier = c.frame(&header{kind: replyFrame, id: in.id, length: uint32(n)})
 	}
-	return c.e.config.Actor.AccumulatePiece(in.guards, in.data, in.at, in.op, src, earlier)
+	return c.e.config.AtomicContext.AccumulatePiece(in.guards, in.data, in.at, in.op, src, earlier)
 }
 
 func (c *conn) serveAtomic(h *header) error {

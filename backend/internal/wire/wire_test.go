@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -144,7 +144,7 @@ func TestLockIsQueuedAtItsOwner(t *testing.T) {
 	}
 	exchange := func() {
 		converse(origin.rig, target.rig)
-		origin.waiter.Door.Ring()
+		origin.waiter.Door.WakeWaiters()
 	}
 	lock(0)
 	exchange()
@@ -202,25 +202,25 @@ func TestUnwantedMessagesSlowTheirSender(t *testing.T) {
 	sender.stream.room = 1 << 30
 	var sends []request.Request
 	for tag := range messages {
-		sends = append(sends, sender.Send(tagged(tag), 1, ones(size), wait.Subject{}))
+		sends = append(sends, sender.Send(tagged(tag), 1, ones(size), wait.Reason{}))
 	}
 	converse(sender.rig, receiver.rig)
 	assert.True(t, sends[0].Ready())
 	assert.False(t, sends[messages-1].Ready())
 	for tag := range messages {
-		r := receiver.Receive(tagged(wire.AnyTag), room(size), wait.Subject{})
+		r := receiver.Receive(tagged(wire.AnyTag), room(size), wait.Reason{})
 		converse(sender.rig, receiver.rig)
 		require.True(t, r.Ready() && sends[tag].Ready())
 		require.NoError(t, r.Wait())
 		require.Equal(t, request.Status{Source: 1, Tag: tag, Bytes: size}, r.Status())
 	}
-	again := sender.Send(tagged(0), 1, ones(size), wait.Subject{})
+	again := sender.Send(tagged(0), 1, ones(size), wait.Reason{})
 	assert.True(t, again.Ready(), "the credit has come back")
 }
 
 func TestSenderThatIgnoresItsCreditFails(t *testing.T) {
 	sender, receiver := newPair(t)
-	sender.Send(tagged(0), 1, ones(20<<10), wait.Subject{})
+	sender.Send(tagged(0), 1, ones(20<<10), wait.Reason{})
 	message := sender.take()
 	for range 200 {
 		receiver.feed(message)
@@ -238,6 +238,6 @@ func TestRegionIsServedThoughItWasAskedForTooEarly(t *testing.T) {
 		return outcome(t, port.Request(ticket))
 	}
 	require.ErrorIs(t, get(), errs.RMARange)
-	target.expose(&direct.Attachment{End: 8, Mem: make([]byte, 8), Guards: direct.Guards{new(direct.Guard)}})
+	target.expose(&memory.Attachment{End: 8, Mem: make([]byte, 8), Guards: memory.Guards{new(memory.Guard)}})
 	assert.NoError(t, get())
 }

@@ -41,13 +41,13 @@ type peer struct {
 }
 
 // Open is collective over team, which the heap then owns. A PE that has no device gives the reason, and all fail.
-func Open(team *backend.Team, device Device, refusal error) (_ *Heap, err error) {
+func Open(team *backend.Team, device Device, localErr error) (_ *Heap, err error) {
 	h := &Heap{team: team, device: device, peers: make([]peer, team.Size()), peOf: map[int]int{}, byID: map[uint32]*segment{}}
 	var gpu cuda.UUID
-	if refusal == nil {
+	if localErr == nil {
 		gpu = device.ID()
 	}
-	gpus, err := backend.Exchange(team, gpu, refusal)
+	gpus, err := backend.Exchange(team, gpu, localErr)
 	if err != nil {
 		return nil, err
 	}
@@ -90,13 +90,13 @@ func (h *Heap) Engine(pe int) backend.Engine {
 // Close is collective. It frees the segments and stops the server, and then only Release may follow.
 // It does not close a heap that a window uses, or one in a failed job, but a broken GPU does not stop it.
 func (h *Heap) Close() (closed bool, err error) {
-	var refusal error
+	var localErr error
 	for _, s := range h.segments {
 		for _, o := range s.objects {
-			refusal = cmp.Or(refusal, o.checkUnexposed())
+			localErr = cmp.Or(localErr, o.checkUnexposed())
 		}
 	}
-	if err := h.team.Agree(refusal); err != nil {
+	if err := h.team.Agree(localErr); err != nil {
 		return false, err
 	}
 	for _, s := range h.byAge() {

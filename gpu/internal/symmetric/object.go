@@ -35,8 +35,8 @@ func (o *Object) Check(h *Heap) error {
 }
 
 // Malloc is collective. It returns a zeroed object, or nil for a size of 0. A PE with bad arguments gives the reason, and all fail.
-func (h *Heap) Malloc(size int, refusal error) (*Object, error) {
-	sizes, err := backend.Exchange(h.team, size, refusal)
+func (h *Heap) Malloc(size int, localErr error) (*Object, error) {
+	sizes, err := backend.Exchange(h.team, size, localErr)
 	for pe, other := range sizes {
 		if other != sizes[0] {
 			return nil, errs.New(errs.Size, "PE 0 asks for %d bytes and PE %d for %d; all must ask for the same", sizes[0], pe, other)
@@ -88,12 +88,12 @@ func (h *Heap) take(s *segment, size int) *Object {
 }
 
 // Free is collective, as Malloc is. The object may be nil. A segment that it leaves empty goes back to the driver.
-func (h *Heap) Free(o *Object, refusal error) error {
+func (h *Heap) Free(o *Object, localErr error) error {
 	var mine place
-	if o != nil && refusal == nil {
-		mine, refusal = o.place(0), cmp.Or(o.Check(h), o.checkUnexposed())
+	if o != nil && localErr == nil {
+		mine, localErr = o.place(0), cmp.Or(o.Check(h), o.checkUnexposed())
 	}
-	places, err := backend.Exchange(h.team, mine, refusal)
+	places, err := backend.Exchange(h.team, mine, localErr)
 	for pe, other := range places {
 		if other != places[0] {
 			return errs.New(errs.Buffer, "PEs 0 and %d give different objects; all must give the same", pe)

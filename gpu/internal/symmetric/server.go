@@ -17,7 +17,7 @@ func (h *Heap) serve(s *stage) error {
 	rt := h.team.Runtime()
 	for {
 		next := h.team.Receive(taskLane, layout.BytesData(s.room()), backend.AnySource, backend.AnyTag)
-		if err := rt.Waiter().Until(wait.Subject{}, nil, next.Ready); err != nil {
+		if err := rt.Waiter().Until(wait.Reason{}, nil, next.Ready); err != nil {
 			return err
 		}
 		err := next.Wait()

@@ -36,8 +36,8 @@ func (Silence) Poll(bool) wait.Activity { return 0 }
 // Unread implements wait.Traffic.
 func (Silence) Unread() bool { return false }
 
-// Nudge implements wait.Traffic.
-func (Silence) Nudge(bool) {}
+// WakeReaders implements wait.Traffic.
+func (Silence) WakeReaders(bool) {}
 
 // Arm implements wait.Traffic.
 func (Silence) Arm() {}
@@ -56,8 +56,8 @@ func New(c wait.Config) *wait.Waiter {
 	if c.Job == nil {
 		c.Job = new(Job)
 	}
-	if c.Order == nil {
-		c.Order = new(race.Order)
+	if c.Annotator == nil {
+		c.Annotator = new(race.Annotator)
 	}
 	c.HostWatchers = new(atomic.Int32)
 	return wait.New(c)

@@ -1,0 +1,146 @@
+// Package shm is the memory that the ranks of a host can all reach: a Space of
+// chunks that they share, and each rank's Heap, which allocates from its own chunks.
+package shm
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// ChunkID names a chunk to every rank of the host. The zero ChunkID names none.
+type ChunkID struct {
+	Start, Size int // in the space
+	Owner       int // the host's index of the rank that made it
+}
+
+// Location names a byte of a chunk.
+type Location struct {
+	Chunk  ChunkID
+	Offset int
+}
+
+// Valid reports whether l names a byte.
+func (l Location) Valid() bool { return l.Chunk.Size > 0 }
+
+// Ledger is a space's accounts, which live in shared memory.
+type Ledger struct {
+	End       atomic.Int64 // of the last chunk
+	Committed atomic.Int64 // bytes that heaps have handed out
+}
+
+// backing is what a space is made of: a memfd, or Go memory.
+type backing interface {
+	// create makes zeroed memory for a new chunk.
+	create(id ChunkID) ([]byte, error)
+	// open maps a chunk that another process made.
+	open(id ChunkID) ([]byte, error)
+	// release zeroes whole pages, which begin at start, and gives them back to the system.
+	release(start int, pages []byte)
+	close(chunks []chunk)
+}
+
+type chunk struct {
+	id  ChunkID
+	mem []byte
+}
+
+// Space is this process's view of a host's chunks. A chunk is mapped when first
+// needed and never unmapped, because users' slices outlive every kind of free.
+type Space struct {
+	backing backing
+	ledger  *Ledger
+
+	mu        sync.Mutex
+	byStart   map[int][]byte
+	byAddress []chunk
+}
+
+func newSpace(b backing) *Space { return &Space{backing: b, byStart: map[int][]byte{}} }
+
+// SetLedger must come before Grow.
+func (s *Space) SetLedger(l *Ledger) { s.ledger = l }
+
+// granule divides the size of every chunk, and is a multiple of every page size.
+const granule = 64 << 10
+
+// RoundChunk is the size of the smallest chunk that holds size bytes.
+func RoundChunk(size int) int { return roundUp(size, granule) }
+
+func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
+
+// Grow makes a zeroed chunk of at least size bytes.
+func (s *Space) Grow(size, owner int) (ChunkID, []byte, error) {
+	size = RoundChunk(size)
+	id := ChunkID{Start: int(s.ledger.End.Add(int64(size))) - size, Size: size, Owner: owner}
+	mem, err := s.Create(id)
+	return id, mem, err
+}
+
+// Create makes the chunk id, which the ledger must already account for.
+func (s *Space) Create(id ChunkID) ([]byte, error) {
+	mem, err := s.backing.create(id)
+	if err != nil {
+		return nil, errs.New(errs.NoMem, "the system refused %d more bytes of shared memory: %v", id.Size, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.add(id, mem)
+	return mem, nil
+}
+
+// Map returns the size bytes at l.
+func (s *Space) Map(l Location, size int) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	mem, ok := s.byStart[l.Chunk.Start]
+	if !ok {
+		var err error
+		if mem, err = s.backing.open(l.Chunk); err != nil {
+			return nil, errs.New(errs.NoMem, "the system refused to map %d bytes of a peer's memory: %v", l.Chunk.Size, err)
+		}
+		s.add(l.Chunk, mem)
+	}
+	if l.Offset < 0 || size < 0 || size > len(mem)-l.Offset {
+		return nil, errs.New(errs.Other, "a peer named %d bytes at %d in a chunk of %d", size, l.Offset, len(mem))
+	}
+	return mem[l.Offset : l.Offset+size : l.Offset+size], nil
+}
+
+func (s *Space) add(id ChunkID, mem []byte) {
+	s.byStart[id.Start] = mem
+	i, _ := s.search(Address(mem))
+	s.byAddress = slices.Insert(s.byAddress, i, chunk{id, mem})
+}
+
+func (s *Space) search(address int) (int, bool) {
+	return slices.BinarySearchFunc(s.byAddress, address, func(c chunk, a int) int { return cmp.Compare(Address(c.mem), a) })
+}
+
+// Locate is the location of mem, or the zero Location if it is ordinary memory.
+func (s *Space) Locate(mem []byte) Location {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i, exact := s.search(Address(mem))
+	if !exact {
+		i--
+	}
+	if i < 0 || len(mem) == 0 {
+		return Location{}
+	}
+	c := s.byAddress[i]
+	if offset := Address(mem) - Address(c.mem); offset+len(mem) <= len(c.mem) {
+		return Location{c.id, offset}
+	}
+	return Location{}
+}
+
+// Close gives up the shared memory. Slices of it stay valid, with unspecified contents.
+func (s *Space) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.backing.close(s.byAddress)
+}

@@ -1,0 +1,89 @@
+// Package comm is the inside of mpi.Comm, for the packages that make things from one.
+package comm
+
+import (
+	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/mpi/coll"
+	"github.com/oriel-rma/oriel/internal/mpi/job"
+)
+
+// Comm is a team with an error handler.
+type Comm struct {
+	team     *backend.Team
+	reporter *errs.Reporter
+	rank     *job.Rank
+	self     *Comm
+
+	collectives coll.Group
+}
+
+// World returns the communicator of all of r's job.
+func World(r *job.Rank) *Comm {
+	rt := r.Runtime
+	self := &Comm{team: rt.Self(), reporter: errs.NewReporter(0, r), rank: r}
+	self.self = self
+	return &Comm{team: rt.World(), reporter: errs.NewReporter(rt.Rank(), r), rank: r, self: self}
+}
+
+// Derive returns a communicator over t that starts with c's error handler.
+func (c *Comm) Derive(t *backend.Team) *Comm {
+	return &Comm{team: t, reporter: c.reporter.Inherit(t.Rank()), rank: c.rank, self: c.self}
+}
+
+// Team is c's team, or ErrComm if c is nil or freed.
+func (c *Comm) Team() (*backend.Team, error) {
+	if c == nil || c.team == nil || c.team.Freed() {
+		return nil, c.unusable()
+	}
+	return c.team, nil
+}
+
+// Collective is Team at the start of the collective call named.
+func (c *Comm) Collective(call string) (*backend.Team, error) { return c.Rooted(call, 0) }
+
+// Rooted is Collective for a call with a root.
+func (c *Comm) Rooted(call string, root int) (*backend.Team, error) {
+	t, err := c.Team()
+	if err != nil {
+		return nil, err
+	}
+	return t, t.AnnounceRooted(call, root)
+}
+
+func (c *Comm) unusable() error {
+	if c == nil || c.team == nil {
+		return errs.New(errs.Comm, "the communicator is nil, as Split and Create make it for ranks that they leave out")
+	}
+	return errs.New(errs.Comm, "the communicator has been freed, by Free or by Finalize")
+}
+
+// Members is c's team even if it has been freed, or nil.
+func (c *Comm) Members() *backend.Team {
+	if c == nil {
+		return nil
+	}
+	return c.team
+}
+
+// Reporter is c's error handler. That of a nil c is nil, and works.
+func (c *Comm) Reporter() *errs.Reporter {
+	if c == nil {
+		return nil
+	}
+	return c.reporter
+}
+
+// Rank is the rank that holds c, which must not be nil.
+func (c *Comm) Rank() *job.Rank { return c.rank }
+
+// Self is the communicator of this rank alone.
+func (c *Comm) Self() *Comm {
+	if c == nil {
+		return nil
+	}
+	return c.self
+}
+
+// Collectives is what c keeps between collective calls.
+func (c *Comm) Collectives() *coll.Group { return &c.collectives }
