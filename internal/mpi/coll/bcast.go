@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // scatterFrom is the size from which a broadcast among three or more ranks goes in pieces.
@@ -18,11 +19,11 @@ func (g *Group) Bcast(buf layout.Buffer, root int) error {
 	g.sign(bcastCall, root, d.Bytes())
 	switch {
 	case g.all.size() == 1:
-	case g.all.size() == 2 && g.all.localRank == root:
+	case g.all.size() == 2 && g.all.member == root:
 		g.sendData(1-root, d)
 	case g.all.size() == 2:
 		g.receiveData(root, d)
-	case g.all.localRank == root:
+	case g.all.member == root:
 		g.broadcastFrom(root, g.packed(d))
 	default:
 		mem := g.room(d)
@@ -34,7 +35,7 @@ func (g *Group) Bcast(buf layout.Buffer, root int) error {
 
 func (g *Group) broadcastFrom(root int, mem []byte) {
 	inner, outer := g.stages(root, false)
-	if g.large = len(mem) >= scatterFrom; outer.localRank != absent {
+	if g.large = len(mem) >= scatterFrom; outer.member != absent {
 		g.broadcast(&outer, mem)
 	}
 	g.broadcast(&inner, mem)
@@ -45,8 +46,8 @@ func (g *Group) broadcastFrom(root int, mem []byte) {
 // The root's g.large counts: the others learn it from their first message.
 func (g *Group) broadcast(c *circle, mem []byte) {
 	n := c.size()
-	byLocalRank := *c
-	byLocalRank.starts = g.all.starts
+	byMember := *c
+	byMember.starts = g.all.starts
 	pieces := blocks{mem: mem, each: (len(mem) + n - 1) / n}
 	share := func(e edge) []byte {
 		if g.large && n > 2 {
@@ -55,7 +56,7 @@ func (g *Group) broadcast(c *circle, mem []byte) {
 		return mem
 	}
 	var parent edge
-	if g.edges, parent = byLocalRank.branch(g.edges[:0]); parent.rank != absent {
+	if g.edges, parent = byMember.branch(g.edges[:0]); parent.rank != absent {
 		g.receive(parent.rank, share(parent))
 		g.large = g.heardLarge
 	}
@@ -64,27 +65,28 @@ func (g *Group) broadcast(c *circle, mem []byte) {
 	}
 	if g.large && n > 2 {
 		g.settle() // some of what is being sent is about to be received again
-		g.disseminate(&byLocalRank, &pieces, c.rootLocalRank)
+		g.disseminate(&byMember, &pieces, c.rootMember)
 	}
 }
 
-// disseminate is Bruck's allgather, in place. Before the step at distance d a local rank has
-// its own blocks and those of the d-1 local ranks after it. The local rank full has all from the start.
+// disseminate is Bruck's allgather, in place. Before the step at distance d a member has
+// its own blocks and those of the d-1 members after it. The member full has all from the start.
 func (g *Group) disseminate(c *circle, all *blocks, full int) {
 	n := c.size()
-	// A range of local ranks that wraps around takes two messages.
+	// A range of members that wraps around takes two messages.
 	each := func(first, count, peer int, move func(*Group, int, []byte)) {
 		move(g, peer, all.span(c.starts[first], c.starts[min(first+count, n)]))
 		if first+count > n {
 			move(g, peer, all.span(c.starts[0], c.starts[first+count-n]))
 		}
 	}
-	for distance := 1; distance < n; distance *= 2 {
-		count, to, from := min(distance, n-distance), (c.localRank-distance+n)%n, (c.localRank+distance)%n
+	for round := range pattern.Dissemination(c.member, n) {
+		// The blocks travel against the pattern's direction, towards lower members.
+		count, to, from := min(round.Distance, n-round.Distance), round.From, round.To
 		if to != full {
-			each(c.localRank, count, c.rank(to), (*Group).send)
+			each(c.member, count, c.rank(to), (*Group).send)
 		}
-		if c.localRank != full {
+		if c.member != full {
 			each(from, count, c.rank(from), (*Group).receive)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // checkBlocks wants d to hold an equal block for each rank.
@@ -22,7 +23,7 @@ func (g *Group) partAndWhole(part, whole layout.Buffer, gathering bool) (p, w la
 	switch w = g.data(whole); {
 	case !g.checkBlocks(w):
 	case part.IsInPlace():
-		p = g.data(whole.Items(g.all.localRank*(w.Count/n), w.Count/n))
+		p = g.data(whole.Items(g.all.member*(w.Count/n), w.Count/n))
 	case gathering:
 		p = g.data(part)
 		g.checkFit(n*p.Bytes(), w.Bytes())
@@ -42,7 +43,7 @@ func (g *Group) Gather(send, recv layout.Buffer, root int) error {
 		return g.end()
 	}
 	var part, whole layout.Data
-	me := g.all.localRank
+	me := g.all.member
 	if me == root {
 		part, whole = g.partAndWhole(send, recv, true)
 	} else {
@@ -78,7 +79,7 @@ func (g *Group) Scatter(send, recv layout.Buffer, root int) error {
 		return g.end()
 	}
 	var part, whole layout.Data
-	me := g.all.localRank
+	me := g.all.member
 	if me == root {
 		part, whole = g.partAndWhole(recv, send, false)
 	} else {
@@ -118,7 +119,7 @@ func (g *Group) Allgather(send, recv layout.Buffer) error {
 
 func (g *Group) allgather(all *blocks, own layout.Data) {
 	g.sign(allgatherCall, 0, len(all.mem))
-	own.Pack(all.span(g.all.localRank, g.all.localRank+1), 0)
+	own.Pack(all.span(g.all.member, g.all.member+1), 0)
 	if !g.inTiers(true) {
 		g.disseminate(&g.all, all, absent)
 		return
@@ -147,7 +148,7 @@ const directUpTo = 4
 // Alltoall puts block j of rank i's send into block i of rank j's recv.
 func (g *Group) Alltoall(send, recv layout.Buffer) error {
 	g.begin()
-	n, me := g.all.size(), g.all.localRank
+	n, me := g.all.size(), g.all.member
 	out := g.data(recv)
 	in := out
 	if !send.IsInPlace() {
@@ -188,18 +189,18 @@ func (g *Group) Alltoall(send, recv layout.Buffer) error {
 
 // forward is Bruck's alltoall: a block that has i ranks to go moves by each power of two in i.
 func (g *Group) forward(to, from *blocks) {
-	n, me := g.all.size(), g.all.localRank
+	n, me := g.all.size(), g.all.member
 	held := blocks{mem: g.scratch.take(len(from.mem)), each: from.each}
 	out, in := g.scratch.take(len(from.mem)), g.scratch.take(len(from.mem))
 	copy(held.span(0, n-me), from.span(me, n))
 	copy(held.span(n-me, n), from.span(0, me))
-	for distance := 1; distance < n; distance *= 2 {
-		size := 0
+	for round := range pattern.Dissemination(me, n) {
+		distance, size := round.Distance, 0
 		for i := distance; i < n; i += 2 * distance {
 			size += copy(out[size:], held.span(i, i+distance))
 		}
-		g.send((me+distance)%n, out[:size])
-		g.receive((me-distance+n)%n, in[:size])
+		g.send(round.To, out[:size])
+		g.receive(round.From, in[:size])
 		g.settle()
 		for i, at := distance, 0; i < n; i += 2 * distance {
 			at += copy(held.span(i, i+distance), in[at:])

@@ -6,6 +6,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -38,12 +39,11 @@ type ibarrier struct {
 	finished, failed atomic.Uint64
 }
 
-// run is a dissemination barrier: after step k a rank has heard, at first or second hand, from 2^k others.
+// run is a dissemination barrier.
 func (b *ibarrier) run() {
-	n, me := b.team.Size(), b.team.Rank()
-	for distance := 1; distance < n; distance *= 2 {
-		told := b.team.Send(backend.IbarrierLane, layout.Data{}, (me+distance)%n, b.tag)
-		heard := b.team.Receive(backend.IbarrierLane, layout.Data{}, (me-distance+n)%n, b.tag)
+	for round := range pattern.Dissemination(b.team.Rank(), b.team.Size()) {
+		told := b.team.Send(backend.IbarrierLane, layout.Data{}, round.To, b.tag)
+		heard := b.team.Receive(backend.IbarrierLane, layout.Data{}, round.From, b.tag)
 		if err := cmp.Or(heard.Wait(), told.Wait()); err != nil {
 			b.err = err
 			b.failed.Store(b.token)

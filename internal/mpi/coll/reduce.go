@@ -43,7 +43,7 @@ func (g *Group) Reduce(send, recv layout.Buffer, op Op, root int) error {
 		return g.end()
 	}
 	var in, out layout.Data
-	if g.all.localRank == root {
+	if g.all.member == root {
 		in, out = g.operands(send, recv, 1)
 	} else {
 		in = g.data(send)
@@ -121,14 +121,14 @@ func (r *reduction) allreduce(result, mine []byte) {
 		return
 	}
 	r.butterfly(&r.node, result, mine)
-	if r.leaders.localRank != absent {
+	if r.leaders.member != absent {
 		r.butterfly(&r.leaders, result, result)
 	}
 	r.large = len(result) >= scatterFrom
 	r.broadcast(&r.node, result)
 }
 
-// cube is a power of two of a circle's local ranks. Its first corners stand for two local ranks each.
+// cube is a power of two of a circle's members. Its first corners stand for two members each.
 type cube struct {
 	*circle
 	corners, pairs, corner int
@@ -139,23 +139,23 @@ func (c *cube) across(distance int) int {
 	return c.ranks[corner+min(corner, c.pairs)]
 }
 
-// butterfly combines neighbouring ranges of local ranks, the lower one on the left, and
+// butterfly combines neighbouring ranges of members, the lower one on the left, and
 // so gives every rank the same bits.
 func (r *reduction) butterfly(c *circle, result, mine []byte) {
 	corners := floorPower(c.size())
 	pairs := c.size() - corners
-	paired := c.localRank < 2*pairs
-	if paired && c.localRank%2 == 1 {
-		r.send(c.ranks[c.localRank-1], mine)
+	paired := c.member < 2*pairs
+	if paired && c.member%2 == 1 {
+		r.send(c.ranks[c.member-1], mine)
 		r.settle()
-		r.receive(c.ranks[c.localRank-1], result)
+		r.receive(c.ranks[c.member-1], result)
 		return
 	}
 	if paired {
-		r.absorb(c.ranks[c.localRank+1], result, mine, false)
+		r.absorb(c.ranks[c.member+1], result, mine, false)
 		mine = result
 	}
-	switch q := (cube{c, corners, pairs, c.localRank - min(c.localRank/2, pairs)}); {
+	switch q := (cube{c, corners, pairs, c.member - min(c.member/2, pairs)}); {
 	case corners == 1:
 		fill(result, mine)
 	case len(mine) >= halvingFrom:
@@ -173,7 +173,7 @@ func (r *reduction) butterfly(c *circle, result, mine []byte) {
 		}
 	}
 	if paired {
-		r.send(c.ranks[c.localRank+1], result)
+		r.send(c.ranks[c.member+1], result)
 		r.settle()
 	}
 }
@@ -215,7 +215,7 @@ func (g *Group) ReduceScatterBlock(send, recv layout.Buffer, op Op) error {
 	all := blocks{mem: g.scratch.take(len(mine)), each: len(mine) / n}
 	g.sign(reduceScatterCall, 0, len(mine))
 	r.allreduce(all.mem, mine)
-	r.store(out, all.span(g.all.localRank, g.all.localRank+1))
+	r.store(out, all.span(g.all.member, g.all.member+1))
 	return g.end()
 }
 
@@ -223,7 +223,7 @@ func (g *Group) ReduceScatterBlock(send, recv layout.Buffer, op Op) error {
 // leaves this one out, and rank 0's recv as it is.
 func (g *Group) Scan(send, recv layout.Buffer, op Op, exclusive bool) error {
 	g.begin()
-	n, me, c := g.all.size(), g.all.localRank, scanCall
+	n, me, c := g.all.size(), g.all.member, scanCall
 	if exclusive {
 		if c = exscanCall; me == 0 && !send.IsInPlace() {
 			send, recv = layout.InPlace(), send // rank 0 needs no recv

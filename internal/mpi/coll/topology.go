@@ -5,33 +5,37 @@ import (
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
-// circle is the ranks that run one stage of a call. They have local ranks 0..size-1.
+// circle is the ranks that run one stage of a call. They are its members, numbered 0..size-1.
 type circle struct {
-	ranks []int // by local rank
-	// LocalRank i answers for the blocks starts[i]..starts[i+1] of a buffer with one block for each rank.
-	starts    []int
-	localRank int // this rank's, or absent
-	// The root of a stage sits at rootLocalRank, in place of the rank that is there otherwise.
-	rootLocalRank, root int
+	ranks []int // by member
+	// Member i answers for the blocks starts[i]..starts[i+1] of a buffer with one block for each rank.
+	starts []int
+	member int // this rank's, or absent
+	// The root of a stage is member number rootMember, in place of the rank that is there otherwise.
+	rootMember, root int
 }
 
-const absent = -1
+const absent = pattern.None
 
 func (c *circle) size() int { return len(c.ranks) }
 
-func (c *circle) rank(localRank int) int {
-	if localRank == c.rootLocalRank {
+func (c *circle) rank(member int) int {
+	switch member {
+	case absent:
+		return absent
+	case c.rootMember:
 		return c.root
 	}
-	return c.ranks[localRank]
+	return c.ranks[member]
 }
 
 // topology is how a team lies on nodes, between which messages are dear.
 type topology struct {
 	all, node, leaders circle
-	nodeOf             []int // each rank's leader's local rank
+	nodeOf             []int // for each rank, the number of its leader among the leaders
 	tiered             bool  // there are several nodes, and not all of one rank
 	consecutive        bool  // each node is a range of ranks
 }
@@ -40,22 +44,22 @@ func survey(team *backend.Team) topology {
 	n, me := team.Size(), team.Rank()
 	t := topology{nodeOf: make([]int, n), consecutive: true}
 	var leaders, node []int
-	localRanks, upTo := map[int]int{}, make([]int, n+1)
+	members, upTo := map[int]int{}, make([]int, n+1)
 	for rank := range n {
-		localRank, known := localRanks[team.Node(rank)]
+		member, known := members[team.Node(rank)]
 		if !known {
-			localRank = len(leaders)
-			localRanks[team.Node(rank)], leaders = localRank, append(leaders, rank)
+			member = len(leaders)
+			members[team.Node(rank)], leaders = member, append(leaders, rank)
 		}
 		if team.Node(rank) == team.Node(me) {
 			node = append(node, rank)
 		}
-		t.nodeOf[rank], upTo[rank+1] = localRank, rank+1
-		t.consecutive = t.consecutive && localRank == len(leaders)-1
+		t.nodeOf[rank], upTo[rank+1] = member, rank+1
+		t.consecutive = t.consecutive && member == len(leaders)-1
 	}
 	circleOf := func(starts []int) circle {
 		ranks := starts[:len(starts)-1]
-		return circle{ranks: ranks, starts: starts, localRank: slices.Index(ranks, me), root: ranks[0]}
+		return circle{ranks: ranks, starts: starts, member: slices.Index(ranks, me), root: ranks[0]}
 	}
 	t.tiered = len(leaders) > 1 && len(leaders) < n
 	t.all, t.leaders = circleOf(upTo), circleOf(append(leaders, n))
@@ -71,16 +75,16 @@ func (t *topology) inTiers(ordered bool) bool { return t.tiered && (t.consecutiv
 func (t *topology) stages(root int, ordered bool) (inner, outer circle) {
 	if !t.inTiers(ordered) {
 		inner = t.all
-		inner.rootLocalRank, inner.root = root, root
-		return inner, circle{localRank: absent}
+		inner.rootMember, inner.root = root, root
+		return inner, circle{member: absent}
 	}
 	inner, outer = t.node, t.leaders
-	if localRank, here := slices.BinarySearch(inner.ranks, root); here {
-		inner.rootLocalRank, inner.root = localRank, root
+	if member, here := slices.BinarySearch(inner.ranks, root); here {
+		inner.rootMember, inner.root = member, root
 	}
-	outer.rootLocalRank, outer.root, outer.localRank = t.nodeOf[root], root, absent
-	if inner.localRank == inner.rootLocalRank {
-		outer.localRank = t.nodeOf[t.all.localRank]
+	outer.rootMember, outer.root, outer.member = t.nodeOf[root], root, absent
+	if inner.member == inner.rootMember {
+		outer.member = t.nodeOf[t.all.member]
 	}
 	return inner, outer
 }
@@ -89,40 +93,28 @@ func (t *topology) stages(root int, ordered bool) (inner, outer circle) {
 type edge struct {
 	rank   int
 	lo, hi int
-	before bool // its local ranks come before this rank's
+	before bool // its members come before this rank's
 }
 
 // branch appends this rank's children in c's binomial tree, smallest first, and
 // returns the edge to its parent, whose rank is absent at the root.
-//
-// Ranges of local ranks merge in pairs. Each is headed by the root if it holds the root,
-// and otherwise by its first local rank. So every subtree is a range, whatever the root.
 func (c *circle) branch(children []edge) ([]edge, edge) {
-	n := c.size()
-	head := func(lo, width int) int {
-		if lo <= c.rootLocalRank && c.rootLocalRank < lo+width {
-			return c.rootLocalRank
-		}
-		return lo
+	tree := pattern.Binomial(c.member, c.size(), c.rootMember)
+	for child := range tree.Up() {
+		children = append(children, c.edge(child))
 	}
-	for width := 1; width < n; width *= 2 {
-		own := c.localRank &^ (width - 1)
-		other := own ^ width
-		if top := head(min(own, other), 2*width); top != c.localRank {
-			return children, edge{rank: c.rank(top), lo: c.starts[own], hi: c.starts[min(own+width, n)]}
-		}
-		if other < n {
-			children = append(children, edge{c.rank(head(other, width)), c.starts[other], c.starts[min(other+width, n)], other < own})
-		}
-	}
-	return children, edge{rank: absent, lo: c.starts[0], hi: c.starts[n]}
+	return children, c.edge(tree.Parent)
+}
+
+func (c *circle) edge(e pattern.Edge) edge {
+	return edge{c.rank(e.Peer), c.starts[e.Lo], c.starts[e.Hi], e.Lo < c.member}
 }
 
 // tree is this rank's place in one tree over both stages.
 func (g *Group) tree(root int, ordered bool) (children []edge, parent edge) {
 	inner, outer := g.stages(root, ordered)
 	g.edges, parent = inner.branch(g.edges[:0])
-	if outer.localRank != absent {
+	if outer.member != absent {
 		g.edges, parent = outer.branch(g.edges)
 	}
 	return g.edges, parent

@@ -54,7 +54,7 @@ func (g *Group) Gatherv(send layout.Buffer, recv Varying, root int) error {
 	if g.begin(); !g.checkRoot(root) {
 		return g.end()
 	}
-	if g.sign(gathervCall, root, 0); g.all.localRank != root {
+	if g.sign(gathervCall, root, 0); g.all.member != root {
 		g.sendData(root, g.data(send))
 		return g.end()
 	}
@@ -75,7 +75,7 @@ func (g *Group) Scatterv(send Varying, recv layout.Buffer, root int) error {
 	if g.begin(); !g.checkRoot(root) {
 		return g.end()
 	}
-	if g.sign(scattervCall, root, 0); g.all.localRank != root {
+	if g.sign(scattervCall, root, 0); g.all.member != root {
 		g.receiveData(root, g.data(recv))
 		return g.end()
 	}
@@ -96,10 +96,10 @@ func (g *Group) Allgatherv(send layout.Buffer, recv Varying) error {
 	g.begin()
 	parts := g.borrowParts(1)
 	g.cut(recv, parts)
-	own := parts[g.all.localRank]
+	own := parts[g.all.member]
 	if !send.IsInPlace() {
 		own = g.data(send)
-		g.checkFit(own.Bytes(), parts[g.all.localRank].Bytes())
+		g.checkFit(own.Bytes(), parts[g.all.member].Bytes())
 	}
 	g.offsets = append(g.offsets[:0], 0)
 	total, items := 0, 0
@@ -132,7 +132,7 @@ func (g *Group) Allgatherv(send layout.Buffer, recv Varying) error {
 func (g *Group) Alltoallv(send, recv Varying) error {
 	g.begin()
 	g.sign(alltoallvCall, 0, 0)
-	n, me := g.all.size(), g.all.localRank
+	n, me := g.all.size(), g.all.member
 	parts := g.borrowParts(2)
 	from, to := parts[:n], parts[n:]
 	if g.cut(recv, to); send.Buffer.IsInPlace() {
