@@ -1,8 +1,6 @@
 package gpu_test
 
 import (
-	"reflect"
-	"runtime"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -26,10 +24,7 @@ type rank struct {
 	p         *gpu.PE
 	me, size  int
 	simulated bool
-	running   string // the name of the case
 }
-
-func (r *rank) Errorf(format string, args ...any) { r.T.Errorf("in "+r.running+":"+format, args...) }
 
 func needGPU(t testing.TB) {
 	t.Helper()
@@ -61,15 +56,14 @@ func everywhere(t *testing.T, n int, cases ...func(*rank)) {
 
 func inTurn(simulated bool, cases ...func(*rank)) ranktest.Body {
 	return func(t *ranktest.T, world *mpi.Comm) {
-		r := &rank{T: t, world: world, me: world.Rank(), size: world.Size(), simulated: simulated, running: "Open"}
+		r := &rank{T: t, world: world, me: world.Rank(), size: world.Size(), simulated: simulated}
 		var err error
 		r.p, err = opener(simulated)(world)
 		r.ok(err)
-		for _, run := range cases {
-			r.running = runtime.FuncForPC(reflect.ValueOf(run).Pointer()).Name()
+		ranktest.Cases(func(_ *ranktest.T, _ *mpi.Comm, run func(*rank)) {
 			run(r)
 			r.barrier()
-		}
+		}, cases...)(t, world)
 		r.ok(r.p.Close())
 	}
 }

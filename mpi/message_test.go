@@ -17,16 +17,12 @@ import (
 	"github.com/oriel-rma/oriel/req"
 )
 
-// step is one part of a test, which shares its job with the others to save time.
-type step func(t *ranktest.T, c *mpi.Comm)
-
-func inTurn(steps ...step) ranktest.Body {
-	return func(t *ranktest.T, c *mpi.Comm) {
-		for _, s := range steps {
-			s(t, c)
-			require.NoError(t, c.Barrier())
-		}
-	}
+// inTurn makes a case of each step, with a barrier behind it.
+func inTurn(steps ...ranktest.Body) ranktest.Body {
+	return ranktest.Cases(func(t *ranktest.T, c *mpi.Comm, step ranktest.Body) {
+		step(t, c)
+		require.NoError(t, c.Barrier())
+	}, steps...)
 }
 
 func TestMessages(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 )
 
 func TestBridgeAndLocks(t *testing.T) {
-	run(t, 4, []testCase{
-		{"one counter", oneCounter}, {"FromWindow", fromWindow}, {"FromWindow's refusals", fromWindowRefusals},
-		{"RemotePtr", remotePtr}, {"structs", structs},
-		{"exclusion", exclusion}, {"TestLock", testLock}, {"first come, first served", firstComeFirstServed},
+	run(t, 4, []func(*rank){
+		oneCounter, fromWindow, fromWindowRefusals,
+		remotePtr, structs,
+		exclusion, testLock, firstComeFirstServed,
 	})
 }
 

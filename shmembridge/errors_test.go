@@ -16,7 +16,7 @@ import (
 )
 
 func TestBadInput(t *testing.T) {
-	run(t, 2, []testCase{{"addresses and PEs", badTargets}, {"other arguments", badArguments}, {"handles", badHandles}, {"handler", handler}})
+	run(t, 2, []func(*rank){badTargets, badArguments, badHandles, handler})
 }
 
 // remoteCalls is one call of each family, on the first element of sym.

@@ -15,9 +15,9 @@ import (
 )
 
 func TestHeap(t *testing.T) {
-	run(t, 3, []testCase{
-		{"random calls on uneven heaps", randomHeapCalls}, {"reuse", reuse}, {"alignment", alignment},
-		{"Realloc", realloc}, {"failing together", heapRefusals},
+	run(t, 3, []func(*rank){
+		randomHeapCalls, reuse, alignment,
+		realloc, heapRefusals,
 	})
 }
 
@@ -107,7 +107,7 @@ func heapRefusals(r *rank) {
 func auto(m ranktest.Mode) bool { return m.Engine == backend.Auto && m.Hosts == 1 }
 
 func TestLargeHeap(t *testing.T) {
-	run(t, 2, []testCase{{"many objects", manyObjects}, {"memory goes back", memoryGoesBack}},
+	run(t, 2, []func(*rank){manyObjects, memoryGoesBack},
 		ranktest.Only(auto), ranktest.Env("ORIEL_HEAP_LIMIT=25165824"))
 }
 

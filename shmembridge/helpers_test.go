@@ -20,34 +20,23 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// rank is one PE of a test's job. Its failures name the case that it is in.
+// rank is one PE of a test's job.
 type rank struct {
 	*ranktest.T
 	*shmem.PE
 	world              *mpi.Comm
-	name               string
 	me, n, left, right int
 }
 
-func (r *rank) Errorf(format string, args ...any) { r.T.Errorf("in "+r.name+": "+format, args...) }
-
-type testCase struct {
-	name string
-	body func(*rank)
-}
-
 // run runs the cases in one job of n ranks in every mode, each with a PE of its own.
-func run(t *testing.T, n int, cases []testCase, opts ...ranktest.Option) {
+func run(t *testing.T, n int, cases []func(*rank), opts ...ranktest.Option) {
 	t.Helper()
-	ranktest.Run(t, n, func(t *ranktest.T, world *mpi.Comm) {
+	ranktest.Run(t, n, ranktest.Cases(func(t *ranktest.T, world *mpi.Comm, run func(*rank)) {
 		me := world.Rank()
-		for _, c := range cases {
-			r := &rank{T: t, world: world, name: c.name, me: me, n: n, left: (me + n - 1) % n, right: (me + 1) % n}
-			r.PE = mpi.Must(shmem.Open(world))
-			c.body(r)
-			r.ok(r.Close())
-		}
-	}, append(opts, ranktest.Deadline(time.Minute))...)
+		r := &rank{T: t, PE: mpi.Must(shmem.Open(world)), world: world, me: me, n: n, left: (me + n - 1) % n, right: (me + 1) % n}
+		run(r)
+		r.ok(r.Close())
+	}, cases...), append(opts, ranktest.Deadline(time.Minute))...)
 }
 
 func (r *rank) ok(err error) {

@@ -18,10 +18,9 @@ import (
 )
 
 func TestOrder(t *testing.T) {
-	run(t, 2, []testCase{
-		{"signalled chunks", signalledChunks}, {"fenced flag", fencedFlag}, {"put, then get", putThenGet},
-		{"signal types", func(r *rank) { signals[int32](r); signals[uint32](r); signals[int64](r); signals[uint64](r) }},
-		{"whatever writes", wakesForAnyWriter}, {"wait sets", waitSets}, {"goroutines", manyGoroutines},
+	run(t, 2, []func(*rank){
+		signalledChunks, fencedFlag, putThenGet, signals[int32], signals[uint32], signals[int64], signals[uint64],
+		wakesForAnyWriter, waitSets, manyGoroutines,
 	})
 }
 
@@ -178,7 +177,7 @@ func TestSignalFollowsAHugePut(t *testing.T) {
 		t.Skip("the race detector and the checker would need several times its 256 MiB")
 	}
 	const size, step = 256<<20 + 4096, 4096
-	run(t, 2, []testCase{{"huge", func(r *rank) {
+	run(t, 2, []func(*rank){func(r *rank) {
 		data, signal := malloc[byte](r, size), &malloc[int32](r, 1)[0]
 		if r.me == 0 {
 			source := make([]byte, size)
@@ -188,5 +187,5 @@ func TestSignalFollowsAHugePut(t *testing.T) {
 		}
 		r.ok(shmem.Wait(r.PE, signal, 0))
 		assert.Equal(r, []byte{3, 2, 1}, []byte{data[size-1], data[size-step-1], data[0]})
-	}}}, ranktest.Only(func(m ranktest.Mode) bool { return m.Processes && m.Engine == backend.TCP }))
+	}}, ranktest.Only(func(m ranktest.Mode) bool { return m.Processes && m.Engine == backend.TCP }))
 }

@@ -11,9 +11,9 @@ import (
 )
 
 func TestTeams(t *testing.T) {
-	run(t, 5, []testCase{
-		{"strided", splitStrided}, {"2D", split2D}, {"barriers", barriers}, {"SyncPEs", syncPEs},
-		{"overlap", overlappingCollectives}, {"refusals", teamRefusals}, {"another communicator", openOnASubset},
+	run(t, 5, []func(*rank){
+		splitStrided, split2D, barriers, syncPEs,
+		overlappingCollectives, teamRefusals, openOnASubset,
 	})
 }
 

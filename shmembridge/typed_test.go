@@ -17,21 +17,22 @@ import (
 type char byte
 
 func TestEveryElementType(t *testing.T) {
-	run(t, 2, []testCase{
-		integer[int8](), integer[int16](), integer[int32](), integer[int64](),
-		integer[uint8](), integer[uint16](), integer[uint32](), integer[uint64](), integer[char](),
-		typed[mpi.Half](), typed[mpi.BFloat](), typed[float32](), typed[float64](),
+	run(t, 2, []func(*rank){
+		integer[int8], integer[int16], integer[int32], integer[int64],
+		integer[uint8], integer[uint16], integer[uint32], integer[uint64], integer[char],
+		everyNumberCase[mpi.Half], everyNumberCase[mpi.BFloat], everyNumberCase[float32], everyNumberCase[float64],
 	})
 }
 
-func integer[T constraints.Integer]() testCase { return typed[T](bitwise[T]) }
+func integer[T constraints.Integer](r *rank) {
+	r.In(fmt.Sprintf("%T", *new(T)), func() { bitwise[T](r) })
+	everyNumberCase[T](r)
+}
 
-func typed[T shmem.Number](more ...func(*rank)) testCase {
-	return testCase{fmt.Sprintf("%T", *new(T)), func(r *rank) {
-		for _, body := range append(more, puts[T], gets[T], arithmetic[T], comparisons[T], waits[T], collectives[T]) {
-			body(r)
-		}
-	}}
+func everyNumberCase[T shmem.Number](r *rank) {
+	for _, body := range []func(*rank){puts[T], gets[T], arithmetic[T], comparisons[T], waits[T], collectives[T]} {
+		r.In(fmt.Sprintf("%T", *new(T)), func() { body(r) })
+	}
 }
 
 func puts[T shmem.Number](r *rank) {

@@ -25,7 +25,7 @@ import (
 // done its work. So work that needs a call by rank 1 hangs, and nothing is timed.
 
 func TestAbsentTarget(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(
+	ranktest.Run(t, 2, ranktest.InTurn(
 		onEveryMemory(targetDelaysNobody(asleep), targetDelaysNobody(inSystemCall)),
 		onBothMemories(targetDelaysNobody(computing), testNeverBlocks(asleep)),
 		onBothMemories(formerHolderDelaysNobody(asleep), formerHolderDelaysNobody(computing)),

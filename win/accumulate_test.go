@@ -15,7 +15,7 @@ import (
 )
 
 func TestAccumulate(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(
+	ranktest.Run(t, 2, ranktest.InTurn(
 		onBothMemories(
 			integers[int8], integers[int16], integers[int32], integers[int64], integers[int],
 			integers[uint8], integers[uint16], integers[uint32], integers[uint64], integers[uint],

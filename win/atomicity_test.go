@@ -12,7 +12,7 @@ import (
 )
 
 func TestAtomicity(t *testing.T) {
-	ranktest.Run(t, 4, inTurn(
+	ranktest.Run(t, 4, ranktest.InTurn(
 		onBothMemories(ownerAndPeersShareACounter, wideElementsAreNeverTorn, neighbouringBytesAreLeftAlone, misalignedCounterIsAtomic),
 		onEveryMemory(everyCallIsAtomicAgainstTheOthers, ticketsAreUnique),
 	))

@@ -15,7 +15,7 @@ import (
 )
 
 func TestGarbageCollector(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(
+	ranktest.Run(t, 2, ranktest.InTurn(
 		onMemory([]memoryKind{ordinary}, droppedBuffersLiveUntilComplete),
 		once(windowsKeepTheirMemoryAlive),
 	))

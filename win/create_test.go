@@ -20,7 +20,7 @@ import (
 )
 
 func TestWindows(t *testing.T) {
-	ranktest.Run(t, 3, inTurn(
+	ranktest.Run(t, 3, ranktest.InTurn(
 		onMemory([]memoryKind{allocated, ordinary, shared}, sizesAndUnitsDiffer, allPartsMayBeEmpty),
 		onEveryMemory(describesItself, namesItsEngines, anyCommunicatorServes, windowsMayOverlap,
 			freeWaitsForEveryRank, sliceOutlivesFree),
@@ -30,7 +30,7 @@ func TestWindows(t *testing.T) {
 }
 
 func TestOneRank(t *testing.T) {
-	ranktest.Run(t, 1, inTurn(onEveryMemory(operationsReachSelf), once(basesAreAligned)))
+	ranktest.Run(t, 1, ranktest.InTurn(onEveryMemory(operationsReachSelf), once(basesAreAligned)))
 }
 
 func TestOneRankWithNoLauncher(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestBadArguments(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(
+	ranktest.Run(t, 2, ranktest.InTurn(
 		onEveryMemory(
 			changesNothing(badRanges), changesNothing(badSizes), changesNothing(badTypes), changesNothing(badOps),
 			changesNothing(badFlavors), rankIsCheckedBeforeTheEpoch, freedWindowsAreRefused, handlerSeesErrors),

@@ -13,7 +13,7 @@ import (
 )
 
 func TestGoroutines(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(
+	ranktest.Run(t, 2, ranktest.InTurn(
 		onEveryMemory(goroutinesShareAWindow, flushCoversOtherGoroutines),
 		onBothMemories(windowsSynchroniseOnTheirOwn),
 	))

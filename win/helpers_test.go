@@ -15,9 +15,6 @@ import (
 	"github.com/oriel-rma/oriel/win"
 )
 
-// Starting a job costs more than most cases do, so a test is a list of cases that
-// share one. A case is a function, named for what it shows, that every rank calls.
-
 // memoryKind is what a case's windows are made of.
 type memoryKind string
 
@@ -35,16 +32,15 @@ func (k memoryKind) dynamic() bool { return k == dynamicAllocated || k == dynami
 
 // onMemory runs the cases for each kind that the mode has.
 func onMemory(kinds []memoryKind, cases ...func(*rank)) ranktest.Body {
-	return func(t *ranktest.T, world *mpi.Comm) {
+	return ranktest.Cases(func(t *ranktest.T, world *mpi.Comm, run func(*rank)) {
 		for _, kind := range kinds {
-			if kind == shared && t.Hosts > 1 {
-				continue
-			}
-			for _, run := range cases {
-				run(&rank{TestingT: t, Mode: t.Mode, world: world, me: world.Rank(), size: world.Size(), kind: kind})
+			if kind != shared || t.Hosts == 1 {
+				t.In(string(kind)+" memory", func() {
+					run(&rank{TestingT: t, Mode: t.Mode, world: world, me: world.Rank(), size: world.Size(), kind: kind})
+				})
 			}
 		}
-	}
+	}, cases...)
 }
 
 func onEveryMemory(cases ...func(*rank)) ranktest.Body { return onMemory(everyMemory, cases...) }
@@ -57,14 +53,6 @@ func onBothMemories(cases ...func(*rank)) ranktest.Body {
 // once is for cases that choose their own memory.
 func once(cases ...func(*rank)) ranktest.Body { return onMemory([]memoryKind{allocated}, cases...) }
 
-func inTurn(bodies ...ranktest.Body) ranktest.Body {
-	return func(t *ranktest.T, world *mpi.Comm) {
-		for _, body := range bodies {
-			body(t, world)
-		}
-	}
-}
-
 // rank is one rank's view of a case. Testify takes it for a testing.T.
 type rank struct {
 	require.TestingT
@@ -72,10 +60,6 @@ type rank struct {
 	world    *mpi.Comm
 	me, size int
 	kind     memoryKind
-}
-
-func (r *rank) Errorf(format string, args ...any) {
-	r.TestingT.Errorf("with "+string(r.kind)+" memory:"+format, args...)
 }
 
 func (r *rank) next() int     { return (r.me + 1) % r.size }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestMpi4pySpellings(t *testing.T) {
-	ranktest.Run(t, 2, inTurn(onBothMemories(spelledOperations), once(spelledConstructors)))
+	ranktest.Run(t, 2, ranktest.InTurn(onBothMemories(spelledOperations), once(spelledConstructors)))
 }
 
 func spelledOperations(r *rank) {

@@ -21,7 +21,7 @@ func TestStoreBuffering(t *testing.T) {
 	if race.Enabled {
 		t.Skip("the put and the get race on purpose")
 	}
-	ranktest.Run(t, 2, inTurn(onBothMemories(flushesAndUnlocksAreFences), onMemory([]memoryKind{shared}, syncIsAFence)))
+	ranktest.Run(t, 2, ranktest.InTurn(onBothMemories(flushesAndUnlocksAreFences), onMemory([]memoryKind{shared}, syncIsAFence)))
 }
 
 // neverBothOld gives each round two cells on rank 0, a cache line apart. The step sets one to 1 and reads the other.

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPassiveTarget(t *testing.T) {
-	ranktest.Run(t, 4, inTurn(
+	ranktest.Run(t, 4, ranktest.InTurn(
 		onEveryMemory(exclusiveLocksExclude, sharedLocksAreShared, flushesComplete, localFlushesFreeTheBuffer,
 			noCheckLocksWork, syncWorksAtAnyTime),
 		onBothMemories(lockIsHeldOnReturn, lockAllGivesWayToTwoExclusiveLocks, nobodyStarves),

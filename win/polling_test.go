@@ -13,7 +13,7 @@ import (
 )
 
 // A polling loop that makes no progress hangs its job.
-var pollingLoops = inTurn(
+var pollingLoops = ranktest.InTurn(
 	onEveryMemory(pollsWithLoad, pollsWithNoOp, pollsARemoteWord, pollsWithTest),
 	once(pollsSharedMemoryInADynamicWindow),
 )

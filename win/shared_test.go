@@ -14,7 +14,7 @@ import (
 )
 
 func TestSharedMemory(t *testing.T) {
-	ranktest.Run(t, 4, inTurn(
+	ranktest.Run(t, 4, ranktest.InTurn(
 		onMemory([]memoryKind{shared}, partsFollowInRankOrder, emptyPartsKeepTheirPlace, noncontiguousPartsAreShared),
 		onBothMemories(queryGivesWhatIsMapped),
 		onMemory([]memoryKind{allocated, shared}, pairsDoNotCollide),

@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -31,7 +32,10 @@ import (
 type T struct {
 	Mode
 
+	selected *regexp.Regexp // the names of the cases to run
+
 	mu       sync.Mutex
+	running  string // the case, and its variant
 	failures []string
 }
 
@@ -39,7 +43,7 @@ type T struct {
 func (t *T) Errorf(format string, args ...any) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.failures = append(t.failures, fmt.Sprintf(format, args...))
+	t.failures = append(t.failures, t.running+fmt.Sprintf(format, args...))
 }
 
 // FailNow ends the calling goroutine. If that is the rank's own, the job ends.
@@ -51,17 +55,17 @@ func (t *T) Helper() {}
 // Body is one rank's part of a test.
 type Body func(t *T, world *mpi.Comm)
 
-func (body Body) as(mode Mode) func(*mpi.Comm) error {
+func (body Body) as(test *testing.T, mode Mode) func(*mpi.Comm) error {
 	return func(world *mpi.Comm) error {
-		t := &T{Mode: mode}
+		t := newT(test, mode)
 		defer func() {
 			t.mu.Lock()
 			defer t.mu.Unlock()
+			if p := recover(); p != nil {
+				t.failures = append(t.failures, fmt.Sprintf("%spanic: %v\n%s", t.running, p, debug.Stack()))
+			}
 			if len(t.failures) == 0 {
 				return
-			}
-			if p := recover(); p != nil {
-				t.failures = append(t.failures, fmt.Sprint("and then a panic: ", p))
 			}
 			_ = mpi.ErrorsAreFatal(failure(world, t.failures))
 		}()
@@ -100,7 +104,7 @@ func Run(t *testing.T, n int, body Body, opts ...Option) {
 	t.Helper()
 	Each(t, n, func(t *testing.T, mode Mode) {
 		t.Helper()
-		result := Job(t, mode, n, body.as(mode), opts...)
+		result := Job(t, mode, n, body.as(t, mode), opts...)
 		require.NoError(t, result.Err)
 		require.Zero(t, result.Status, "%s", result.Output)
 	}, opts...)
@@ -177,6 +181,7 @@ func runProcesses(t *testing.T, mode Mode, n int, o options) Result {
 		Ranks: n, Path: command[0], Args: command[1:], Stdout: &output, Stderr: &output, Timeout: o.deadline,
 		Env: slices.Concat(os.Environ(), o.env, []string{
 			rankMarker + "=" + t.Name(),
+			casesVariable + "=" + selectedCases(t),
 			"GORACE=" + cmp.Or(os.Getenv("GORACE"), "halt_on_error=1 atexit_sleep_ms=0"),
 		}),
 	})
