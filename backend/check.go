@@ -1,40 +1,97 @@
 package backend
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/backend/internal/check"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
+	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/request"
 )
 
-// checker is nil unless checking is on.
-type checker = *check.Checker
+// checker is the observer of ORIEL_CHECK.
+type checker struct{ *check.Checker }
 
-func (rt *Runtime) startChecker() error {
+func (rt *Runtime) newChecker() checker {
 	rt.waiter.Annotator.SetStrict() // conflicting operations get the checker's report, not the race detector's
-	rt.checker = check.New((*checkersTeam)(rt.last), rt.waiter)
-	return nil
+	return checker{check.New((*checkersTeam)(rt.last), rt.waiter)}
 }
 
-// deliverPuts completes the puts to a rank of the job that the checker holds back.
-func (rt *Runtime) deliverPuts(peer int) error { return rt.checker.DeliverPuts(peer) }
+func (c checker) collective(t *Team, call string, root int) error {
+	return c.Announce((*checkersTeam)(t), call, root)
+}
 
-// Announce begins every collective call on t, which it names. With checking on, it fails if the ranks' calls differ.
-func (t *Team) Announce(call string) error { return t.AnnounceRooted(call, 0) }
+func (c checker) observe(r *region) Region {
+	return &checkedRegion{r, c.NewWindow((*checkersTeam)(r.team), checkersMemory{r})}
+}
 
-// AnnounceRooted is Announce for a call with a root, which must not differ either.
-func (t *Team) AnnounceRooted(call string, root int) error {
-	if !t.rt.checked {
-		return nil
+func (c checker) order(peer int) error { return c.DeliverPuts(peer) }
+
+// checkedRegion is a Region that tells the checker of each call, and then makes it whatever the checker has found.
+type checkedRegion struct {
+	*region
+	window *check.Window
+}
+
+// Target leaves operations on device memory unchecked, since the checker reads and poisons their buffers with the CPU.
+func (c *checkedRegion) Target(rank int) Target {
+	if c.device != nil {
+		return c.region.Target(rank)
 	}
-	return t.announce(call, root)
+	return newTarget(c.window.Port(rank))
 }
 
-// announce is apart so that AnnounceRooted is inlined.
-//
-//go:noinline
-func (t *Team) announce(call string, root int) error {
-	return t.rt.checker.Announce((*checkersTeam)(t), call, root)
+func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }
+
+func (c *checkedRegion) FlushLocalAll() error {
+	return cmp.Or(c.window.FlushLocalAll(), c.region.FlushLocalAll())
 }
+
+func (c *checkedRegion) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
+	c.window.Lock()
+	return c.region.Lock(rank, t, a)
+}
+
+func (c *checkedRegion) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
+	return cmp.Or(c.window.Flush(rank), c.region.Unlock(rank, t, a))
+}
+
+func (c *checkedRegion) LockAll(a epoch.Assert) error {
+	c.window.Lock()
+	return c.region.LockAll(a)
+}
+
+func (c *checkedRegion) UnlockAll(a epoch.Assert) error {
+	return cmp.Or(c.window.FlushAll(), c.region.UnlockAll(a))
+}
+
+func (c *checkedRegion) Fence(a epoch.Assert) error {
+	return c.window.Fence(a, func() error { return c.region.Fence(a) })
+}
+
+func (c *checkedRegion) Start(targets []int, a epoch.Assert) error {
+	c.window.Start(targets)
+	return c.region.Start(targets, a)
+}
+
+func (c *checkedRegion) Complete() error { return cmp.Or(c.window.Complete(), c.region.Complete()) }
+
+func (c *checkedRegion) Post(origins []int, a epoch.Assert) error {
+	c.window.Post(origins, a)
+	return c.region.Post(origins, a)
+}
+
+func (c *checkedRegion) Wait(block bool) (done bool, err error) {
+	if done, err = c.region.Wait(block); done && err == nil {
+		err = c.window.Waited()
+	}
+	return done, err
+}
+
+func (c *checkedRegion) Free() error { return c.window.Free(c.region.Free) }
 
 // checkersTeam is a team as its checker sees it.
 type checkersTeam Team
@@ -60,3 +117,53 @@ func (t *checkersTeam) Peek(source, tag int) (request.Status, bool) {
 }
 
 func (t *checkersTeam) PeekAny(tag int) (request.Status, bool) { return t.Peek(AnySource, tag) }
+
+// checkersMemory is a region as its checker sees it.
+type checkersMemory struct{ *region }
+
+func (m checkersMemory) Port(rank int) Port { return m.ports[rank] }
+func (m checkersMemory) Dynamic() bool      { return m.dynamic }
+
+func (m checkersMemory) Base(rank int) (address int, mapped bool) {
+	if m.dynamic {
+		return 0, rank == m.team.rank || m.rt.host.Private
+	}
+	mem, _ := m.Memory(rank) // the operation meets the same error
+	return shm.Address(mem), len(mem) > 0
+}
+
+// CheckRange lets an operation that is held back fail at its call, before its buffer is poisoned.
+func (m checkersMemory) CheckRange(rank int, at Span) (err error) {
+	if !m.dynamic {
+		return nil
+	}
+	var attached bool
+	if m.requests[rank] == nil {
+		_, guards := m.tableOf(rank).Locate(at)
+		attached = guards != nil
+	} else {
+		attached, err = m.askAttached(rank, at)
+	}
+	if err == nil && !attached {
+		return engine.NotAttached(rank, at.Offset, memory.End(at))
+	}
+	return err
+}
+
+// askAttached asks rank about each attachment that at touches.
+func (m checkersMemory) askAttached(rank int, at Span) (attached bool, err error) {
+	var start, end int // of the last one
+	at.Runs(0, at.Bytes(), func(offset, length int) bool {
+		for next := at.Offset + offset; next < at.Offset+offset+length; next = end {
+			if start <= next && next < end {
+				continue
+			}
+			found, failure := m.requests[rank].Query(next)
+			if start, end, err = found.Start, found.End, failure; err != nil || start == end {
+				return false
+			}
+		}
+		return true
+	})
+	return start != end, err
+}

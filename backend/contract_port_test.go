@@ -132,14 +132,14 @@ func (f *fixture) update(offset int, op kernel.Op, k kernel.Kind, fetch bool) {
 	one, at := elements(k, 1), f.bases[f.peer]+offset
 	mirrored, start, operand := f.mirrored(offset, one), f.operand(k), f.operand(k)
 	kernel.Store(mirrored.Ptr, k.Size(), start)
-	f.issued(f.port.Update(at, kernel.Replace, k, start, 0, nil, nil))
+	f.issued(f.port.Update(at, kernel.Replace, k, start, 0, nil))
 	compare := start.Lo ^ operand.Lo&1 // it matches half of the time
 	var result layout.Data
 	if fetch {
 		result = f.expect(mirrored, one)
 	}
 	kernel.Update(op, k, mirrored.Ptr, operand, compare)
-	f.issued(f.port.Update(at, op, k, operand, compare, result.Ptr, nil))
+	f.issued(f.port.Update(at, op, k, operand, compare, result.Ptr))
 	f.accumulate(offset, one, kernel.NoOp, layout.Data{}, one)
 }
 
@@ -221,7 +221,7 @@ func manyRequests(f *fixture) {
 	earlier := make([]uint64, requests)
 	for i := range earlier {
 		result := layout.BytesData(layout.BytesOf(earlier[i:]))
-		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, result.Ptr, nil))
+		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, result.Ptr))
 	}
 	kernel.Store(f.mirrored(0, plain(8)).Ptr, 8, kernel.Word{Lo: requests})
 	for i := range requests {
@@ -243,7 +243,7 @@ func manyRequests(f *fixture) {
 // manyGoroutines add to rank 0's words, one at a time and in bulk, and each finds its own additions there after a flush.
 func manyGoroutines(f *fixture) {
 	const goroutines, rounds = 3, 15
-	port, pair := f.Port(0), elements(kernel.Uint64, 2)
+	port, pair := f.Target(0), elements(kernel.Uint64, 2)
 	ones := over(layout.BytesOf([]uint64{1, 1}), pair)
 	var adding sync.WaitGroup
 	for range goroutines {

@@ -75,7 +75,7 @@ func choiceOfEngine(f *fixture) {
 // locksExclude counts in two words with plain gets and puts. Readers never see them differ.
 func locksExclude(f *fixture) {
 	const rounds, owner = 8, 1
-	port, words := f.Port(owner), make([]uint64, 2)
+	port, words := f.Target(owner), make([]uint64, 2)
 	word := func(i int) (backend.Span, layout.Data) {
 		return backend.Span{Offset: f.bases[owner] + 8*i, Shape: plain(8)}, layout.BytesData(layout.BytesOf(words[i : i+1]))
 	}
@@ -238,7 +238,7 @@ func progressNeedsNoCalls(f *fixture) {
 			f.accumulate(8, bulk, kernel.Sum, f.source(bulk), bulk)
 		}
 		kernel.Store(f.mirrored(0, plain(8)).Ptr, 8, kernel.Word{Lo: lap})
-		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil, nil))
+		f.issued(f.port.Update(f.bases[f.peer], kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil))
 		await(lap)
 	}
 }
@@ -247,7 +247,7 @@ func progressNeedsNoCalls(f *fixture) {
 func issuingStarvesNobody(f *fixture) {
 	tokens, _ := shm.Carve[atomic.Uint64](f.mem, 1)
 	add := func(offset int) {
-		f.issued(f.port.Update(offset, kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil, nil))
+		f.issued(f.port.Update(offset, kernel.Sum, kernel.Uint64, kernel.Word{Lo: 1}, 0, nil))
 	}
 	add(0)
 	var issuing sync.WaitGroup

@@ -48,10 +48,12 @@ func verify(t *testing.T, ranks int, clauses []clause, opts ...ranktest.Option) 
 		require.NoError(t, err)
 		for _, c := range clauses {
 			for _, m := range c.memories {
-				f := &fixture{T: t, name: c.name + " on " + m.name + " memory", memory: m}
-				f.open(team, c.size)
-				c.check(f)
-				f.close()
+				t.Case(c.name+" on "+m.name+" memory", func() {
+					f := &fixture{T: t, memory: m}
+					f.open(team, c.size)
+					c.check(f)
+					f.close()
+				})
 			}
 		}
 	}, append([]ranktest.Option{ranktest.Deadline(time.Minute)}, opts...)...)
@@ -62,12 +64,11 @@ func verify(t *testing.T, ranks int, clauses []clause, opts ...ranktest.Option) 
 type fixture struct {
 	*ranktest.T
 	memory
-	name string
 
 	backend.Region
 	team       *backend.Team
 	rank, peer int
-	port       backend.Port
+	port       backend.Target
 	mem        []byte
 	bases      []int // each part's first offset
 
@@ -81,9 +82,6 @@ type read struct {
 	got  layout.Data
 	want []byte
 }
-
-// Errorf says which clause failed.
-func (f *fixture) Errorf(format string, args ...any) { f.T.Errorf(f.name+": "+format, args...) }
 
 func (f *fixture) ok(err error) {
 	if err != nil {
@@ -116,7 +114,7 @@ func (f *fixture) open(team *backend.Team, size int) {
 		f.Region, err = team.Expose(f.mem, 1, nil)
 	}
 	f.ok(err)
-	f.bases, f.port = gather(f, base), f.Port(f.peer)
+	f.bases, f.port = gather(f, base), f.Target(f.peer)
 }
 
 func (f *fixture) newMemory(size int) []byte {
@@ -251,7 +249,7 @@ func (f *fixture) flush() {
 }
 
 func (f *fixture) fetch(rank, offset int, op kernel.Op, operand uint64) uint64 {
-	old, err := f.Port(rank).Fetch(f.bases[rank]+offset, op, kernel.Uint64, kernel.Word{Lo: operand}, 0)
+	old, err := new(f.Target(rank)).Fetch(f.bases[rank]+offset, op, kernel.Uint64, kernel.Word{Lo: operand}, 0)
 	f.ok(err)
 	return old.Lo
 }

@@ -116,5 +116,8 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (_ Re
 		r.release()
 		return nil, err
 	}
-	return checked(r)
+	if rt.observer != nil {
+		return rt.observer.observe(r), nil
+	}
+	return r, nil
 }

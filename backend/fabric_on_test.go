@@ -27,10 +27,10 @@ func TestFabricUsesRMAAndOrdersIt(t *testing.T) {
 		region, err := team.Allocate(size, 1, nil)
 		require.NoError(t, err)
 		peer := 1 - team.Rank()
-		port := region.Port(peer)
+		port := region.Target(peer)
 		assert.Equal(t, backend.Fabric, region.Engine(peer))
 		if os.Getenv("ORIEL_CHECK") == "" { // or else the checker wraps it
-			assert.IsType(t, new(fabric.Port), port)
+			assert.IsType(t, new(fabric.Port), port.Port)
 		}
 		mem := make([]byte, size)
 		for round := range byte(4) {

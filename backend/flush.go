@@ -58,13 +58,13 @@ func (t *Team) wakeWatchers() {
 
 // Immediate reports whether every operation on the members' heaps is complete at the call, so that Sync flushes them all.
 func (t *Team) Immediate() bool {
-	return !t.rt.checked && len(t.leaders) == 1 && (t.rt.forced != Copy || t.Size() == 1)
+	return t.rt.observer == nil && len(t.leaders) == 1 && (t.rt.forced != Copy || t.Size() == 1)
 }
 
 // Order makes sure that no atomic issued to rank from now on overtakes an earlier put to it, in any region.
 func (t *Team) Order(rank int) error {
-	if t.rt.checked {
-		if err := t.rt.deliverPuts(t.members[rank]); err != nil {
+	if t.rt.observer != nil {
+		if err := t.rt.observer.order(t.members[rank]); err != nil {
 			return err
 		}
 	}

@@ -52,10 +52,10 @@ func (r *region) connect() error {
 			guards := rt.host.Guards(r.parts[rank].location, rt.index)
 			r.ports[rank] = direct.NewPort(&rt.atomics, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
 		case r.requests[rank] == nil:
-			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, r.tableOf(rank), nil)
+			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, r.tableOf(rank))
 		case r.dynamic && r.mayBeDirect(rank):
-			remote := &direct.Remote{AttachCounters: &r.team.controlBlock(rank).attachCounters, Query: r.querier(rank), Port: r.requests[rank]}
-			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, nil, remote)
+			remote := &direct.Remote{Rank: rank, Counters: &r.team.controlBlock(rank).attachCounters, Query: r.querier(rank)}
+			r.ports[rank] = direct.NewRemote(&rt.atomics, rt.door(peer), remote, r.requests[rank])
 		}
 		if r.requests[rank] != nil {
 			if !rt.onNode(peer) {
@@ -135,10 +135,10 @@ func (r *region) querier(rank int) func(address int) (*memory.Attachment, error)
 	}
 }
 
-func (r *region) Team() *Team        { return r.team }
-func (r *region) Part(rank int) Part { return r.parts[rank].Part }
-func (r *region) Port(rank int) Port { return r.ports[rank] }
-func (r *region) Block() []byte      { return r.block[:len(r.block):len(r.block)] }
+func (r *region) Team() *Team            { return r.team }
+func (r *region) Part(rank int) Part     { return r.parts[rank].Part }
+func (r *region) Target(rank int) Target { return newTarget(r.ports[rank]) }
+func (r *region) Block() []byte          { return r.block[:len(r.block):len(r.block)] }
 
 func (r *region) Engine(rank int) Engine {
 	switch c := r.team.controlBlock(rank); {
@@ -160,8 +160,6 @@ func (r *region) Memory(rank int) ([]byte, error) {
 	}
 	return nil, nil
 }
-
-func (r *region) Refuse(err error) error { return err }
 
 func (r *region) Free() error {
 	err := r.Fence(0)

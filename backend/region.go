@@ -1,18 +1,6 @@
 package backend
 
-import (
-	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/epoch"
-)
-
-// Port is how this rank reaches one rank's part of a region.
-type Port = engine.Port
-
-// Span is memory in a part.
-type Span = engine.Span
-
-// Ticket names an operation that is not yet complete at its origin; 0 is one that is.
-type Ticket = engine.Ticket
+import "github.com/oriel-rma/oriel/epoch"
 
 // Part is one rank's share of a region.
 type Part struct {
@@ -27,7 +15,7 @@ type Region interface {
 	// Team is the region's own.
 	Team() *Team
 	Part(rank int) Part
-	Port(rank int) Port
+	Target(rank int) Target
 	Engine(rank int) Engine
 	// Memory is rank's part, or nil where loads and stores don't reach it.
 	Memory(rank int) ([]byte, error)
@@ -58,9 +46,6 @@ type Region interface {
 	Post(origins []int, a epoch.Assert) error
 	// Wait ends the epoch of Post if every origin has completed, or block is set.
 	Wait(block bool) (done bool, err error)
-
-	// Refuse is given the error of an operation outside any epoch, and may say more.
-	Refuse(err error) error
 
 	// Free is collective.
 	Free() error

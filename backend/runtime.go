@@ -23,10 +23,9 @@ import (
 // Ranks that synchronise through shared memory form a node. That is a host,
 // unless a network engine is forced, which makes each rank a node of its own.
 type Runtime struct {
-	boot    boot.Job
-	rank    int
-	forced  Engine
-	checked bool
+	boot   boot.Job
+	rank   int
+	forced Engine
 
 	places     []place
 	host       *host.Host
@@ -41,7 +40,7 @@ type Runtime struct {
 	ring          *ring.Transport
 	network       network
 	networkEngine Engine
-	checker       checker
+	observer      observer // nil if there is none
 
 	world, self, last *Team
 	serving, closed   atomic.Bool

@@ -39,7 +39,7 @@ func newRuntime(job boot.Job, cfg config.Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	rt := &Runtime{boot: job, rank: job.Rank(), forced: forced, checked: cfg.Check}
+	rt := &Runtime{boot: job, rank: job.Rank(), forced: forced}
 	rt.teams, rt.failed = map[*Team]struct{}{}, make(chan struct{})
 	return rt, nil
 }
@@ -173,8 +173,8 @@ func (rt *Runtime) start(cfg config.Config) error {
 		rt.wake()
 		err = rt.openTeams()
 	}
-	if err == nil && rt.checked {
-		err = rt.startChecker()
+	if err == nil && cfg.Check {
+		rt.observer = rt.newChecker()
 	}
 	if err != nil {
 		rt.Fail(1, "it could not start: "+errs.Detail(err))

@@ -84,7 +84,7 @@ func (s *slot) issue(port *symmetric.Port) (err error) {
 	data := layout.BytesData(s.data[:s.size])
 	switch at := (backend.Span{Shape: data.Shape}); {
 	case s.element != kernel.Mixed:
-		_, err = port.Update(0, s.operation, s.element, kernel.Load(data.Ptr, s.size), s.compare, data.Ptr, nil)
+		_, err = port.Update(0, s.operation, s.element, kernel.Load(data.Ptr, s.size), s.compare, data.Ptr)
 	case s.operation == kernel.Replace:
 		_, err = port.Put(at, data)
 	default:

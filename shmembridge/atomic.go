@@ -41,11 +41,7 @@ func fetch[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Wo
 			return old, p.report(call, err)
 		}
 	}
-	k := kindOf[T]()
-	if bits, ok := to.shortcut.Fetch(offset, op, k, operand.Lo, compare); ok {
-		return layout.FromWord[T](kernel.Word{Lo: bits}), nil
-	}
-	word, err := to.port.Fetch(offset, op, k, operand, compare)
+	word, err := to.Fetch(offset, op, kindOf[T](), operand, compare)
 	return layout.FromWord[T](word), p.fail(call, err)
 }
 
@@ -56,12 +52,7 @@ func update[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.W
 			return p.report(call, err)
 		}
 	}
-	k := kindOf[T]()
-	if _, ok := to.shortcut.Fetch(offset, op, k, operand.Lo, 0); ok {
-		return nil
-	}
-	_, err = to.port.Update(offset, op, k, operand, 0, nil, nil)
-	return p.fail(call, err)
+	return p.fail(call, to.Apply(offset, op, kindOf[T](), operand))
 }
 
 // AtomicFetch reads pe's copy of source.

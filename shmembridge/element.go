@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
@@ -15,14 +14,7 @@ func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || siz
 func P[T any](p *PE, dest *T, value T, pe int) error {
 	if size := sizeOf[T](); fitsWord(size) {
 		if to, offset := p.quick(addressOf(dest), size, pe); to != nil {
-			ptr := to.shortcut.At(offset, size)
-			if ptr == nil {
-				return p.fail("P", to.port.Store(offset, size, layout.ToWord(value)))
-			}
-			if kernel.Store(ptr, size, layout.ToWord(value)); to.shortcut.Flush() {
-				return nil
-			}
-			return p.fail("P", to.port.Flush())
+			return p.fail("P", to.Store(offset, size, layout.ToWord(value)))
 		}
 	}
 	return p.fail("P", moveElement(p, dest, &value, pe, put))
@@ -32,7 +24,7 @@ func P[T any](p *PE, dest *T, value T, pe int) error {
 func G[T any](p *PE, source *T, pe int) (T, error) {
 	if size := sizeOf[T](); fitsWord(size) {
 		if from, offset := p.quick(addressOf(source), size, pe); from != nil {
-			word, err := from.port.Load(offset, size)
+			word, err := from.Load(offset, size)
 			return layout.FromWord[T](word), p.fail("G", err)
 		}
 	}

@@ -35,7 +35,7 @@ type lockWord struct {
 // apply is an atomic on the tail. Neighbouring locks have theirs on different PEs, to spread the load.
 func (w lockWord) apply(op kernel.Op, operand, compare claim) (claim, error) {
 	home := &w.segment.peers[w.offset/8%len(w.segment.peers)]
-	old, err := home.port.Fetch(w.offset, op, kernel.Int64, kernel.Word{Lo: uint64(operand)}, uint64(compare))
+	old, err := home.Fetch(w.offset, op, kernel.Int64, kernel.Word{Lo: uint64(operand)}, uint64(compare))
 	return claim(old.Lo), err
 }
 

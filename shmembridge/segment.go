@@ -22,10 +22,9 @@ type segment struct {
 }
 
 type peer struct {
-	port     backend.Port
-	shortcut backend.Shortcut
-	rank     int            // in the region
-	mapped   atomic.Uintptr // where its copy starts, once RemotePtr has given that out
+	backend.Target
+	rank   int            // in the region
+	mapped atomic.Uintptr // where its copy starts, once RemotePtr has given that out
 }
 
 // newSegment takes each PE's rank in the region.
@@ -38,8 +37,7 @@ func newSegment(region backend.Region, rankOf func(pe int) int) *segment {
 	}
 	for pe := range s.peers {
 		s.peers[pe].rank = rankOf(pe)
-		s.peers[pe].port = region.Port(rankOf(pe))
-		s.peers[pe].shortcut = backend.ShortcutOf(s.peers[pe].port)
+		s.peers[pe].Target = region.Target(rankOf(pe))
 	}
 	return s
 }
@@ -125,12 +123,12 @@ func (p *PE) quick(address uintptr, size, pe int) (_ *peer, offset int) {
 }
 
 // locate is the way to size bytes, at least one, of pe's copy of what is at address.
-func (p *PE) locate(address uintptr, size, pe int) (backend.Port, int, error) {
+func (p *PE) locate(address uintptr, size, pe int) (*backend.Target, int, error) {
 	to, offset, err := p.peerAt(address, size, pe)
 	if err != nil {
 		return nil, 0, err
 	}
-	return to.port, offset, nil
+	return &to.Target, offset, nil
 }
 
 func (p *PE) peerAt(address uintptr, size, pe int) (*peer, int, error) {

@@ -93,8 +93,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 		return err
 	}
 	if how&nbi != 0 {
-		_, err = port.Update(offset, update, kindOf[S](), layout.ToWord(value), 0, nil, nil)
-		return err
+		return port.Apply(offset, update, kindOf[S](), layout.ToWord(value))
 	}
 	if _, err = port.Fetch(offset, update, kindOf[S](), layout.ToWord(value), 0); err != nil {
 		return err

@@ -51,7 +51,7 @@ func (p *PE) QuietPE(pe int) error {
 	var err error
 	for _, s := range p.segments.all() {
 		if !s.freed() {
-			err = cmp.Or(err, s.peers[pe].port.Flush())
+			err = cmp.Or(err, s.peers[pe].Flush())
 		}
 	}
 	return p.fail("QuietPE", err)

@@ -17,12 +17,12 @@ const (
 
 // transfer is a put or a get that has passed its checks. The zero transfer moves nothing.
 type transfer struct {
-	port   backend.Port
+	port   *backend.Target
 	remote backend.Span
 	local  layout.Data
 }
 
-func (t *transfer) aim(port backend.Port, offset int, local []byte) {
+func (t *transfer) aim(port *backend.Target, offset int, local []byte) {
 	t.port, t.local = port, layout.BytesData(local)
 	t.remote = backend.Span{Offset: offset, Shape: t.local.Shape}
 }

@@ -36,10 +36,10 @@ func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.O
 }
 
 func (w *Win) accumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target []Layout) (backend.Ticket, error) {
-	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp &&
-		w.has(rank) && w.ready(rank, disp, k.Size()) && takes(k, op) {
-		t := &w.targets[rank]
-		return t.update(disp*t.unit, op, k, layout.Data{Ptr: src}, layout.Data{})
+	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp && takes(k, op) && w.has(rank) {
+		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
+			return t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, nil)
+		}
 	}
 	src, shape, err := w.resolve(origin, rank, target)
 	switch {
@@ -80,38 +80,17 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 	if err := checkFits(src.Bytes(), "origin", size, "target layout"); err != nil {
 		return 0, err
 	}
-	port, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.locate(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
 	if src.Bytes() == 0 {
 		src, op = layout.Data{}, mpi.NoOp
 	}
-	if size == k.Size() && result.Bytes() <= size && w.device == nil { // update reads src with the CPU
-		return w.targets[rank].update(at.Offset, op, k, src, result)
+	if size == k.Size() && result.Bytes() <= size && w.device == nil { // Atomic reads src with the CPU
+		return t.Atomic(at.Offset, kernel.Op(op), k, src.Ptr, 0, result.Ptr)
 	}
-	return port.Accumulate(at, kernel.Op(op), src, result)
-}
-
-// update applies op to one element. The result may be the zero Data, and so may src under NoOp.
-func (t *target) update(offset int, op mpi.Op, k kernel.Kind, src, result layout.Data) (backend.Ticket, error) {
-	operand := firstElement(src, k)
-	old, ok := t.shortcut.Fetch(offset, kernel.Op(op), k, operand.Lo, 0)
-	if !ok {
-		return t.port.Update(offset, kernel.Op(op), k, operand, 0, result.Ptr, src.Ptr)
-	}
-	if result.Ptr != nil {
-		kernel.Store64(result.Ptr, old)
-	}
-	return 0, nil
-}
-
-// firstElement is that of data with one element, or zero for the zero Data.
-func firstElement(data layout.Data, k kernel.Kind) kernel.Word {
-	if data.Ptr == nil {
-		return kernel.Word{}
-	}
-	return kernel.Load(data.Ptr, k.Size())
+	return t.Accumulate(at, kernel.Op(op), src, result)
 }
 
 func checkKind(side string, data layout.Data, target kernel.Kind) error {

@@ -3,7 +3,6 @@ package win
 import (
 	"cmp"
 
-	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -12,36 +11,21 @@ import (
 
 // FetchAndOp is GetAccumulate for one element.
 func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
-	src, dst := layout.Buffer(origin).Integer64(), layout.Buffer(result).Integer64()
-	if src == nil || dst == nil || !layout.Buffer(origin).SameType(layout.Buffer(result)) || !takes(kernel.Int64, op) ||
-		!w.has(rank) || !w.ready(rank, disp, 8) {
-		return w.fail("FetchAndOp", w.fetchAndOp(origin, result, rank, disp, op))
+	dst, k := layout.Buffer(result).Element()
+	src, originKind := layout.Buffer(origin).Element()
+	if op == mpi.NoOp {
+		src, originKind = nil, k // whatever the origin is, it is not read
 	}
-	t, k, operand := &w.targets[rank], layout.Buffer(result).Kind(), kernel.Word{}
-	if op != mpi.NoOp {
-		operand.Lo = kernel.Load64(src)
-	} else {
-		src = nil
+	if originKind == k && takes(k, op) && w.has(rank) {
+		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
+			_, err := t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, dst)
+			return w.fail("FetchAndOp", err)
+		}
 	}
-	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.Op(op), k, operand.Lo, 0); ok {
-		kernel.Store64(dst, old)
-		return nil
-	}
-	_, err := t.port.Update(disp*t.unit, kernel.Op(op), k, operand, 0, dst, src)
-	return w.fail("FetchAndOp", err)
+	return w.fail("FetchAndOp", w.fetchAndOpSlow(origin, result, rank, disp, op))
 }
 
-func (w *Win) fetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
-	old, k := layout.Buffer(result).Element()
-	operand, originKind := layout.Buffer(origin).Element()
-	if op == mpi.NoOp {
-		operand, originKind = nil, k // whatever the origin is, it is not read
-	}
-	if old != nil && originKind == k && w.has(rank) && w.ready(rank, disp, k.Size()) && takes(k, op) {
-		t := &w.targets[rank]
-		_, err := t.update(disp*t.unit, op, k, layout.Data{Ptr: operand}, layout.Data{Ptr: old})
-		return err
-	}
+func (w *Win) fetchAndOpSlow(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
 	if proceed, err := w.checkRank(rank); !proceed {
 		return err
 	}
@@ -74,35 +58,20 @@ func oneElement(side string, buffer mpi.Buffer) (layout.Data, error) {
 // CompareAndSwap replaces one integer or bool at the target with origin if it
 // equals compare, and reads its earlier value into result.
 func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
-	src, expected, dst := layout.Buffer(origin).Integer64(), layout.Buffer(compare).Integer64(), layout.Buffer(result).Integer64()
-	if src == nil || expected == nil || dst == nil || !layout.Buffer(origin).SameType(layout.Buffer(result)) ||
-		!layout.Buffer(compare).SameType(layout.Buffer(result)) || !w.has(rank) || !w.ready(rank, disp, 8) {
-		return w.fail("CompareAndSwap", w.compareAndSwap(origin, compare, result, rank, disp))
-	}
-	t, k := &w.targets[rank], layout.Buffer(result).Kind()
-	if old, ok := t.shortcut.Fetch(disp*t.unit, kernel.CompareSwap, k, kernel.Load64(src), kernel.Load64(expected)); ok {
-		kernel.Store64(dst, old)
-		return nil
-	}
-	_, err := t.port.Update(disp*t.unit, kernel.CompareSwap, k, kernel.Load(src, 8), kernel.Load64(expected), dst, src)
-	return w.fail("CompareAndSwap", err)
-}
-
-func (w *Win) compareAndSwap(origin, compare, result mpi.Buffer, rank, disp int) error {
 	src, k := layout.Buffer(origin).Element()
 	expected, compareKind := layout.Buffer(compare).Element()
 	dst, resultKind := layout.Buffer(result).Element()
 	if compareKind != k || resultKind != k || !k.IsInteger() && k != kernel.Bool {
-		return w.refuseSwap(origin, compare, result, rank)
+		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
 	}
-	if !w.has(rank) || !w.ready(rank, disp, k.Size()) {
-		if port, _, err := w.locateElement(rank, disp, layout.Basic(k)); port == nil {
-			return err
+	if !w.has(rank) || !w.targets[rank].holds(disp, k.Size()) || !w.rules.Admit(rank) {
+		if proceed, err := w.admitElement(rank, disp, k); !proceed {
+			return w.fail("CompareAndSwap", err)
 		}
 	}
 	t := &w.targets[rank]
-	_, err := t.port.Update(disp*t.unit, kernel.CompareSwap, k, kernel.Load(src, k.Size()), kernel.Load(expected, k.Size()).Lo, dst, src)
-	return err
+	_, err := t.Atomic(disp*t.unit, kernel.CompareSwap, k, src, kernel.Load(expected, k.Size()).Lo, dst)
+	return w.fail("CompareAndSwap", err)
 }
 
 func swappable(t *layout.Type) bool {
@@ -132,11 +101,10 @@ func (w *Win) refuseSwap(origin, compare, result mpi.Buffer, rank int) error {
 	return errs.New(errs.Type, "origin, compare and result are %v, %v and %v; they must be of one type", types[0], types[1], types[2])
 }
 
-// locateElement is the long way for one element. The port is nil if there is nothing to do.
-func (w *Win) locateElement(rank, disp int, t *layout.Type) (backend.Port, int, error) {
-	if proceed, err := w.checkRank(rank); !proceed {
-		return nil, 0, err
+// admitElement is the slow path's checks for one element. It reports whether there is anything to do.
+func (w *Win) admitElement(rank, disp int, k kernel.Kind) (proceed bool, err error) {
+	if proceed, err = w.checkRank(rank); proceed {
+		_, _, err = w.locate(rank, disp, layout.Shape{Type: layout.Basic(k), Count: 1})
 	}
-	port, at, err := w.locate(rank, disp, layout.Shape{Type: t, Count: 1})
-	return port, at.Offset, err
+	return proceed && err == nil, err
 }

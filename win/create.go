@@ -126,8 +126,7 @@ func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, h
 		if flavor == FlavorDynamic {
 			part.Size = math.MaxInt // its owner knows what is attached
 		}
-		port := region.Port(rank)
-		w.targets[rank] = target{port, backend.ShortcutOf(port), part.Size, part.Unit, part.Size / part.Unit}
+		w.targets[rank] = target{region.Target(rank), part.Size, part.Unit, part.Size / part.Unit}
 	}
 	team.AtFinalize(w.abandon)
 	return w

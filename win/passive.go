@@ -97,15 +97,10 @@ func (w *Win) UnlockAll() error {
 
 // Flush completes this rank's operations on rank, at both ends.
 func (w *Win) Flush(rank int) error {
-	if w.has(rank) {
-		if t := &w.targets[rank]; w.rules.Locked(rank) {
-			if t.shortcut.Flush() {
-				return nil
-			}
-			return w.fail("Flush", t.port.Flush())
-		}
+	if !w.has(rank) || !w.rules.Locked(rank) {
+		return w.fail("Flush", w.checkLocked(rank))
 	}
-	return w.fail("Flush", w.checkLocked(rank))
+	return w.fail("Flush", w.targets[rank].Flush())
 }
 
 // FlushLocal completes this rank's operations on rank at the origin, so that their buffers may be reused.
@@ -113,7 +108,7 @@ func (w *Win) FlushLocal(rank int) error {
 	if !w.has(rank) || !w.rules.Locked(rank) {
 		return w.fail("FlushLocal", w.checkLocked(rank))
 	}
-	return w.fail("FlushLocal", w.targets[rank].port.FlushLocal())
+	return w.fail("FlushLocal", w.targets[rank].FlushLocal())
 }
 
 func (w *Win) checkLocked(rank int) error {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/cpu"
-	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/mpi"
@@ -14,52 +12,18 @@ import (
 
 // Put writes origin to rank's part at disp. Origin must not change until the operation is complete.
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
-		t, size := &w.targets[rank], src.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
-			if dst := t.shortcut.At(offset, size); dst != nil {
-				kernel.Move(dst, src.Ptr, size)
-				return nil
-			}
-			_, err := t.port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
-			return w.fail("Put", err)
-		}
-	}
 	_, err := w.put(origin, rank, disp, target)
 	return w.fail("Put", err)
 }
 
 // Get reads rank's part at disp into origin, which holds the data once the operation is complete.
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
-		t, size := &w.targets[rank], dst.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
-			if src := t.shortcut.At(offset, size); src != nil {
-				kernel.Move(dst.Ptr, src, size)
-				cpu.Acquire()
-				return nil
-			}
-			_, err := t.port.Get(backend.Span{Offset: offset, Shape: dst.Shape}, dst)
-			return w.fail("Get", err)
-		}
-	}
 	_, err := w.get(origin, rank, disp, target)
 	return w.fail("Get", err)
 }
 
 // Rput is Put with a request, which is complete when origin may be reused. It works in any access epoch.
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Request, error) {
-	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
-		t, size := &w.targets[rank], src.DenseBytes()
-		if offset := disp * t.unit; t.holds(disp, size) && w.rules.Admit(rank) {
-			if dst := t.shortcut.At(offset, size); dst != nil {
-				kernel.Move(dst, src.Ptr, size)
-				return req.Request(request.Completed(request.Status{})), nil
-			}
-			ticket, err := t.port.Put(backend.Span{Offset: offset, Shape: src.Shape}, src)
-			return w.request("Rput", rank, ticket, err)
-		}
-	}
 	ticket, err := w.put(origin, rank, disp, target)
 	return w.request("Rput", rank, ticket, err)
 }
@@ -70,6 +34,26 @@ func (w *Win) Rget(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Req
 	return w.request("Rget", rank, ticket, err)
 }
 
+// put has the one fast path of a put: contiguous bytes, in range, in an open epoch. Anything else goes to putSlow.
+func (w *Win) put(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
+	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
+		if t, size := &w.targets[rank], src.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
+			return t.PutBytes(disp*t.unit, src.Ptr, size)
+		}
+	}
+	return w.putSlow(origin, rank, disp, target)
+}
+
+// get is as put.
+func (w *Win) get(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
+	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
+		if t, size := &w.targets[rank], dst.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
+			return t.GetBytes(disp*t.unit, dst.Ptr, size)
+		}
+	}
+	return w.getSlow(origin, rank, disp, target)
+}
+
 func (w *Win) request(call string, rank int, ticket backend.Ticket, err error) (req.Request, error) {
 	switch {
 	case err != nil:
@@ -77,7 +61,7 @@ func (w *Win) request(call string, rank int, ticket backend.Ticket, err error) (
 	case ticket == 0:
 		return req.Request(request.Completed(request.Status{})), nil
 	}
-	r := w.targets[rank].port.Request(ticket)
+	r := w.targets[rank].Request(ticket)
 	r.ReportTo(w.reporter)
 	return req.Request(r), nil
 }
@@ -92,7 +76,7 @@ func (w *Win) resolve(buffer mpi.Buffer, rank int, target []Layout) (data layout
 	return data, shape, cmp.Or(bufferErr, err)
 }
 
-func (w *Win) put(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
+func (w *Win) putSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	src, shape, err := w.resolve(origin, rank, target)
 	if err != nil || src.Bytes() == 0 {
 		return 0, err
@@ -100,14 +84,14 @@ func (w *Win) put(origin mpi.Buffer, rank, disp int, target []Layout) (backend.T
 	if err := checkFits(src.Bytes(), "origin", shape.Bytes(), "target layout"); err != nil {
 		return 0, err
 	}
-	port, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.locate(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
-	return port.Put(at, src)
+	return t.Put(at, src)
 }
 
-func (w *Win) get(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
+func (w *Win) getSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	dst, shape, err := w.resolve(origin, rank, target)
 	if err != nil || shape.Bytes() == 0 {
 		return 0, err
@@ -115,9 +99,9 @@ func (w *Win) get(origin mpi.Buffer, rank, disp int, target []Layout) (backend.T
 	if err := checkFits(shape.Bytes(), "target layout", dst.Bytes(), "origin"); err != nil {
 		return 0, err
 	}
-	port, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.locate(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
-	return port.Get(at, dst)
+	return t.Get(at, dst)
 }

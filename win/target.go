@@ -20,12 +20,6 @@ func As(count int, t mpi.Datatype) Layout {
 	return Layout{layout.Shape{Type: layout.Unwrap(layout.Datatype(t)), Count: count}}
 }
 
-// ready reports whether an operation on size contiguous bytes at disp of rank, which
-// w has, needs no more checks and no attention from the epoch. Any other goes the long way, through locate.
-func (w *Win) ready(rank, disp, size int) bool {
-	return w.targets[rank].holds(disp, size) && w.rules.Open(rank)
-}
-
 // holds reports whether size bytes at disp lie in t's part.
 func (t *target) holds(disp, size int) bool {
 	return uint(disp) <= uint(t.maxDisp) && size <= t.size-disp*t.unit
@@ -52,14 +46,14 @@ func checkFits(size int, from string, room int, to string) error {
 
 // locate makes the last checks of an operation, those of the epoch and the range,
 // and then lets it go ahead. The shape is valid and not empty.
-func (w *Win) locate(rank, disp int, shape layout.Shape) (backend.Port, backend.Span, error) {
+func (w *Win) locate(rank, disp int, shape layout.Shape) (*target, backend.Span, error) {
+	t := &w.targets[rank]
 	if err := w.rules.CheckAccess(rank); err != nil {
-		return nil, backend.Span{}, w.region.Refuse(err)
+		return nil, backend.Span{}, t.OutsideEpoch(err)
 	}
 	if disp < 0 {
 		return nil, backend.Span{}, errs.New(errs.Disp, "the displacement is %d; it must not be negative", disp)
 	}
-	t := &w.targets[rank]
 	lo, hi, _ := shape.Bounds()
 	// A layout that reaches back may have its origin past the end, so only its bytes count.
 	origin, overflow := multiply(disp, t.unit)
@@ -74,7 +68,7 @@ func (w *Win) locate(rank, disp int, shape layout.Shape) (backend.Port, backend.
 	if !w.rules.Open(rank) {
 		w.rules.Access(rank)
 	}
-	return t.port, backend.Span{Offset: origin + lo, Shape: shape}, nil
+	return t, backend.Span{Offset: origin + lo, Shape: shape}, nil
 }
 
 func (w *Win) outOfRange(rank, disp, lo, hi int) error {

@@ -51,22 +51,17 @@ func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int)
 }
 
 func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, localErr error) (kernel.Word, error) {
-	if localErr == nil && w.has(rank) && w.ready(rank, disp, t.Size()) && w.rules.Locked(rank) {
-		to := &w.targets[rank]
-		if old, ok := to.shortcut.Fetch(disp*to.unit, op, t.Kind(), operand.Lo, compare); ok {
-			return kernel.Word{Lo: old}, nil
+	if localErr != nil || !w.has(rank) || !w.targets[rank].holds(disp, t.Size()) || !w.rules.Locked(rank) {
+		if proceed, err := w.checkRank(rank); !proceed {
+			return kernel.Word{}, err
 		}
-		return to.port.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
+		if err := cmp.Or(localErr, w.rules.CheckLocked(rank)); err != nil {
+			return kernel.Word{}, err
+		}
+		if proceed, err := w.admitElement(rank, disp, t.Kind()); !proceed {
+			return kernel.Word{}, err
+		}
 	}
-	if proceed, err := w.checkRank(rank); !proceed {
-		return kernel.Word{}, err
-	}
-	if err := cmp.Or(localErr, w.rules.CheckLocked(rank)); err != nil {
-		return kernel.Word{}, err
-	}
-	port, offset, err := w.locateElement(rank, disp, t)
-	if err != nil {
-		return kernel.Word{}, err
-	}
-	return port.Fetch(offset, op, t.Kind(), operand, compare)
+	to := &w.targets[rank]
+	return to.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
 }

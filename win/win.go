@@ -43,8 +43,7 @@ type Win struct {
 
 // target is what an operation needs to know of a rank.
 type target struct {
-	port                backend.Port
-	shortcut            backend.Shortcut
+	backend.Target
 	size, unit, maxDisp int
 }
 

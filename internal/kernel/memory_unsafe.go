@@ -79,9 +79,3 @@ func moveBytes(dst, src unsafe.Pointer, n int) {
 		cpu.CopyLarge(to, from)
 	}
 }
-
-// Load64 is Load for eight bytes.
-func Load64(p unsafe.Pointer) uint64 { return *(*uint64)(p) }
-
-// Store64 is Store for eight bytes.
-func Store64(p unsafe.Pointer, value uint64) { *(*uint64)(p) = value }

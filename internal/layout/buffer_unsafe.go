@@ -109,20 +109,6 @@ func (b Buffer) Element() (unsafe.Pointer, kernel.Kind) {
 	return b.ptr, b.t.kind
 }
 
-// Integer64 is where b's memory is, if that is one integer of 64 bits; or else nil.
-func (b Buffer) Integer64() unsafe.Pointer {
-	if b.room == 8 && b.t.integer64 {
-		return b.ptr
-	}
-	return nil
-}
-
-// Kind is that of b's elements.
-func (b Buffer) Kind() kernel.Kind { return b.t.Kind() }
-
-// SameType reports whether b and other have one datatype.
-func (b Buffer) SameType(other Buffer) bool { return b.t == other.t }
-
 // Data checks b's type and count, and that its layout lies within its memory.
 func (b Buffer) Data() (Data, error) {
 	if d, ok := b.Dense(); ok || b.t == nil {

@@ -17,6 +17,9 @@ func BytesData(b []byte) Data {
 	return Data{unsafe.Pointer(unsafe.SliceData(b)), Shape{byteType, len(b)}}
 }
 
+// BytesAt is size bytes at p as Data.
+func BytesAt(p unsafe.Pointer, size int) Data { return Data{p, Shape{byteType, size}} }
+
 // Contiguous returns d's memory, if that is its packed form.
 //
 //go:nocheckptr

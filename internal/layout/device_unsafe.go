@@ -31,7 +31,7 @@ func DeviceBuffer(address uintptr, size, count int, t *Type) Buffer {
 
 // DeviceBytes is size bytes of device memory, for a port that can tell it from host memory.
 func DeviceBytes(address uintptr, size int) Data {
-	return Data{unsafe.Add(nil, address), Shape{byteType, size}}
+	return BytesAt(unsafe.Add(nil, address), size)
 }
 
 // OnDevice returns the owner of a DeviceBuffer, and the buffer with its true

@@ -26,7 +26,6 @@ type Type struct {
 	// oneRunUpTo is the largest count of items whose packed form is their memory.
 	oneRunUpTo int
 	dense      bool
-	integer64  bool // it is basic, and Int64 or Uint64
 	basic      bool
 	name       string
 	err        error
@@ -68,7 +67,7 @@ var basics = func() (table [256]*Type) {
 			align /= 2
 		}
 		table[k] = newType(k.String(), typemap{piece: piece{size: size}, ub: size, kind: k, align: align})
-		table[k].basic, table[k].integer64 = true, k == kernel.Int64 || k == kernel.Uint64
+		table[k].basic = true
 	}
 	return table
 }()

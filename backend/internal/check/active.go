@@ -111,14 +111,15 @@ func (w *Window) judgeExposure(target int, noPut *call, origins [][]*access, bla
 	}
 }
 
-// Refuse explains the refusal of an operation outside any epoch, if a promise is the cause.
-func (w *Window) Refuse(refusal error) error {
+// OutsideEpoch adds to the error of an operation outside any epoch, if an assertion is the cause.
+func (p *port) OutsideEpoch(err error) error {
+	w := p.window
 	fence := w.noSucceed.Load()
 	if fence == nil {
-		return refusal
+		return err
 	}
 	return errors.Join(errs.New(errs.Assert, "%v gave NoSucceed, but %v follows it: %s",
-		*fence, w.checker.here(w.team), errs.Detail(refusal)), refusal)
+		*fence, w.checker.here(w.team), errs.Detail(err)), err)
 }
 
 // Start notes the targets of an access epoch.

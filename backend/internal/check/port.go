@@ -230,14 +230,12 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	return p.inner.Fetch(offset, op, k, operand, compare)
 }
 
-// Store implements engine.Port.
-func (p *port) Store(offset, size int, value kernel.Word) error {
-	p.visit(offset, size, write)
-	return p.inner.Store(offset, size, value)
-}
-
-// Load implements engine.Port.
-func (p *port) Load(offset, size int) (kernel.Word, error) {
-	p.visit(offset, size, read)
-	return p.inner.Load(offset, size)
+// Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
+func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word) (kernel.Word, error) {
+	m := read
+	if op == kernel.Replace {
+		m = write
+	}
+	p.visit(offset, k.Size(), m)
+	return p.inner.Fetch(offset, op, k, value, 0)
 }

@@ -28,12 +28,21 @@ func elementAt(p unsafe.Pointer, k kernel.Kind) layout.Data {
 }
 
 // Update implements engine.Port.
-func (p *port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (engine.Ticket, error) {
-	if op == kernel.NoOp {
-		origin = nil
+func (p *port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+	return p.update(offset, op, k, operand, compare, nil, result)
+}
+
+// Atomic is Update for an operand in the program's memory, which is then watched too.
+func (p *port) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
+	var operand kernel.Word
+	if origin != nil {
+		operand = kernel.Load(origin, k.Size())
 	}
-	at := engine.Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
-	return p.issue(at, atomicMode(op), elementAt(origin, k), elementAt(result, k), func(_, fetched layout.Data) (engine.Ticket, error) {
-		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr, nil)
+	return p.update(offset, op, k, operand, compare, origin, result)
+}
+
+func (p *port) update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, origin, result unsafe.Pointer) (engine.Ticket, error) {
+	return p.issue(engine.Element(offset, k), atomicMode(op), elementAt(origin, k), elementAt(result, k), func(_, fetched layout.Data) (engine.Ticket, error) {
+		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr)
 	})
 }

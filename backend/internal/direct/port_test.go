@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -48,20 +49,38 @@ func (g *target) port(t *testing.T, slot uint) *direct.Port {
 	return direct.NewPort(&memory.AtomicContext{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
 }
 
-// flushQuickly and addQuickly use a port as its callers do: the shortcut first.
-func flushQuickly(p *direct.Port) error {
-	if direct.ShortcutOf(p).Flush() {
+// flushFast, addFast, store and load use a port as its callers do: the fast path first.
+func flushFast(p *direct.Port) error {
+	if direct.MappedOf(p).TryFlush() {
 		return nil
 	}
 	return p.Flush()
 }
 
-func addQuickly(p *direct.Port, offset int) error {
-	if _, ok := direct.ShortcutOf(p).Fetch(offset, kernel.Sum, kernel.Uint64, 1, 0); ok {
+func addFast(p *direct.Port, offset int) error {
+	if _, ok := direct.MappedOf(p).TryUpdate(offset, kernel.Sum, kernel.Uint64, 1, 0); ok {
 		return nil
 	}
 	_, err := p.Fetch(offset, kernel.Sum, kernel.Uint64, one, 0)
 	return err
+}
+
+func store(p *direct.Port, offset int, value kernel.Word) error {
+	_, err := p.Fetch(offset, kernel.Replace, kernel.Uint64, value, 0)
+	return err
+}
+
+func load(p *direct.Port, offset int) (kernel.Word, error) {
+	if word := direct.MappedOf(p).At(offset, 8); word != nil {
+		return kernel.Load(word, 8), nil
+	}
+	value := []uint64{0}
+	_, err := p.Get(span(offset, kernel.Uint64, 1), wordsData(value))
+	return kernel.Word{Lo: value[0]}, err
+}
+
+func span(offset int, k kernel.Kind, n int) engine.Span {
+	return engine.Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(k), Count: n}}
 }
 
 func wordsData(words []uint64) layout.Data {
@@ -91,14 +110,14 @@ func repeat(t *testing.T, steps ...func() error) uint64 {
 }
 
 func TestNoAdditionIsLost(t *testing.T) {
-	const quick, single, bulk = 0, 1, 8
+	const fast, single, bulk = 0, 1, 8
 	for name, c := range map[string]struct{ offset, first, second int }{
-		"bulk against single":   {0, bulk, single},
-		"bulk against shortcut": {0, bulk, quick},
-		"misaligned shortcut":   {61, single, quick},
-		"bulk against bulk":     {0, bulk, bulk},
-		"single against single": {0, single, single},
-		"misaligned":            {61, single, single},
+		"bulk against single":    {0, bulk, single},
+		"bulk against fast path": {0, bulk, fast},
+		"misaligned fast path":   {61, single, fast},
+		"bulk against bulk":      {0, bulk, bulk},
+		"single against single":  {0, single, single},
+		"misaligned":             {61, single, single},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newTarget(32)
@@ -106,8 +125,8 @@ func TestNoAdditionIsLost(t *testing.T) {
 				port, ones := g.port(t, slot), wordsData(slices.Repeat([]uint64{1}, n))
 				return func() (err error) {
 					switch n {
-					case quick:
-						err = addQuickly(port, c.offset)
+					case fast:
+						err = addFast(port, c.offset)
 					case single:
 						_, err = port.Fetch(c.offset, kernel.Sum, kernel.Uint64, one, 0)
 					default:
@@ -117,7 +136,7 @@ func TestNoAdditionIsLost(t *testing.T) {
 				}
 			}
 			total := repeat(t, adder(0, c.first), adder(7, c.second))
-			sum, err := g.port(t, 0).Load(c.offset, 8)
+			sum, err := load(g.port(t, 0), c.offset)
 			require.NoError(t, err)
 			assert.Equal(t, total, sum.Lo)
 		})
@@ -150,12 +169,12 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 			_, _ = p.Put(span(offset, kernel.Uint64, 1), wordsData(value))
 			return p.Flush()
 		},
-		"shortcut": func(p *direct.Port, offset int, value []uint64) error {
+		"fast path": func(p *direct.Port, offset int, value []uint64) error {
 			_, _ = p.Put(span(offset, kernel.Uint64, 1), wordsData(value))
-			return flushQuickly(p)
+			return flushFast(p)
 		},
 		"Store": func(p *direct.Port, offset int, value []uint64) error {
-			return p.Store(offset, 8, kernel.Word{Lo: value[0]})
+			return store(p, offset, kernel.Word{Lo: value[0]})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -178,7 +197,7 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 							cold[(8*round+i)*(4096*37+64)%(8<<20)] = 0
 						}
 						err := write(port, rank*apart, value)
-						other, _ := port.Load((1-rank)*apart, 8)
+						other, _ := load(port, (1-rank)*apart)
 						if stale[rank][round] = other.Lo < round; err != nil {
 							t.Error(err)
 						}
@@ -202,16 +221,16 @@ func TestCompletionEndsWithAFence(t *testing.T) {
 func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 	g := newTarget(1)
 	owner, port := waittest.Start(t, wait.Config{Door: g.door, Sleepy: true}, waittest.Silence{}), g.port(t, 0)
-	require.NoError(t, port.Store(0, 8, one)) // now the shortcut knows the memory
+	require.NoError(t, store(port, 0, one)) // now the fast path knows the memory
 	var over atomic.Bool
 	watcher := waittest.Go(func() error { return owner.Until(wait.Reason{Mode: wait.OnMemory}, nil, over.Load) })
 	waittest.Eventually(t, "the watcher", func() bool { return owner.HostWatchers.Load() == 1 })
 	for name, write := range map[string]func() error{
-		"Flush":                port.Flush,
-		"the shortcut's Flush": func() error { return flushQuickly(port) },
-		"the shortcut's Fetch": func() error { return addQuickly(port, 0) },
-		"Store":                func() error { return port.Store(0, 8, one) },
-		"Fetch":                func() error { _, err := port.Fetch(0, kernel.Sum, kernel.Uint64, one, 0); return err },
+		"Flush":          port.Flush,
+		"the fast Flush": func() error { return flushFast(port) },
+		"the fast Fetch": func() error { return addFast(port, 0) },
+		"Store":          func() error { return store(port, 0, one) },
+		"Fetch":          func() error { _, err := port.Fetch(0, kernel.Sum, kernel.Uint64, one, 0); return err },
 	} {
 		var written atomic.Bool
 		var looks atomic.Int64
@@ -227,13 +246,13 @@ func TestWritesRingAnOwnerWhoWatches(t *testing.T) {
 	require.NoError(t, waittest.Receive(t, "the watcher", watcher))
 }
 
-func TestShortcutLetsGoOfWhatIsDetached(t *testing.T) {
+func TestMappingLetsGoOfWhatIsDetached(t *testing.T) {
 	for name, remove := range map[string]func(*memory.Table){
 		"Remove": func(table *memory.Table) { table.Remove(0) },
 		"Clear":  (*memory.Table).Clear,
 	} {
 		table, mem, waiter := new(memory.Table), make([]byte, 1024), waittest.New(wait.Config{})
-		port := direct.NewDynamic(&memory.AtomicContext{Waiter: waiter}, waiter.Door, 0, table, nil)
+		port := direct.NewDynamic(&memory.AtomicContext{Waiter: waiter}, waiter.Door, 0, table)
 		table.Add(&memory.Attachment{End: len(mem), Mem: mem, Guards: memory.Guards{new(memory.Guard)}})
 		_, err := port.Put(span(0, kernel.Uint64, 1), wordsData([]uint64{1}))
 		require.NoError(t, err)

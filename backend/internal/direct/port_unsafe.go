@@ -2,6 +2,7 @@
 package direct
 
 import (
+	"cmp"
 	"sync/atomic"
 	"unsafe"
 
@@ -15,73 +16,106 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Port is an engine.Port on one piece of memory. Every operation is complete at the call.
+// Port is an engine.Port whose operations are complete at the call. Only in a dynamic
+// region can some of the memory be out of reach, and operations on that go to a fallback port.
 type Port struct {
-	shortcut Shortcut
-	base     atomic.Pointer[byte]
-	guards   memory.Guards
-	atomics  *memory.AtomicContext
-	owner    *wait.Door
-	self     bool
-	mapper   func() ([]byte, error)
+	mapped Mapped
+	self   bool
+	// find locates memory that mapped does not hold. Guards are nil where the fallback has to reach it.
+	find func(at engine.Span) (unsafe.Pointer, memory.Guards, error)
+
+	fallback     engine.Port
+	usedFallback atomic.Bool
+	// straddles reports whether a span for the fallback may lie partly in mapped memory.
+	straddles func(at engine.Span) bool
+}
+
+func newPort(a *memory.AtomicContext, owner *wait.Door) *Port {
+	p := &Port{self: owner == a.Waiter.Door}
+	p.mapped.atomics, p.mapped.owner = a, owner
+	p.mapped.Forget()
+	p.mapped.flushIsFence.Store(!p.self && !a.Waiter.Shares())
+	return p
 }
 
 // NewPort returns a port on the memory that mapper returns at its first use.
 // Owner is the door of the rank that may wait on that memory.
 func NewPort(a *memory.AtomicContext, owner *wait.Door, guards memory.Guards, mapper func() ([]byte, error)) *Port {
-	p := &Port{guards: guards, mapper: mapper}
-	p.init(a, owner)
+	p := newPort(a, owner)
+	p.find = func(at engine.Span) (unsafe.Pointer, memory.Guards, error) {
+		mem, err := mapper()
+		if err != nil {
+			return nil, nil, err
+		}
+		whole := &memory.Attachment{End: len(mem), Mem: mem, Guards: guards}
+		whole.ValidWhile(new(atomic.Uint32), 0)
+		p.mapped.Remember(whole)
+		return whole.Pointer(at.Offset), guards, nil
+	}
 	return p
 }
 
-func (p *Port) init(a *memory.AtomicContext, owner *wait.Door) {
-	p.atomics, p.owner, p.self = a, owner, owner == a.Waiter.Door
-	p.shortcut.atomics, p.shortcut.owner = a, owner
-	p.shortcut.Forget()
-	p.shortcut.flushIsFence.Store(!p.self && !a.Waiter.Shares())
+// locate is the memory of a span and its guards, or nil guards and no error if the fallback has to reach it.
+func (p *Port) locate(at engine.Span) (layout.Data, memory.Guards, error) {
+	if a := p.mapped.Holding(at.Offset, reach(at)); a != nil {
+		return layout.Data{Ptr: a.Pointer(at.Offset), Shape: at.Shape}, a.Guards, nil
+	}
+	ptr, guards, err := p.find(at)
+	return layout.Data{Ptr: ptr, Shape: at.Shape}, guards, err
 }
 
-// at is the address of an offset, or nil if the memory is not yet mapped.
-func (p *Port) at(offset int) unsafe.Pointer {
-	if base := p.base.Load(); base != nil {
-		return unsafe.Add(unsafe.Pointer(base), offset)
+// reach is the distance from the first byte of a checked span to the end of its last.
+func reach(at engine.Span) int {
+	if at.Type.Dense() {
+		return at.Bytes()
 	}
-	return nil
+	return memory.End(at) - at.Offset
 }
 
-func (p *Port) mapped(offset int) (unsafe.Pointer, error) {
-	mem, err := p.mapper()
-	if err != nil {
-		return nil, err
+// fellBack notes an operation that has gone to the fallback. It completes one that later loads and stores could overtake.
+func (p *Port) fellBack(at engine.Span, t engine.Ticket, err error) (engine.Ticket, error) {
+	if !p.usedFallback.Load() {
+		p.mapped.flushIsFence.Store(false)
+		p.usedFallback.Store(true)
 	}
-	p.base.Store(&mem[0])
-	a := &memory.Attachment{End: len(mem), Mem: mem, Guards: p.guards}
-	a.ValidWhile(new(atomic.Uint32), 0)
-	p.shortcut.Remember(a)
-	return p.at(offset), nil
+	if err == nil && p.straddles(at) {
+		return 0, p.fallback.Flush()
+	}
+	return t, err
 }
+
+func (p *Port) annotator() *race.Annotator { return p.mapped.atomics.Waiter.Annotator }
 
 // Put implements engine.Port.
-func (p *Port) Put(at engine.Span, src layout.Data) (_ engine.Ticket, err error) {
-	ptr := p.at(at.Offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(at.Offset); err != nil {
-			return 0, err
-		}
+func (p *Port) Put(at engine.Span, src layout.Data) (t engine.Ticket, err error) {
+	dst, guards, err := p.locate(at)
+	if guards != nil {
+		p.copy(dst, src, src.Bytes())
+	} else if err == nil {
+		t, err = p.fallback.Put(at, src)
+		return p.fellBack(at, t, err)
 	}
-	p.put(layout.Data{Ptr: ptr, Shape: at.Shape}, src)
-	return 0, nil
+	return 0, err
 }
 
-func (p *Port) put(dst, src layout.Data) {
-	if race.Enabled && p.order().Strict() {
-		p.order().Enter()
-		defer p.order().Leave()
+// Get implements engine.Port.
+func (p *Port) Get(at engine.Span, dst layout.Data) (t engine.Ticket, err error) {
+	src, guards, err := p.locate(at)
+	if guards != nil {
+		p.copy(dst, src, src.Bytes())
+		cpu.Acquire() // the get is complete, so no later store may pass it
+	} else if err == nil {
+		t, err = p.fallback.Get(at, dst)
+		return p.fellBack(at, t, err)
 	}
-	move(dst, src, src.Bytes())
+	return 0, err
 }
 
-func move(dst, src layout.Data, n int) {
+func (p *Port) copy(dst, src layout.Data, n int) {
+	if race.Enabled && p.annotator().Strict() {
+		p.annotator().Enter()
+		defer p.annotator().Leave()
+	}
 	if dst.Type.Dense() && src.Type.Dense() {
 		kernel.Move(dst.Ptr, src.Ptr, n)
 	} else {
@@ -89,51 +123,37 @@ func move(dst, src layout.Data, n int) {
 	}
 }
 
-// Get implements engine.Port.
-func (p *Port) Get(at engine.Span, dst layout.Data) (_ engine.Ticket, err error) {
-	ptr := p.at(at.Offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(at.Offset); err != nil {
-			return 0, err
-		}
-	}
-	p.get(layout.Data{Ptr: ptr, Shape: at.Shape}, dst)
-	cpu.Acquire() // it is complete, so no later store may pass it
-	return 0, nil
-}
-
-func (p *Port) get(src, dst layout.Data) {
-	if race.Enabled && p.order().Strict() {
-		p.order().Enter()
-		defer p.order().Leave()
-	}
-	move(dst, src, src.Bytes())
-}
-
 // Accumulate implements engine.Port.
-func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (_ engine.Ticket, err error) {
-	ptr := p.at(at.Offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(at.Offset); err != nil {
-			return 0, err
-		}
+func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (t engine.Ticket, err error) {
+	target, guards, err := p.locate(at)
+	if err != nil {
+		return 0, err
 	}
-	return 0, p.accumulate(p.guards, layout.Data{Ptr: ptr, Shape: at.Shape}, op, src, result)
-}
-
-func (p *Port) accumulate(gs memory.Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
-	p.order().Enter()
-	err := p.atomics.Accumulate(gs, target, op, src, result)
-	p.order().Leave()
+	if guards == nil {
+		t, err = p.fallback.Accumulate(at, op, src, result)
+		return p.fellBack(at, t, err)
+	}
+	p.annotator().Enter()
+	err = p.mapped.atomics.Accumulate(guards, target, op, src, result)
+	p.annotator().Leave()
 	if err == nil && op == kernel.NoOp {
-		return p.atomics.Waiter.Tick()
+		err = p.mapped.Polled()
 	}
-	return err
+	return 0, err
 }
 
 // Update implements engine.Port.
-func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
-	old, err := p.Fetch(offset, op, k, operand, compare)
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (t engine.Ticket, err error) {
+	at := engine.Element(offset, k)
+	target, guards, err := p.locate(at)
+	if err != nil {
+		return 0, err
+	}
+	if guards == nil {
+		t, err = p.fallback.Update(offset, op, k, operand, compare, result)
+		return p.fellBack(at, t, err)
+	}
+	old, err := p.update(guards, target.Ptr, op, k, operand, compare, result != nil)
 	if result != nil && err == nil {
 		kernel.Store(result, k.Size(), old)
 	}
@@ -141,91 +161,65 @@ func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 }
 
 // Fetch implements engine.Port.
-func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
-	ptr := p.at(offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(offset); err != nil {
-			return old, err
-		}
+func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+	target, guards, err := p.locate(engine.Element(offset, k))
+	if err != nil {
+		return kernel.Word{}, err
 	}
-	return p.fetch(p.guards, ptr, op, k, operand, compare)
+	if guards == nil {
+		return p.fallback.Fetch(offset, op, k, operand, compare)
+	}
+	return p.update(guards, target.Ptr, op, k, operand, compare, true)
 }
 
-func (p *Port) fetch(gs memory.Guards, ptr unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
-	p.order().Enter()
-	old, err := p.atomics.Update(gs, ptr, op, k, operand, compare)
-	p.order().Leave()
-	switch {
-	case err != nil:
-	case op == kernel.Sum && operand.Lo != 0, op == kernel.CompareSwap && old.Lo == compare:
-		p.owner.WakeWatchers()
-	default: // it may have changed nothing, and be a poll
-		if op != kernel.NoOp {
-			p.owner.WakeWatchers()
-		}
-		err = p.atomics.Waiter.Tick()
+func (p *Port) update(gs memory.Guards, element unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, fetches bool) (kernel.Word, error) {
+	p.annotator().Enter()
+	old, err := p.mapped.atomics.Update(gs, element, op, k, operand, compare)
+	p.annotator().Leave()
+	if err == nil && op != kernel.NoOp {
+		p.mapped.owner.WakeWatchers()
+	}
+	if err == nil && fetches && MayBePoll(op, operand.Lo, compare, old.Lo) {
+		err = p.mapped.Polled()
 	}
 	return old, err
-}
-
-func (p *Port) order() *race.Annotator { return p.atomics.Waiter.Annotator }
-
-// Store implements engine.Port.
-func (p *Port) Store(offset, size int, value kernel.Word) (err error) {
-	ptr := p.at(offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(offset); err != nil {
-			return err
-		}
-	}
-	p.order().Enter()
-	kernel.Store(ptr, size, value)
-	p.order().Leave()
-	cpu.Fence()
-	p.owner.WakeWatchers()
-	return nil
-}
-
-// Load implements engine.Port.
-func (p *Port) Load(offset, size int) (value kernel.Word, err error) {
-	ptr := p.at(offset)
-	if ptr == nil {
-		if ptr, err = p.mapped(offset); err != nil {
-			return value, err
-		}
-	}
-	p.order().Enter()
-	value = kernel.Load(ptr, size)
-	p.order().Leave()
-	cpu.Acquire()
-	return value, p.atomics.Waiter.Tick()
 }
 
 // Complete implements engine.Port.
 func (p *Port) Complete(engine.Ticket) error { return p.Flush() }
 
-// Request implements engine.Port.
-func (p *Port) Request(engine.Ticket) request.Request { return request.Completed(request.Status{}) }
+// Request implements engine.Port. Only the fallback gives tickets.
+func (p *Port) Request(t engine.Ticket) request.Request { return p.fallback.Request(t) }
 
 // Push implements engine.Port.
-func (p *Port) Push() {}
+func (p *Port) Push() {
+	if p.usedFallback.Load() {
+		p.fallback.Push()
+	}
+}
 
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
-	p.order().Sync()
-	if p.self {
-		return p.atomics.Waiter.Tick()
+	p.annotator().Sync()
+	switch {
+	case p.usedFallback.Load():
+		return p.fallback.FlushLocal()
+	case p.self:
+		return p.mapped.Polled()
 	}
 	return nil
 }
 
 // Flush implements engine.Port.
-func (p *Port) Flush() error {
-	p.order().Sync()
-	cpu.Fence()
-	p.owner.WakeWatchers()
-	if p.self || p.atomics.Waiter.Shares() {
-		return p.atomics.Waiter.Tick()
+func (p *Port) Flush() (err error) {
+	if p.usedFallback.Load() {
+		err = p.fallback.Flush()
 	}
-	return nil
+	p.annotator().Sync()
+	cpu.Fence()
+	p.mapped.owner.WakeWatchers()
+	if p.self || p.mapped.atomics.Waiter.Shares() {
+		return cmp.Or(err, p.mapped.Polled())
+	}
+	return err
 }

@@ -18,6 +18,11 @@ type Span struct {
 	layout.Shape
 }
 
+// Element is the span of one element.
+func Element(offset int, k kernel.Kind) Span {
+	return Span{offset, layout.Shape{Type: layout.Basic(k), Count: 1}}
+}
+
 // Ticket names an operation that is not yet complete at its origin; 0 is one that is.
 type Ticket uint64
 
@@ -38,13 +43,9 @@ type Port interface {
 	// result, if that is not empty.
 	Accumulate(at Span, op kernel.Op, src, result layout.Data) (Ticket, error)
 	// Update applies op to one element and stores its earlier value at result, if that is not nil.
-	// Origin is the buffer that the operand came from, or nil; only the checker looks at it.
-	Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, origin unsafe.Pointer) (Ticket, error)
+	Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (Ticket, error)
 	// Fetch is an Update that is complete on return.
 	Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error)
-	// Store and Load put and get 1, 2, 4, 8 or 16 bytes by value, and are complete on return.
-	Store(offset, size int, value kernel.Word) error
-	Load(offset, size int) (kernel.Word, error)
 
 	// Complete is Flush, except that it need not complete more than the operation t, which may be 0.
 	Complete(t Ticket) error

@@ -61,7 +61,7 @@ func newSubject(fence byte) *subject {
 	scattered := layout.Data{Ptr: layout.BytesData(s.buffer()).Ptr, Shape: derived(0, 1, everyOther).Shape}
 	must(s.static.Get(span(0, kernel.Uint8, bufferSize), layout.BytesData(s.buffer())))
 	must(s.static.Accumulate(span(0, kernel.Uint32, 8), kernel.Sum, ones(8), scattered))
-	must(s.static.Update(0, kernel.Sum, kernel.Uint64, kernel.Word{}, 0, layout.BytesData(s.buffer()[bufferSize-8:]).Ptr, nil))
+	must(s.static.Update(0, kernel.Sum, kernel.Uint64, kernel.Word{}, 0, layout.BytesData(s.buffer()[bufferSize-8:]).Ptr))
 	must(s.dynamic.Get(span(0, kernel.Uint8, bufferSize), layout.BytesData(s.buffer()))) // out of range
 	must(s.static.Put(span(0, kernel.Uint8, 8), ones(8)))
 	s.static.Push()
@@ -119,8 +119,8 @@ var conversations = []func(p *subject){
 		must(p.dynamic.Accumulate(span(touching+piece-8, kernel.Int64, 4), kernel.Bxor, ones(16), room(32)))
 	},
 	func(p *subject) {
-		must(p.static.Update(staticSize-8, kernel.CompareSwap, kernel.Int64, kernel.Word{Lo: 1}, 0, room(8).Ptr, nil))
-		must(p.dynamic.Update(apart+piece-16, kernel.MinLoc, kernel.PairInt64, kernel.Word{Lo: 1, Hi: 2}, 0, nil, nil))
+		must(p.static.Update(staticSize-8, kernel.CompareSwap, kernel.Int64, kernel.Word{Lo: 1}, 0, room(8).Ptr))
+		must(p.dynamic.Update(apart+piece-16, kernel.MinLoc, kernel.PairInt64, kernel.Word{Lo: 1, Hi: 2}, 0, nil))
 	},
 	func(p *subject) {
 		p.Send(tagged(firstTag), 1, ones(bufferSize+1), wait.Reason{})

@@ -130,7 +130,7 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 }
 
 // Update implements engine.Port.
-func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (engine.Ticket, error) {
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (engine.Ticket, error) {
 	return p.atomic(offset, op, k, operand, compare, result, false)
 }
 
@@ -142,17 +142,6 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 		return kernel.Word{}, err
 	}
 	return p.e.words.put(old), p.fetchFault(uint64(ticket))
-}
-
-// Store implements engine.Port.
-func (p *Port) Store(offset, size int, value kernel.Word) error {
-	_, err := p.Fetch(offset, kernel.Replace, kernel.KindOfSize(size), value, 0)
-	return err
-}
-
-// Load implements engine.Port.
-func (p *Port) Load(offset, size int) (kernel.Word, error) {
-	return p.Fetch(offset, kernel.NoOp, kernel.KindOfSize(size), kernel.Word{}, 0)
 }
 
 // Complete implements engine.Port.

@@ -52,7 +52,7 @@ func TestServerChecksEveryRange(t *testing.T) {
 			func() (engine.Ticket, error) { return c.port.Get(at, into) },
 			func() (engine.Ticket, error) { return c.port.Accumulate(at, kernel.Sum, ones(8), into) },
 			func() (engine.Ticket, error) {
-				return c.port.Update(c.offset, kernel.Sum, kernel.Int64, kernel.Word{Lo: 1}, 0, into.Ptr, nil)
+				return c.port.Update(c.offset, kernel.Sum, kernel.Int64, kernel.Word{Lo: 1}, 0, into.Ptr)
 			},
 		} {
 			ticket := must(issue())

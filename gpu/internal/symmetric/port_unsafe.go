@@ -34,7 +34,7 @@ func (p *Port) Accumulate(at backend.Span, op kernel.Op, src, result layout.Data
 }
 
 // Update implements backend.Port.
-func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result, _ unsafe.Pointer) (backend.Ticket, error) {
+func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (backend.Ticket, error) {
 	old, err := p.update(offset, k.Size(), header{op: op, kind: k, compare: compare, fetch: result != nil}, operand)
 	if err == nil && result != nil {
 		kernel.Store(result, k.Size(), old)
@@ -47,7 +47,7 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	return p.update(offset, k.Size(), header{op: op, kind: k, compare: compare, fetch: true}, operand)
 }
 
-// Peek reads the port's first element with a plain copy, which unlike Load needs no turn on a GPU that processes share.
+// Peek reads the port's first element with a plain copy, which unlike Fetch needs no turn on a GPU that processes share.
 func (p *Port) Peek(size int) (kernel.Word, error) {
 	return p.update(0, size, header{op: kernel.NoOp, fetch: true}, kernel.Word{})
 }
@@ -68,17 +68,6 @@ func (p *Port) update(offset, size int, h header, operand kernel.Word) (old kern
 		old = kernel.Load(data, size)
 	}
 	return old, err
-}
-
-// Store implements backend.Port.
-func (p *Port) Store(offset, size int, value kernel.Word) error {
-	_, err := p.Fetch(offset, kernel.Replace, kernel.KindOfSize(size), value, 0)
-	return err
-}
-
-// Load implements backend.Port.
-func (p *Port) Load(offset, size int) (kernel.Word, error) {
-	return p.Fetch(offset, kernel.NoOp, kernel.KindOfSize(size), kernel.Word{}, 0)
 }
 
 // Complete implements backend.Port.

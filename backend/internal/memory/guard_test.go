@@ -1,4 +1,4 @@
-package direct_test
+package memory_test
 
 import (
 	"errors"
@@ -13,6 +13,12 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
+
+var one = kernel.Word{Lo: 1}
+
+func wordsData(words []uint64) layout.Data {
+	return layout.Data{Ptr: layout.BytesData(layout.BytesOf(words)).Ptr, Shape: layout.Shape{Type: layout.Basic(kernel.Uint64), Count: len(words)}}
+}
 
 // A rank that dies inside an accumulate holds the guard for good, and in a failed
 // job whoever would wait gets an error. So who excludes whom shows with no luck needed.

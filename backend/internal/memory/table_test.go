@@ -1,4 +1,4 @@
-package direct_test
+package memory_test
 
 import (
 	"math"

@@ -1,0 +1,84 @@
+package direct
+
+import (
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/race"
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Mapped is the fast path of a Port: the memory that the port reached last. A call through the
+// engine.Port interface would cost as much as a small operation does. A method that
+// declines has changed nothing, and the caller then asks the port.
+type Mapped struct {
+	memory.Mapping
+	flushIsFence atomic.Bool // a flush has no operation to wait for, and no other rank needs this one to yield
+	atomics      *memory.AtomicContext
+	owner        *wait.Door // of the rank that may wait on this memory
+}
+
+// unmapped declines everything.
+var unmapped = func() *Mapped {
+	m := new(Mapped)
+	m.Forget()
+	return m
+}()
+
+// MappedOf is the fast path of any port. Another engine has none, and neither has a
+// build with the race detector, which the port must tell of each access.
+func MappedOf(p engine.Port) *Mapped {
+	if direct, ok := p.(*Port); ok && !race.Enabled {
+		return &direct.mapped
+	}
+	return unmapped
+}
+
+// TryFlush reports whether it has done all that the port's Flush would.
+func (m *Mapped) TryFlush() bool {
+	if !m.flushIsFence.Load() {
+		return false
+	}
+	cpu.Fence()
+	return !m.owner.Watched()
+}
+
+// TryUpdate applies op to an element for which the CPU has an atomic instruction, unless its guard is taken.
+//
+//go:nocheckptr
+func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
+	a := m.Holding(offset, k.Size())
+	if a == nil || !kernel.CanAtomic(k, a.Pointer(offset)) {
+		return 0, false
+	}
+	element, guard := a.Pointer(offset), a.Guards[0]
+	if op >= kernel.NoOp && k.Size() == 8 { // a read, or a compare-and-swap that fails, writes nothing, not even to the guard
+		if old, ok = guard.TryRead((*atomic.Uint64)(element)); ok && (op == kernel.NoOp || old != compare) {
+			return old, true
+		}
+	}
+	busy := guard.TryEnter(m.atomics.Slot)
+	if busy == nil {
+		return 0, false
+	}
+	if op == kernel.Sum && (k == kernel.Int64 || k == kernel.Uint64) { // the usual counter is spared a call
+		old = (*atomic.Uint64)(element).Add(operand) - operand
+	} else {
+		old = kernel.Atomic(op, k, element, kernel.Word{Lo: operand}, compare).Lo
+	}
+	cpu.StoreRelease(busy, 0)
+	m.owner.WakeWatchers()
+	return old, true
+}
+
+// MayBePoll reports whether a program may be looping on an atomic that has fetched old. One that
+// has added something, or has won its compare-and-swap, is making progress of its own.
+func MayBePoll(op kernel.Op, operand, compare, old uint64) bool {
+	return (op != kernel.Sum || operand == 0) && (op != kernel.CompareSwap || old != compare)
+}
+
+// Polled ends a call that a program may be looping on.
+func (m *Mapped) Polled() error { return m.atomics.Waiter.Tick() }

@@ -1,0 +1,144 @@
+package backend
+
+import (
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/layout"
+)
+
+// Port is the interface of an engine: the operations on one rank's part of a region.
+type Port = engine.Port
+
+// Span is memory in a part.
+type Span = engine.Span
+
+// Ticket names an operation that is not yet complete at its origin; 0 is one that is.
+type Ticket = engine.Ticket
+
+// Target is one rank's part of a region, as an origin reaches it. It is the only place that
+// chooses between mapped memory and a port: each method below uses loads, stores or a CPU atomic
+// if it can, and otherwise calls the port. Derived types and bulk accumulates always go to the port.
+//
+// The caller has checked the arguments, as for a Port. Copies of a Target are the same Target.
+type Target struct {
+	mapped *direct.Mapped
+	Port
+	observer targetObserver // the Port again, if that is an observer's
+}
+
+func newTarget(p Port) Target {
+	observer, _ := p.(targetObserver)
+	return Target{direct.MappedOf(p), p, observer}
+}
+
+// PutBytes is Put for contiguous bytes, at least one.
+func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, error) {
+	if dst := t.mapped.At(offset, size); dst != nil {
+		kernel.Move(dst, src, size)
+		return 0, nil
+	}
+	data := layout.BytesAt(src, size)
+	return t.Put(Span{Offset: offset, Shape: data.Shape}, data)
+}
+
+// GetBytes is Get for contiguous bytes, at least one.
+func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, error) {
+	if src := t.mapped.At(offset, size); src != nil {
+		kernel.Move(dst, src, size)
+		cpu.Acquire() // the get is complete, so no later store may pass it
+		return 0, nil
+	}
+	data := layout.BytesAt(dst, size)
+	return t.Get(Span{Offset: offset, Shape: data.Shape}, data)
+}
+
+// Atomic applies op to one element, with an operand in the program's memory, which is nil
+// under NoOp. Unless result is nil, the earlier value is there once the operation is complete.
+func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
+	var operand kernel.Word
+	if origin != nil {
+		operand = kernel.Load(origin, k.Size())
+	}
+	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
+	switch {
+	case !ok && t.observer != nil:
+		return t.observer.Atomic(offset, op, k, origin, compare, result)
+	case !ok:
+		return t.Port.Update(offset, op, k, operand, compare, result)
+	case result == nil:
+		return 0, nil
+	}
+	kernel.Store(result, k.Size(), kernel.Word{Lo: old})
+	if direct.MayBePoll(op, operand.Lo, compare, old) {
+		return 0, t.mapped.Polled()
+	}
+	return 0, nil
+}
+
+// Apply is an atomic by value that fetches nothing. A flush completes it.
+func (t *Target) Apply(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) (err error) {
+	if _, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, 0); !ok {
+		_, err = t.Update(offset, op, k, operand, 0, nil)
+	}
+	return err
+}
+
+// Fetch is an atomic by value that is complete on return, with the earlier value.
+func (t *Target) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
+	switch {
+	case !ok:
+		return t.Port.Fetch(offset, op, k, operand, compare)
+	case direct.MayBePoll(op, operand.Lo, compare, old):
+		return kernel.Word{Lo: old}, t.mapped.Polled()
+	}
+	return kernel.Word{Lo: old}, nil
+}
+
+// Store puts 1, 2, 4, 8 or 16 bytes by value, and is complete on return. Like Load it need not be atomic.
+func (t *Target) Store(offset, size int, value kernel.Word) error {
+	if dst := t.mapped.At(offset, size); dst != nil {
+		kernel.Store(dst, size, value)
+		return t.Flush()
+	}
+	_, err := t.byValue(offset, size, kernel.Replace, value)
+	return err
+}
+
+// Load gets 1, 2, 4, 8 or 16 bytes by value.
+func (t *Target) Load(offset, size int) (kernel.Word, error) {
+	if src := t.mapped.At(offset, size); src != nil {
+		value := kernel.Load(src, size)
+		cpu.Acquire()
+		return value, t.mapped.Polled()
+	}
+	return t.byValue(offset, size, kernel.NoOp, kernel.Word{})
+}
+
+// byValue makes an atomic of a store or a load, which is the only kind of operation that a port takes by value.
+func (t *Target) byValue(offset, size int, op kernel.Op, value kernel.Word) (kernel.Word, error) {
+	if t.observer != nil {
+		return t.observer.Plain(offset, op, kernel.KindOfSize(size), value)
+	}
+	return t.Port.Fetch(offset, op, kernel.KindOfSize(size), value, 0)
+}
+
+// Flush completes all earlier operations at both ends, and ends with a full CPU fence.
+func (t *Target) Flush() error {
+	if t.mapped.TryFlush() {
+		return nil
+	}
+	return t.Port.Flush()
+}
+
+// OutsideEpoch is given the error of an operation that no epoch allows, and returns it with whatever an observer can add.
+func (t *Target) OutsideEpoch(err error) error {
+	if t.observer != nil {
+		return t.observer.OutsideEpoch(err)
+	}
+	return err
+}
