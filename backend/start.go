@@ -159,7 +159,7 @@ func (rt *Runtime) start(cfg config.Config) error {
 		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
 		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
-	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Slot: uint(rt.index)}
+	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Stripe: uint(rt.index)}
 	err := rt.listen(cfg)
 	rt.endpoint = wire.NewEndpoint(wire.Config{
 		Size: rt.Size(), AtomicContext: &rt.atomics, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onNode,

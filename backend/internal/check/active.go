@@ -10,8 +10,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// account is what a rank brings to the call that ends a fence epoch.
-type account struct {
+// fenceSummary is what a rank brings to the call that ends a fence epoch.
+type fenceSummary struct {
 	Asserts  epoch.Assert      `json:",omitempty"`
 	NoPut    *call             `json:",omitempty"` // the fence that opened the epoch, if it promised that
 	Accesses map[int][]*access `json:",omitempty"` // by target
@@ -37,15 +37,15 @@ func (w *Window) Free(free func() error) error {
 	return w.closeFence("win.Free", w.checker.here(w.team), 0, free)
 }
 
-// closeFence delivers only after the meeting, so that no rank sees a put before it has entered the call.
+// closeFence delivers only after the collective check, so that no rank sees a put before it has entered the call.
 func (w *Window) closeFence(name string, here call, a epoch.Assert, proceed func() error) error {
-	mine := account{Asserts: a, NoPut: w.noPut}
+	mine := fenceSummary{Asserts: a, NoPut: w.noPut}
 	for rank := range w.ports {
 		if accesses := w.ports[rank].accesses(); len(accesses) > 0 {
 			insert(&mine.Accesses, rank, accesses)
 		}
 	}
-	met, err := w.checker.meet(w.team, arrival{Name: name, Call: here, account: mine}, w.judgeFence)
+	met, err := w.checker.checkCollective(w.team, arrival{Name: name, Call: here, fenceSummary: mine}, w.checkFence)
 	err = cmp.Or(err, w.FlushAll())
 	if !met {
 		return err
@@ -53,8 +53,8 @@ func (w *Window) closeFence(name string, here call, a epoch.Assert, proceed func
 	return cmp.Or(proceed(), err)
 }
 
-// judgeFence gives each rank the first fault in which it has a part.
-func (w *Window) judgeFence(all []arrival, blame blamer) {
+// checkFence gives each rank the first fault in which it has a part.
+func (w *Window) checkFence(all []arrival, blame blamer) {
 	for _, a := range []epoch.Assert{epoch.NoPrecede, epoch.NoSucceed} {
 		with := slices.IndexFunc(all, func(r arrival) bool { return r.Asserts&a != 0 })
 		without := slices.IndexFunc(all, func(r arrival) bool { return r.Asserts&a == 0 })
@@ -78,13 +78,13 @@ func (w *Window) judgeFence(all []arrival, blame blamer) {
 		}
 	}
 	for target, r := range all {
-		w.judgeExposure(target, r.NoPut, visits[target], blame)
+		w.checkExposure(target, r.NoPut, visits[target], blame)
 	}
 }
 
-// judgeExposure looks at what each origin did to one target in one epoch.
-func (w *Window) judgeExposure(target int, noPut *call, origins [][]*access, blame blamer) {
-	var earlier ledger
+// checkExposure looks at what each origin did to one target in one epoch.
+func (w *Window) checkExposure(target int, noPut *call, origins [][]*access, blame blamer) {
+	var earlier accessSet
 	var id uint64
 	for i, accesses := range origins {
 		for _, a := range accesses {
@@ -159,6 +159,6 @@ func (w *Window) Waited() (err error) {
 	for i, rank := range w.exposure.origins {
 		err = cmp.Or(err, w.checker.receive(w.team, rank, accessesTag, &origins[i]))
 	}
-	w.judgeExposure(w.team.Rank(), w.exposure.noPut, origins, func(fault error, _ ...int) { err = cmp.Or(err, fault) })
+	w.checkExposure(w.team.Rank(), w.exposure.noPut, origins, func(fault error, _ ...int) { err = cmp.Or(err, fault) })
 	return err
 }

@@ -18,13 +18,13 @@ import (
 
 // Checker checks one rank.
 type Checker struct {
-	waiter *wait.Waiter
-	serial atomic.Uint64 // of operations, meetings and stalls
-	patrol patrol
+	waiter   *wait.Waiter
+	serial   atomic.Uint64 // of operations, collective checks and stalls
+	detector detector
 
 	mu        sync.Mutex
 	sites     map[stack]caller.Site
-	buffers   ledger             // by address: those that operations own, in any window
+	buffers   accessSet          // by address: those that operations own, in any window
 	holding   map[*port]struct{} // the ports that may hold puts back
 	sending   []request.Request
 	ibarriers map[Team]*ibarriers
@@ -36,7 +36,7 @@ func New(job Team, waiter *wait.Waiter) *Checker {
 		waiter: waiter, sites: map[stack]caller.Site{},
 		holding: map[*port]struct{}{}, ibarriers: map[Team]*ibarriers{},
 	}
-	c.patrol = patrol{checker: c, job: job, waiters: map[int]uint64{}}
+	c.detector = detector{checker: c, job: job, waiters: map[int]uint64{}}
 	return c
 }
 

@@ -179,7 +179,7 @@ func (p *port) FlushLocal() error {
 func (p *port) Flush() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unflushed, p.touched, p.accumulated, p.finished = nil, ledger{}, nil, nil
+	p.unflushed, p.touched, p.accumulated, p.finished = nil, accessSet{}, nil, nil
 	p.settleAll()
 	err := cmp.Or(p.deliver(inOrder(p.puts)...), p.conflict, p.takeFaults())
 	p.conflict = nil

@@ -10,7 +10,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// Ranks that are in meetings of different teams can wait for each other in a cycle.
+// Ranks that are in collective checks of different teams can wait for each other in a cycle.
 // A rank that has waited long sends a probe to the rank that it waits for, which
 // passes it on if it has waited as long. A probe that goes round twice and finds the
 // same waits proves that they all held at one moment. The news then travels
@@ -19,8 +19,8 @@ import (
 // Only the goroutine that runs a rank's program takes part. Where goroutines use
 // different teams at once, a cycle is legal, since another of them can end it.
 const (
-	slow     = 100 * time.Millisecond // after which a rank says whom it waits for
-	patience = 2 * time.Second        // after which it suspects a cycle
+	slow             = 100 * time.Millisecond // after which a rank says whom it waits for
+	suspicionTimeout = 2 * time.Second        // after which it suspects a cycle
 )
 
 // hop is one rank's wait.
@@ -29,15 +29,15 @@ type hop struct {
 	Call  call // with its rank in the job
 }
 
-// mail is one of three things.
-type mail struct {
+// notice is one of three things.
+type notice struct {
 	Waiting  uint64 `json:",omitempty"` // the sender waits for the receiver, in this stall
 	Probe    []hop  `json:",omitempty"`
 	Deadlock string `json:",omitempty"` // it ends the receiver's stall that Ends names
 	Ends     uint64 `json:",omitempty"`
 }
 
-// stall is a wait at a meeting.
+// stall is a wait at a collective check.
 type stall struct {
 	hop
 	peer    int // in the job
@@ -48,8 +48,8 @@ type stall struct {
 	deadlock              error
 }
 
-// patrol looks for cycles.
-type patrol struct {
+// detector looks for cycles.
+type detector struct {
 	checker *Checker
 	job     Team
 
@@ -58,12 +58,12 @@ type patrol struct {
 	waiters map[int]uint64 // the last stall in which each rank has waited for this one
 }
 
-func (p *patrol) newStall(peer int, c call, arrived func() bool) *stall {
+func (p *detector) newStall(peer int, c call, arrived func() bool) *stall {
 	c.Rank = p.job.Rank()
 	return &stall{hop: hop{p.checker.serial.Add(1), c}, peer: peer, since: time.Now(), arrived: arrived}
 }
 
-func (p *patrol) end(s *stall) {
+func (p *detector) end(s *stall) {
 	if s.watched {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -72,7 +72,7 @@ func (p *patrol) end(s *stall) {
 }
 
 // look is called again and again during s, by the goroutine that waits.
-func (p *patrol) look(s *stall) (deadlock, err error) {
+func (p *detector) look(s *stall) (deadlock, err error) {
 	age := time.Since(s.since)
 	if !s.slow && age >= slow {
 		s.slow, s.watched = true, runsProgram()
@@ -84,11 +84,11 @@ func (p *patrol) look(s *stall) (deadlock, err error) {
 	defer p.mu.Unlock()
 	if p.current != s {
 		p.current = s
-		p.send(s.peer, mail{Waiting: s.Stall})
+		p.send(s.peer, notice{Waiting: s.Stall})
 	}
-	if !s.probed && age >= patience {
+	if !s.probed && age >= suspicionTimeout {
 		s.probed = true
-		p.send(s.peer, mail{Probe: []hop{s.hop}})
+		p.send(s.peer, notice{Probe: []hop{s.hop}})
 	}
 	err = p.drain()
 	return s.deadlock, err
@@ -107,23 +107,23 @@ func runsProgram() bool {
 	return false
 }
 
-func (p *patrol) send(rank int, m mail) { p.checker.send(p.job, rank, patrolTag, m) }
+func (p *detector) send(rank int, m notice) { p.checker.send(p.job, rank, detectorTag, m) }
 
-// readMail keeps mail from piling up at a rank that never waits.
-func (p *patrol) readMail() error {
+// readNotices keeps notices from piling up at a rank that never waits.
+func (p *detector) readNotices() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.drain()
 }
 
-func (p *patrol) drain() error {
+func (p *detector) drain() error {
 	for {
-		status, found := p.job.PeekAny(patrolTag)
+		status, found := p.job.PeekAny(detectorTag)
 		if !found {
 			return nil
 		}
-		var m mail
-		if err := p.checker.receive(p.job, status.Source, patrolTag, &m); err != nil {
+		var m notice
+		if err := p.checker.receive(p.job, status.Source, detectorTag, &m); err != nil {
 			return err
 		}
 		switch s := p.current; {
@@ -132,13 +132,13 @@ func (p *patrol) drain() error {
 		case s == nil || s.deadlock != nil:
 		case m.Ends == s.Stall:
 			p.spread(s, m.Deadlock)
-		case len(m.Probe) > 0 && time.Since(s.since) >= patience && !s.arrived():
+		case len(m.Probe) > 0 && time.Since(s.since) >= suspicionTimeout && !s.arrived():
 			p.follow(s, m.Probe)
 		}
 	}
 }
 
-func (p *patrol) follow(s *stall, path []hop) {
+func (p *detector) follow(s *stall, path []hop) {
 	visits := 0
 	for _, h := range path {
 		if h.Call.Rank == s.Call.Rank {
@@ -147,7 +147,7 @@ func (p *patrol) follow(s *stall, path []hop) {
 	}
 	switch lap := path[:len(path)/2]; {
 	case visits < 2:
-		p.send(s.peer, mail{Probe: append(path, s.hop)})
+		p.send(s.peer, notice{Probe: append(path, s.hop)})
 	case path[0] == s.hop && slices.Equal(lap, path[len(lap):]):
 		p.spread(s, describeCycle(lap))
 	}
@@ -162,10 +162,10 @@ func describeCycle(cycle []hop) string {
 		"on different windows or communicators, and must make them in the same order"
 }
 
-func (p *patrol) spread(s *stall, report string) {
+func (p *detector) spread(s *stall, report string) {
 	s.deadlock = errs.New(errs.Other, "%s", report)
 	for rank, theirs := range p.waiters {
-		p.send(rank, mail{Deadlock: report, Ends: theirs})
+		p.send(rank, notice{Deadlock: report, Ends: theirs})
 	}
 	clear(p.waiters)
 }

@@ -24,20 +24,20 @@ func fenceAgainstBarrier(fencing ...int) ranktest.Body {
 	}, mpi.ErrOther, everyone, `win.Fence by rank \d @ waits for mpi.Barrier by rank \d @|mpi.Barrier by rank \d @ waits for win.Fence by rank \d @`}.check
 }
 
-// longerThanPatience is more than a rank waits before it looks for a cycle.
-const longerThanPatience = 2300 * time.Millisecond
+// longerThanSuspicion is more than a rank waits before it looks for a cycle.
+const longerThanSuspicion = 2300 * time.Millisecond
 
 func goroutinesInACycle(t *ranktest.T, world *mpi.Comm) {
 	p := start(t, world, false)
 	var other sync.WaitGroup
 	other.Go(func() {
 		if p.rank == 0 {
-			time.Sleep(longerThanPatience)
+			time.Sleep(longerThanSuspicion)
 		}
 		assert.NoError(t, p.Fence())
 	})
 	if p.rank != 0 {
-		time.Sleep(longerThanPatience)
+		time.Sleep(longerThanSuspicion)
 	}
 	p.ok(world.Barrier())
 	other.Wait()
@@ -46,7 +46,7 @@ func goroutinesInACycle(t *ranktest.T, world *mpi.Comm) {
 func aLateRank(t *ranktest.T, world *mpi.Comm) {
 	p := start(t, world, false)
 	if p.rank == 1 {
-		time.Sleep(longerThanPatience)
+		time.Sleep(longerThanSuspicion)
 	}
 	p.ok(p.Fence())
 	p.ok(world.Barrier())

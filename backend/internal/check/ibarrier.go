@@ -2,8 +2,8 @@ package check
 
 import "maps"
 
-// An Ibarrier must not wait, so it holds no meeting. It leaves a note with the chair,
-// or the chair's with every member; whoever waits at a meeting for a rank that
+// An Ibarrier must not wait, so it holds no collective check. It leaves a note with the root,
+// or the root's with every member; whoever waits at a collective check for a rank that
 // has begun more Ibarriers than itself is in the wrong call.
 const ibarrier = "mpi.Ibarrier"
 
@@ -28,12 +28,13 @@ func (c *Checker) ibarriersOf(t Team, create bool) *ibarriers {
 	return c.ibarriers[t]
 }
 
-func (c *Checker) announceIbarrier(t Team) error {
+// AnnounceNonblocking is Announce for a call that must not wait.
+func (c *Checker) AnnounceNonblocking(t Team) error {
 	state := c.ibarriersOf(t, true)
 	state.count++
 	mine := note{state.count, c.here(t)}
 	for rank := range t.Size() {
-		if (rank == chair) == (t.Rank() == chair) {
+		if (rank == root) == (t.Rank() == root) {
 			continue
 		}
 		c.send(t, rank, ibarrierTag, mine)

@@ -31,7 +31,7 @@ const (
 	verdictTag
 	ibarrierTag
 	accessesTag
-	patrolTag
+	detectorTag
 )
 
 var forMembers = wait.Reason{Text: "every rank to reach this call", Mode: wait.NeedsProgram}

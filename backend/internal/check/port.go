@@ -24,7 +24,7 @@ type port struct {
 	owning      operations
 	unflushed   operations
 	puts        operations // those of unflushed that are held back
-	touched     ledger
+	touched     accessSet
 	accumulated map[footprint]*operation // one of unflushed stands for all that repeat it
 	finished    map[footprint]*access    // complete, but part of the active epoch
 	backlog     []*operation             // recent accumulates

@@ -60,7 +60,7 @@ func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, com
 			return old, true
 		}
 	}
-	busy := guard.TryEnter(m.atomics.Slot)
+	busy := guard.TryEnter(m.atomics.Stripe)
 	if busy == nil {
 		return 0, false
 	}

@@ -44,9 +44,9 @@ func newTarget(words int) *target {
 }
 
 // port is that of one more rank.
-func (g *target) port(t *testing.T, slot uint) *direct.Port {
+func (g *target) port(t *testing.T, stripe uint) *direct.Port {
 	waiter := waittest.Start(t, wait.Config{Annotator: &g.order, FewPs: runtime.GOMAXPROCS(0) == 1}, waittest.Silence{})
-	return direct.NewPort(&memory.AtomicContext{Waiter: waiter, Slot: slot}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
+	return direct.NewPort(&memory.AtomicContext{Waiter: waiter, Stripe: stripe}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
 }
 
 // flushFast, addFast, store and load use a port as its callers do: the fast path first.
@@ -121,8 +121,8 @@ func TestNoAdditionIsLost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newTarget(32)
-			adder := func(slot uint, n int) func() error {
-				port, ones := g.port(t, slot), wordsData(slices.Repeat([]uint64{1}, n))
+			adder := func(stripe uint, n int) func() error {
+				port, ones := g.port(t, stripe), wordsData(slices.Repeat([]uint64{1}, n))
 				return func() (err error) {
 					switch n {
 					case fast:
@@ -145,8 +145,8 @@ func TestNoAdditionIsLost(t *testing.T) {
 
 func TestWideElementsAreNeverTorn(t *testing.T) {
 	g := newTarget(32)
-	swapper := func(slot uint) func() error {
-		port, value := g.port(t, slot), uint64(slot)<<32
+	swapper := func(stripe uint) func() error {
+		port, value := g.port(t, stripe), uint64(stripe)<<32
 		return func() error {
 			value++
 			old, err := port.Fetch(56, kernel.Replace, kernel.Complex128, kernel.Word{Lo: value, Hi: value}, 0)

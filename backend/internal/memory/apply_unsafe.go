@@ -12,10 +12,10 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// AtomicContext is what a rank needs to apply accumulates: a way to wait for a guard, and its slot in each.
+// AtomicContext is what a rank needs to apply accumulates: a way to wait for a guard, and its stripe in each.
 type AtomicContext struct {
 	Waiter *wait.Waiter
-	Slot   uint // in every guard; any value is correct, and one's own is fastest
+	Stripe uint // in every guard; any value is correct, and one's own is fastest
 }
 
 // Update atomically applies op to the element at p, and returns its earlier value.
@@ -29,10 +29,10 @@ func (a *AtomicContext) Update(gs Guards, p unsafe.Pointer, op kernel.Op, k kern
 		cpu.Fence()
 		return old, nil
 	}
-	busy := gs[0].TryEnter(a.Slot)
+	busy := gs[0].TryEnter(a.Stripe)
 	if busy == nil {
 		var err error
-		if busy, err = gs[0].enter(a.Slot, a.Waiter); err != nil {
+		if busy, err = gs[0].enter(a.Stripe, a.Waiter); err != nil {
 			return kernel.Word{}, err
 		}
 	}

@@ -7,22 +7,23 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-const guardSlots = 8
+const guardStripes = 8
 
 // Guard makes accumulates on one rank's memory atomic against each other. It
 // lives in shared memory and belongs to the memory, not to a window, so that
 // overlapping windows and symmetric objects agree.
 //
-// A single aligned element takes a hardware atomic while it holds a slot. All else
-// takes the writer lock, waits for the slots to empty and uses plain loads and
+// A single aligned element takes a hardware atomic while it holds a stripe, one of several
+// flags on cache lines of their own. All else
+// takes the writer lock, waits for the stripes to empty and uses plain loads and
 // stores. Each side announces itself with an atomic write before it reads the
-// other's word, so at least one of them sees the other, and a slot's holder gives way.
-// A mere read needs no slot: it stands if no writer held the lock before it or came since.
+// other's word, so at least one of them sees the other, and a stripe's holder gives way.
+// A mere read needs no stripe: it stands if no writer held the lock before it or came since.
 type Guard struct {
 	writer  atomic.Uint32 // counts locks and unlocks, so it is odd while held
 	waiting atomic.Int32
 	_       [cpu.CacheLine - 8]byte
-	slots   [guardSlots]struct {
+	stripes [guardStripes]struct {
 		busy atomic.Uint32
 		_    [cpu.CacheLine - 4]byte
 	}
@@ -46,9 +47,9 @@ func (g *Guard) TryRead(element *atomic.Uint64) (value uint64, ok bool) {
 	return value, turn&1 == 0 && g.writer.Load() == turn
 }
 
-// TryEnter returns the slot, now held, or nil.
-func (g *Guard) TryEnter(slot uint) *atomic.Uint32 {
-	busy := &g.slots[slot%guardSlots].busy
+// TryEnter returns the stripe, now held, or nil.
+func (g *Guard) TryEnter(stripe uint) *atomic.Uint32 {
+	busy := &g.stripes[stripe%guardStripes].busy
 	if !busy.CompareAndSwap(0, 1) {
 		return nil
 	}
@@ -59,25 +60,25 @@ func (g *Guard) TryEnter(slot uint) *atomic.Uint32 {
 	return busy
 }
 
-func (g *Guard) enter(slot uint, w *wait.Waiter) (busy *atomic.Uint32, err error) {
+func (g *Guard) enter(stripe uint, w *wait.Waiter) (busy *atomic.Uint32, err error) {
 	g.waiting.Add(1)
 	defer g.waiting.Add(-1)
 	err = w.SpinWithoutPolling(func() bool {
-		if slot++; !g.locked() {
-			busy = g.TryEnter(slot)
+		if stripe++; !g.locked() {
+			busy = g.TryEnter(stripe)
 		}
 		return busy != nil
 	})
 	return busy, err
 }
 
-// courtesy is how many rounds of a wait a writer lets those go first who were there before it.
-const courtesy = 120
+// backOffRounds is how many rounds of a wait a writer lets those go first who were there before it.
+const backOffRounds = 120
 
 func (g *Guard) lock(w *wait.Waiter) error {
 	if g.waiting.Load() != 0 || !g.tryLock() {
 		rounds := 0
-		err := w.SpinWithoutPolling(func() bool { rounds++; return rounds > courtesy || g.waiting.Load() == 0 })
+		err := w.SpinWithoutPolling(func() bool { rounds++; return rounds > backOffRounds || g.waiting.Load() == 0 })
 		if err != nil {
 			return err
 		}
@@ -88,8 +89,8 @@ func (g *Guard) lock(w *wait.Waiter) error {
 			return err
 		}
 	}
-	for i := range g.slots {
-		if busy := &g.slots[i].busy; busy.Load() != 0 {
+	for i := range g.stripes {
+		if busy := &g.stripes[i].busy; busy.Load() != 0 {
 			if err := w.SpinWithoutPolling(func() bool { return busy.Load() == 0 }); err != nil {
 				g.unlock()
 				return err

@@ -46,11 +46,11 @@ func TestGuardKeepsBulkAndSingleApart(t *testing.T) {
 	waiter := waittest.New(wait.Config{Job: job})
 	for _, first := range []string{"single", "bulk", "piece"} {
 		for second, access := range accesses {
-			for slot := range uint(9) {
+			for stripe := range uint(9) {
 				spanning, mem := memory.Guards{new(memory.Guard), new(memory.Guard)}, make([]uint64, 2)
-				guards, survivor := spanning[1:], &memory.AtomicContext{Waiter: waiter, Slot: slot + 1}
+				guards, survivor := spanning[1:], &memory.AtomicContext{Waiter: waiter, Stripe: stripe + 1}
 				require.Panics(t, func() {
-					_ = accesses[first](&memory.AtomicContext{Waiter: waiter, Slot: slot}, guards, layout.Data{Shape: src.Shape})
+					_ = accesses[first](&memory.AtomicContext{Waiter: waiter, Stripe: stripe}, guards, layout.Data{Shape: src.Shape})
 				})
 				require.ErrorIs(t, access(survivor, spanning, wordsData(mem)), died, "%s over two guards during %s", second, first)
 				require.NoError(t, access(survivor, spanning[:1], wordsData(make([]uint64, 2))), "the other guard was given back")

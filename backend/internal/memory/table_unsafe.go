@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/interval"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
@@ -18,7 +19,7 @@ type Attachment struct {
 	Mem        []byte // nil in a copy of a peer's table, for memory that we can't map
 	Guards     Guards // just one
 
-	// It stands while removals is removalsBefore. That is its own count, or else that of the peer's whole table.
+	// The attachment is valid while removals equals removalsBefore. The count is its own, or else that of a peer's whole table.
 	removals       *atomic.Uint32
 	removalsBefore uint32
 	ownRemovals    atomic.Uint32
@@ -29,64 +30,34 @@ func (a *Attachment) ValidWhile(detaches *atomic.Uint32, count uint32) {
 	a.removals, a.removalsBefore = detaches, count
 }
 
-// Table is a region's attachments, which do not overlap. It is a treap that is
-// never changed in place, so readers take no lock. The zero Table is empty.
+// Table is a region's attachments, which do not overlap. Readers
+// take no lock. The zero Table is empty.
 type Table struct {
-	root atomic.Pointer[node]
+	root atomic.Pointer[interval.Tree[*Attachment]]
 	size atomic.Int64 // of all attachments
 
 	mu       sync.Mutex
 	mappings []*Mapping // they must not keep alive what is removed
 }
 
-type node struct {
-	*Attachment
-	left, right *node
-}
-
-func (n *node) priority() uint64 {
-	x := uint64(n.Start) * 0x9e3779b97f4a7c15
-	return (x ^ x>>29) * 0xbf58476d1ce4e5b9
-}
-
 // Find is the attachment that holds offset, or nil.
 func (t *Table) Find(offset int) *Attachment {
-	for n := t.root.Load(); n != nil; {
-		switch {
-		case offset < n.Start:
-			n = n.left
-		case offset >= n.End:
-			n = n.right
-		default:
-			return n.Attachment
-		}
+	if e := t.root.Load().Overlapping(offset, offset+1); e != nil {
+		return e.Value
 	}
 	return nil
-}
-
-// above is the first attachment that begins after offset, or nil.
-func (t *Table) above(offset int) (a *Attachment) {
-	for n := t.root.Load(); n != nil; {
-		if offset < n.Start {
-			a, n = n.Attachment, n.left
-		} else {
-			n = n.right
-		}
-	}
-	return a
 }
 
 // Add adds a, unless it overlaps another attachment, which it then returns.
 func (t *Table) Add(a *Attachment) (overlapped *Attachment) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if other := cmp.Or(t.Find(a.Start), t.above(a.Start)); other != nil && other.Start < a.End {
-		return other
+	if other := t.root.Load().Overlapping(a.Start, a.End); other != nil {
+		return other.Value
 	}
 	a.removals = cmp.Or(a.removals, &a.ownRemovals)
 	t.size.Add(int64(a.End - a.Start))
-	below, above := split(t.root.Load(), a.Start)
-	t.root.Store(merge(merge(below, &node{Attachment: a}), above))
+	t.root.Store(t.root.Load().With(interval.Entry[*Attachment]{Start: a.Start, End: a.End, Value: a}))
 	return nil
 }
 
@@ -103,7 +74,7 @@ func (t *Table) Remove(start int) *Attachment {
 		m.last.CompareAndSwap(a, &nowhere)
 	}
 	t.size.Add(int64(a.Start - a.End))
-	t.root.Store(without(t.root.Load(), start))
+	t.root.Store(t.root.Load().Without(start, 0))
 	return a
 }
 
@@ -122,38 +93,6 @@ func (t *Table) Track(m *Mapping) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.mappings = append(t.mappings, m)
-}
-
-func without(n *node, start int) *node {
-	switch {
-	case start < n.Start:
-		return &node{n.Attachment, without(n.left, start), n.right}
-	case start > n.Start:
-		return &node{n.Attachment, n.left, without(n.right, start)}
-	}
-	return merge(n.left, n.right)
-}
-
-func split(n *node, start int) (below, rest *node) {
-	switch {
-	case n == nil:
-		return nil, nil
-	case n.Start < start:
-		below, rest = split(n.right, start)
-		return &node{n.Attachment, n.left, below}, rest
-	}
-	below, rest = split(n.left, start)
-	return below, &node{n.Attachment, rest, n.right}
-}
-
-func merge(below, above *node) *node {
-	switch {
-	case below == nil || above == nil:
-		return cmp.Or(below, above)
-	case below.priority() > above.priority():
-		return &node{below.Attachment, below.left, merge(below.right, above)}
-	}
-	return &node{above.Attachment, merge(below, above.left), above.right}
 }
 
 // End is the offset after the last byte of at, or MaxInt if it has none or that overflows.

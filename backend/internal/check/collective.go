@@ -7,20 +7,20 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// Every collective call begins with a meeting, which the team's rank 0 chairs: it
-// invites the others, each answers with its call, and it gives each a verdict.
+// Every collective call begins with a collective check, whose root is the team's rank 0. The
+// root invites the other members, each answers with its call, and the root gives each a verdict.
 //
-// A member that has not answered has left no trace, and one that has stays for the
-// verdict. So a meeting can be called off in a deadlock, and the team's next one
-// starts clean: an answer to an old invitation is known by its round, and ignored.
-const chair = 0
+// A member that has not answered has left no trace, and one that has stays for the verdict. So
+// a check can be called off in a deadlock, and the team's next one starts clean: an answer to
+// an old invitation is known by its round, and ignored.
+const root = 0
 
 type arrival struct {
 	Round uint64
 	Name  string
 	Root  int `json:",omitempty"`
 	Call  call
-	account
+	fenceSummary
 }
 
 type verdict struct {
@@ -37,33 +37,33 @@ type blamer func(fault error, ranks ...int)
 type judge func(all []arrival, blame blamer)
 
 // Announce begins the collective call named, and fails if another rank of t is in a
-// different one, or names another root. That of a call which has none is 0.
-func (c *Checker) Announce(t Team, name string, root int) error {
+// different one, or names another root. The root of a call that has none is 0.
+func (c *Checker) Announce(t Team, name string, callsRoot int) error {
 	switch {
 	case t.Size() == 1:
 		return nil
 	case name == ibarrier:
-		return c.announceIbarrier(t)
+		return c.AnnounceNonblocking(t)
 	}
-	_, err := c.meet(t, arrival{Name: name, Root: root, Call: c.here(t)}, func([]arrival, blamer) {})
+	_, err := c.checkCollective(t, arrival{Name: name, Root: callsRoot, Call: c.here(t)}, func([]arrival, blamer) {})
 	return err
 }
 
-// meet reports whether all ranks are in the same call, which they must then go on with, error or not.
-func (c *Checker) meet(t Team, mine arrival, j judge) (met bool, err error) {
-	if err := c.patrol.readMail(); err != nil {
+// checkCollective reports whether all ranks are in the same call, which they must then go on with, error or not.
+func (c *Checker) checkCollective(t Team, mine arrival, j judge) (met bool, err error) {
+	if err := c.detector.readNotices(); err != nil {
 		return false, err
 	}
-	if t.Rank() == chair {
-		return c.preside(t, mine, j)
+	if t.Rank() == root {
+		return c.checkAsRoot(t, mine, j)
 	}
 	for {
-		if deadlock, err := c.await(t, chair, invitationTag, mine.Call, &mine.Round); deadlock != nil || err != nil {
+		if deadlock, err := c.await(t, root, invitationTag, mine.Call, &mine.Round); deadlock != nil || err != nil {
 			return false, cmp.Or(deadlock, err)
 		}
-		c.send(t, chair, arrivalTag, mine)
+		c.send(t, root, arrivalTag, mine)
 		var v verdict
-		switch deadlock, err := c.await(t, chair, verdictTag, mine.Call, &v); {
+		switch deadlock, err := c.await(t, root, verdictTag, mine.Call, &v); {
 		case err != nil:
 			return false, err
 		case v.Class != 0:
@@ -76,7 +76,7 @@ func (c *Checker) meet(t Team, mine arrival, j judge) (met bool, err error) {
 	}
 }
 
-func (c *Checker) preside(t Team, mine arrival, j judge) (met bool, err error) {
+func (c *Checker) checkAsRoot(t Team, mine arrival, j judge) (met bool, err error) {
 	all, deadlock, err := c.gather(t, mine)
 	if deadlock == nil && err == nil {
 		err = differ(all)
@@ -90,7 +90,7 @@ func (c *Checker) preside(t Team, mine arrival, j judge) (met bool, err error) {
 			}
 		})
 	}
-	for rank := chair + 1; rank < t.Size(); rank++ {
+	for rank := root + 1; rank < t.Size(); rank++ {
 		// A member that has not been heard may be in an Ibarrier, and read this only in its next call.
 		unheard := rank >= len(all) && !errors.Is(err, errs.ProcFailed)
 		v := verdict{CalledOff: deadlock != nil || unheard, Met: met}
@@ -99,12 +99,12 @@ func (c *Checker) preside(t Team, mine arrival, j judge) (met bool, err error) {
 		}
 		c.send(t, rank, verdictTag, v)
 	}
-	return met, cmp.Or(deadlock, err, faults[chair])
+	return met, cmp.Or(deadlock, err, faults[root])
 }
 
 func (c *Checker) gather(t Team, mine arrival) (all []arrival, deadlock, err error) {
 	mine.Round = c.serial.Add(1)
-	for rank := chair + 1; rank < t.Size(); rank++ {
+	for rank := root + 1; rank < t.Size(); rank++ {
 		c.send(t, rank, invitationTag, mine.Round)
 	}
 	all = append(make([]arrival, 0, t.Size()), mine)
@@ -122,12 +122,12 @@ func (c *Checker) gather(t Team, mine arrival) (all []arrival, deadlock, err err
 
 func differ(all []arrival) error {
 	for _, other := range all {
-		if other.Name != all[chair].Name {
-			return mismatch(all[chair].Call, other.Call)
+		if other.Name != all[root].Name {
+			return mismatch(all[root].Call, other.Call)
 		}
-		if other.Root != all[chair].Root {
+		if other.Root != all[root].Root {
 			return errs.New(errs.Root, "%v has the root %d, but %v has %d; all ranks must name the same root",
-				all[chair].Call, all[chair].Root, other.Call, other.Root)
+				all[root].Call, all[root].Root, other.Call, other.Root)
 		}
 	}
 	return nil
@@ -137,20 +137,20 @@ func mismatch(one, other call) error {
 	return errs.New(errs.Other, "%v meets %v; all ranks must make the same collective calls in the same order", one, other)
 }
 
-// await receives a meeting's next message, unless it finds that none will come.
+// await receives a collective check's next message, unless it finds that none will come.
 // It waits for a verdict even in a deadlock, and then returns that as well.
 func (c *Checker) await(t Team, source, tag int, mine call, message any) (deadlock, err error) {
 	arrived := func() bool {
 		_, found := t.Peek(source, tag)
 		return found
 	}
-	s := c.patrol.newStall(t.Members()[source], mine, arrived)
-	defer c.patrol.end(s)
+	s := c.detector.newStall(t.Members()[source], mine, arrived)
+	defer c.detector.end(s)
 	var failure error
 	err = c.waiter.Until(forMembers, func() int { return s.peer }, func() bool {
 		// News of a deadlock precedes its sender's next call, so looking in this order can't miss it.
 		found := arrived()
-		deadlock, failure = c.patrol.look(s)
+		deadlock, failure = c.detector.look(s)
 		if tag == verdictTag {
 			return found || failure != nil
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-func TestLedgerAgreesWithComparingEveryPair(t *testing.T) {
+func TestAccessSetAgreesWithComparingEveryPair(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var l ledger
+		var l accessSet
 		var held []*access
 		for id := range uint64(60) {
 			a := &access{Mode: rapid.SampledFrom([]mode{read, write, atomicRead, atomicWrite}).Draw(t, "mode"), id: id}
