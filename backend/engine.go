@@ -1,8 +1,3 @@
-// Package backend is the symmetric heap and the engines that move bytes to and
-// from it. Windows and the shmem bridge both run on it.
-//
-// Programs use [Engine]. All else here is for Oriel's other packages: it can be
-// had only from arguments of internal types, and may change.
 package backend
 
 import (

@@ -7,6 +7,7 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // Exchange returns every member's value, which must hold no pointers. If any
@@ -57,41 +58,30 @@ func (t *Team) shareError(failed int, class errs.Class, own error) error {
 
 // allgather goes up a binomial tree and down again, which opens the fewest streams.
 func (t *Team) allgather(all []byte) error {
-	n := t.Size()
-	each := len(all) / n
-	subtree := func(root, width int) []byte { return all[root*each : min(root+width, n)*each] }
-	for width := 1; width < n; width *= 2 {
-		if t.rank&width != 0 {
-			if err := t.sendBytes(subtree(t.rank, width), t.rank-width); err != nil {
-				return err
-			}
-			break
+	tree, each := pattern.Binomial(t.rank, t.Size(), 0), len(all)/t.Size()
+	for child := range tree.Up() {
+		if err := t.receiveBytes(all[child.Lo*each:child.Hi*each], child.Peer); err != nil {
+			return err
 		}
-		if child := t.rank + width; child < n {
-			if err := t.receiveBytes(subtree(child, width), child); err != nil {
-				return err
-			}
+	}
+	if up := tree.Parent; up.Peer != pattern.None {
+		if err := t.sendBytes(all[up.Lo*each:up.Hi*each], up.Peer); err != nil {
+			return err
 		}
 	}
 	return t.broadcast(all, 0)
 }
 
 func (t *Team) broadcast(data []byte, root int) error {
-	n := t.Size()
-	me, width := (t.rank-root+n)%n, 1
-	for ; width < n; width *= 2 {
-		if me&width != 0 {
-			if err := t.receiveBytes(data, (t.rank-width+n)%n); err != nil {
-				return err
-			}
-			break
+	tree := pattern.Binomial(t.rank, t.Size(), root)
+	if tree.Parent.Peer != pattern.None {
+		if err := t.receiveBytes(data, tree.Parent.Peer); err != nil {
+			return err
 		}
 	}
-	for width /= 2; width > 0; width /= 2 {
-		if me+width < n {
-			if err := t.sendBytes(data, (t.rank+width)%n); err != nil {
-				return err
-			}
+	for child := range tree.Down() {
+		if err := t.sendBytes(data, child.Peer); err != nil {
+			return err
 		}
 	}
 	return nil
