@@ -31,6 +31,7 @@ type Team struct {
 
 	atFinalize, atClose func()
 	freed               atomic.Bool
+	inCollective        atomic.Uint32 // 1 from EnterCollective to LeaveCollective
 }
 
 type teamState struct {
