@@ -13,9 +13,9 @@ func sizeOf[T any]() int {
 	return int(unsafe.Sizeof(*element))
 }
 
-func alignOf[T any]() uintptr {
+func alignOf[T any]() int {
 	var element *T
-	return unsafe.Alignof(*element)
+	return int(unsafe.Alignof(*element))
 }
 
 // bytesOfValue is the memory at p, which must hold no pointers.

@@ -34,25 +34,23 @@ func one[T Number]() kernel.Word {
 	return kernel.Word{Lo: 1}
 }
 
+// fetch is every atomic that returns the earlier value.
 func fetch[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Word, compare uint64, pe int) (old T, err error) {
-	to, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
-	if to == nil {
-		if to, offset, err = p.peerAt(addressOf(sym), sizeOf[T](), pe); err != nil {
-			return old, p.report(call, err)
-		}
+	to, offset, err := p.heap().Resolve(addressOf(sym), sizeOf[T](), pe)
+	if err != nil {
+		return old, p.report(call, err)
 	}
 	word, err := to.Fetch(offset, op, kindOf[T](), operand, compare)
 	return layout.FromWord[T](word), p.fail(call, err)
 }
 
-func update[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Word, pe int) (err error) {
-	to, offset := p.quick(addressOf(sym), sizeOf[T](), pe)
-	if to == nil {
-		if to, offset, err = p.peerAt(addressOf(sym), sizeOf[T](), pe); err != nil {
-			return p.report(call, err)
-		}
+// update is every atomic that returns no value.
+func update[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Word, pe int) error {
+	to, offset, err := p.heap().Resolve(addressOf(sym), sizeOf[T](), pe)
+	if err == nil {
+		err = to.Apply(offset, op, kindOf[T](), operand)
 	}
-	return p.fail(call, to.Apply(offset, op, kindOf[T](), operand))
+	return p.fail(call, err)
 }
 
 // AtomicFetch reads pe's copy of source.

@@ -13,7 +13,7 @@ func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || siz
 // P puts one element, and is complete at the target on return.
 func P[T any](p *PE, dest *T, value T, pe int) error {
 	if size := sizeOf[T](); fitsWord(size) {
-		if to, offset := p.quick(addressOf(dest), size, pe); to != nil {
+		if to, offset, err := p.heap().Resolve(addressOf(dest), size, pe); err == nil {
 			return p.fail("P", to.Store(offset, size, layout.ToWord(value)))
 		}
 	}
@@ -23,7 +23,7 @@ func P[T any](p *PE, dest *T, value T, pe int) error {
 // G gets one element.
 func G[T any](p *PE, source *T, pe int) (T, error) {
 	if size := sizeOf[T](); fitsWord(size) {
-		if from, offset := p.quick(addressOf(source), size, pe); from != nil {
+		if from, offset, err := p.heap().Resolve(addressOf(source), size, pe); err == nil {
 			word, err := from.Load(offset, size)
 			return layout.FromWord[T](word), p.fail("G", err)
 		}
@@ -35,20 +35,20 @@ func G[T any](p *PE, source *T, pe int) (T, error) {
 
 // IntP is P for an int32.
 func (p *PE) IntP(dest *int32, value int32, pe int) error {
-	port, offset, err := p.locate(addressOf(dest), 4, pe)
+	to, offset, err := p.heap().Resolve(addressOf(dest), 4, pe)
 	if err == nil {
-		err = port.Store(offset, 4, layout.ToWord(value))
+		err = to.Store(offset, 4, layout.ToWord(value))
 	}
 	return p.fail("IntP", err)
 }
 
-// moveElement is the long way for one element. It goes through a pooled buffer, so that local can stay on its stack.
+// moveElement is the slow path of P and G, and finds their errors. The element goes through a pooled buffer, so that local can stay on its stack.
 func moveElement[T any](p *PE, sym, local *T, pe int, how mode) error {
 	size := sizeOf[T]()
 	if err := cmp.Or(p.checkPE(pe), layout.Of[T]().Err()); err != nil || size == 0 {
 		return err
 	}
-	port, offset, err := p.locate(addressOf(sym), size, pe)
+	to, offset, err := p.heap().Resolve(addressOf(sym), size, pe)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func moveElement[T any](p *PE, sym, local *T, pe int, how mode) error {
 	*bounce = slices.Grow((*bounce)[:0], size)[:size]
 	copy(*bounce, bytesOfValue(local))
 	var t transfer
-	t.aim(port, offset, *bounce)
+	t.aim(to, offset, *bounce)
 	if err := t.run(how); err != nil {
 		return err // the port may still have the buffer
 	}

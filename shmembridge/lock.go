@@ -26,16 +26,23 @@ func (c claim) pe() int        { return int(c>>32) - 1 }
 func (c claim) followTag() int { return int(uint32(c)) * 2 }
 func (c claim) grantTag() int  { return c.followTag() + 1 }
 
-// lockWord is a lock's tail.
+// lockWord is a lock's tail: one PE's copy of the int64.
 type lockWord struct {
-	segment *segment
-	offset  int
+	home   *backend.Target
+	offset int
 }
 
-// apply is an atomic on the tail. Neighbouring locks have theirs on different PEs, to spread the load.
+// lockWord finds lock's tail. Neighbouring locks have theirs on different PEs, to spread the load.
+func (p *PE) lockWord(lock *int64) (w lockWord, err error) {
+	if _, w.offset, err = p.heap().Resolve(addressOf(lock), 8, p.MyPE()); err == nil {
+		w.home, _, err = p.heap().Resolve(addressOf(lock), 8, w.offset/8%p.NPEs())
+	}
+	return w, err
+}
+
+// apply is an atomic on the tail, and returns the claim that was there.
 func (w lockWord) apply(op kernel.Op, operand, compare claim) (claim, error) {
-	home := &w.segment.peers[w.offset/8%len(w.segment.peers)]
-	old, err := home.Fetch(w.offset, op, kernel.Int64, kernel.Word{Lo: uint64(operand)}, uint64(compare))
+	old, err := w.home.Fetch(w.offset, op, kernel.Int64, kernel.Word{Lo: uint64(operand)}, uint64(compare))
 	return claim(old.Lo), err
 }
 
@@ -80,11 +87,6 @@ func (t *lockTable) drop(w lockWord) (c claim, held bool) {
 	c, held = t.held[w]
 	delete(t.held, w)
 	return c, held
-}
-
-func (p *PE) lockWord(lock *int64) (lockWord, error) {
-	s, offset, err := p.resolve(addressOf(lock), 8, p.MyPE())
-	return lockWord{s, offset}, err
 }
 
 // SetLock returns once the caller holds lock, a symmetric int64 that starts as
@@ -154,7 +156,7 @@ func (p *PE) clearLock(lock *int64) error {
 		return errs.New(errs.RMASync, "this PE does not hold the lock at %#x; take it with SetLock or TestLock", addressOf(lock))
 	}
 	defer p.locks.retire(mine)
-	quietErr := p.quiet()
+	quietErr := p.heap().FlushAll()
 	if errors.Is(quietErr, errs.ProcFailed) { // that ends the followers' wait; after any other error they get the lock
 		return quietErr
 	}

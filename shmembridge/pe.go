@@ -9,7 +9,6 @@ package shmembridge
 import (
 	"cmp"
 	"sync"
-	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -21,21 +20,24 @@ import (
 // PE is this rank's handle. Any number of goroutines may use it at once, but
 // the collective calls on one team must come in the same order on every PE.
 type PE struct {
-	segments segmentList
-	world    *backend.Team
-	private  *backend.Team // for the messages of locks and SyncPEs
-	waiter   *wait.Waiter
-	reporter *errs.Reporter
-	closed   atomic.Bool
-	// immediate says that no operation is ever outstanding.
-	immediate bool
+	symmetric *backend.SymmetricHeap // nil unless Open made the PE
+	world     *backend.Team
+	private   *backend.Team // for the messages of locks and SyncPEs
+	waiter    *wait.Waiter
+	reporter  *errs.Reporter
 
-	engines []backend.Engine
-	heap    heap
 	teams   teamTable
 	locks   lockTable
 	strides strideCache
 	bounces sync.Pool // of *[]byte
+}
+
+// heap is p's symmetric heap. That of a nil or zero PE is nil, and refuses every call.
+func (p *PE) heap() *backend.SymmetricHeap {
+	if p == nil {
+		return nil
+	}
+	return p.symmetric
 }
 
 // Open is collective. The ranks of comm become the PEs of TeamWorld, and comm may then be freed.
@@ -56,7 +58,6 @@ func open(parent *comm.Comm) (*PE, error) {
 	if p.world, err = team.Dup(); err != nil {
 		return nil, err
 	}
-	p.immediate = p.world.Immediate()
 	p.teams.add(parent, p.world)
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())
@@ -68,14 +69,12 @@ func (p *PE) start(parent *comm.Comm) (err error) {
 	if p.private, err = p.world.Dup(); err != nil {
 		return err
 	}
-	p.private.AtFinalize(func() { _ = p.quiet() }) // an error here is Finalize's too
-	first, err := p.grow(firstSegment, granule)
-	if err != nil {
+	if p.symmetric, err = backend.NewSymmetricHeap(p.world); err != nil {
 		return err
 	}
 	var neighbours []int
-	for pe := range p.world.Size() {
-		if p.engines = append(p.engines, first.region.Engine(pe)); p.world.Host(pe) == p.world.Host(p.MyPE()) {
+	for pe := range p.NPEs() {
+		if p.world.Host(pe) == p.world.Host(p.MyPE()) {
 			neighbours = append(neighbours, pe)
 		}
 	}
@@ -92,7 +91,7 @@ func (p *PE) Close() error {
 	if err := p.check(); err != nil {
 		return p.report("Close", err)
 	}
-	quietErr := p.quiet()
+	quietErr := p.heap().FlushAll()
 	err := p.world.Announce("shmembridge.Close")
 	if err == nil {
 		err = p.release()
@@ -101,12 +100,9 @@ func (p *PE) Close() error {
 }
 
 func (p *PE) release() (err error) {
-	p.closed.Store(true)
-	p.segments.remove(func(*segment) bool { return true })
-	for _, a := range p.heap.arenas {
-		err = cmp.Or(err, a.free())
+	if p.symmetric != nil {
+		err = p.symmetric.Free()
 	}
-	p.heap.arenas = nil
 	p.teams.freeAll()
 	if p.private != nil {
 		p.private.Free()
@@ -116,7 +112,7 @@ func (p *PE) release() (err error) {
 
 // MyPE is the caller's number, or -1 if p is nil.
 func (p *PE) MyPE() int {
-	if !p.exists() {
+	if p.heap() == nil {
 		return -1
 	}
 	return p.world.Rank()
@@ -124,7 +120,7 @@ func (p *PE) MyPE() int {
 
 // NPEs is the number of PEs, or -1 if p is nil.
 func (p *PE) NPEs() int {
-	if !p.exists() {
+	if p.heap() == nil {
 		return -1
 	}
 	return p.world.Size()
@@ -132,18 +128,13 @@ func (p *PE) NPEs() int {
 
 // SetErrhandler says what p's calls do with an error.
 func (p *PE) SetErrhandler(h mpi.Errhandler) {
-	if p.exists() {
+	if p.heap() != nil {
 		p.reporter.SetHandler(h)
 	}
 }
 
 // Engine says how this PE reaches that one, or Auto if there is no such PE.
-func (p *PE) Engine(pe int) backend.Engine {
-	if p.checkPE(pe) != nil {
-		return backend.Auto
-	}
-	return p.engines[pe]
-}
+func (p *PE) Engine(pe int) backend.Engine { return p.heap().Engine(pe) }
 
 // fail is what the call named returns for err, which may be nil.
 func (p *PE) fail(call string, err error) error {
@@ -161,33 +152,8 @@ func (p *PE) report(call string, err error) error {
 	return reporter.Fail("shmembridge."+call, err)
 }
 
-func (p *PE) exists() bool { return p != nil && p.world != nil }
-
 // check says why p can't be used, if it can't.
-func (p *PE) check() error {
-	if p.exists() && !p.world.Freed() {
-		return nil
-	}
-	return p.unusable()
-}
-
-func (p *PE) unusable() error {
-	switch {
-	case !p.exists():
-		return errs.New(errs.Comm, "the PE is nil; make one with Open")
-	case p.closed.Load():
-		return errs.New(errs.Comm, "the PE has been closed")
-	}
-	return errs.New(errs.Comm, "TeamWorld's communicator has been freed, by Free or by Finalize")
-}
+func (p *PE) check() error { return p.heap().Check() }
 
 // checkPE is check for a call that names a PE.
-func (p *PE) checkPE(pe int) error {
-	if err := p.check(); err != nil {
-		return err
-	}
-	if pe < 0 || pe >= p.world.Size() {
-		return errs.New(errs.Rank, "there is no PE %d; the PEs are 0 to %d", pe, p.world.Size()-1)
-	}
-	return nil
-}
+func (p *PE) checkPE(pe int) error { return p.heap().CheckPE(pe) }

@@ -81,7 +81,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 	if err != nil {
 		return err
 	}
-	port, offset, err := p.locate(addressOf(sig), sizeOf[S](), pe)
+	port, offset, err := p.heap().Resolve(addressOf(sig), sizeOf[S](), pe)
 	if err != nil {
 		return err
 	}

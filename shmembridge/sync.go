@@ -1,7 +1,6 @@
 package shmembridge
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -10,52 +9,13 @@ import (
 )
 
 // Quiet completes this PE's earlier operations at both ends, and ends with a full CPU fence.
-func (p *PE) Quiet() error {
-	if p != nil && p.immediate && !p.world.Freed() {
-		return p.fail("Quiet", p.world.Sync())
-	}
-	return p.fail("Quiet", p.checkedQuiet())
-}
+func (p *PE) Quiet() error { return p.fail("Quiet", p.heap().FlushAll()) }
 
 // Fence orders this PE's earlier operations before its later ones. It is as strong as Quiet.
-func (p *PE) Fence() error { return p.fail("Fence", p.checkedQuiet()) }
-
-func (p *PE) checkedQuiet() error {
-	if err := p.check(); err != nil {
-		return err
-	}
-	return p.quiet()
-}
-
-// quiet goes on after an error, which may be only the checker's report. So do the
-// collective calls that start with it, or the other PEs would be left waiting.
-func (p *PE) quiet() (first error) {
-	if p.immediate {
-		return p.world.Sync()
-	}
-	for _, s := range p.segments.all() {
-		if s.freed() {
-			p.segments.remove((*segment).freed)
-		} else if err := s.region.FlushAll(); first == nil {
-			first = err
-		}
-	}
-	return first
-}
+func (p *PE) Fence() error { return p.fail("Fence", p.heap().FlushAll()) }
 
 // QuietPE is Quiet for the operations on pe.
-func (p *PE) QuietPE(pe int) error {
-	if err := p.checkPE(pe); err != nil {
-		return p.report("QuietPE", err)
-	}
-	var err error
-	for _, s := range p.segments.all() {
-		if !s.freed() {
-			err = cmp.Or(err, s.peers[pe].Flush())
-		}
-	}
-	return p.fail("QuietPE", err)
-}
+func (p *PE) QuietPE(pe int) error { return p.fail("QuietPE", p.heap().Flush(pe)) }
 
 // BarrierAll is Quiet and then SyncAll.
 func (p *PE) BarrierAll() error { return p.fail("BarrierAll", p.barrier(TeamWorld)) }
@@ -83,7 +43,7 @@ func (p *PE) Sync(t Team) error { return p.fail("Sync", p.sync(t)) }
 func (p *PE) SyncVec(t Team) error { return p.fail("SyncVec", p.sync(t)) }
 
 func (p *PE) barrier(t Team) error {
-	quietErr := p.checkedQuiet()
+	quietErr := p.heap().FlushAll()
 	if err := p.sync(t); quietErr == nil {
 		return err
 	}

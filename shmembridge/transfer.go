@@ -37,7 +37,7 @@ func (t *transfer) plan(p *PE, element *layout.Type, sym, local []byte, nbytes, 
 	case nbytes == 0:
 		return p.checkPE(pe)
 	}
-	port, offset, err := p.locate(addressOfSlice(sym), nbytes, pe)
+	port, offset, err := p.heap().Resolve(addressOfSlice(sym), nbytes, pe)
 	switch {
 	case err != nil:
 		return err

@@ -45,7 +45,7 @@ func (p *PE) observe(mem []byte, offset, size int) uint64 {
 
 // watchOne is a wait or a test on one element. It returns the bits that it saw last.
 func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how patience) (seen uint64, met bool, err error) {
-	if _, _, err = p.locate(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
+	if _, _, err = p.heap().Resolve(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
 		err = cmp.check()
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func vectorOf[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T) wai
 func (s *waitSet) check() error {
 	err := s.p.check()
 	if err == nil && s.n > 0 {
-		_, _, err = s.p.locate(addressOfSlice(s.ivars), len(s.ivars), s.p.MyPE())
+		_, _, err = s.p.heap().Resolve(addressOfSlice(s.ivars), len(s.ivars), s.p.MyPE())
 	}
 	switch {
 	case err != nil:

@@ -1,4 +1,4 @@
-package shmembridge
+package backend
 
 import (
 	"sync/atomic"
@@ -14,10 +14,10 @@ const (
 	leafBytes       = granulesPerLeaf * granule
 )
 
-// objectIndex gives the end of the object at any offset of a segment in two
-// loads, however many objects there are. It is a page table: an object's whole
-// leaves are all one leaf, so a large object costs a pointer for each. It has one
-// writer, who changes only the entries of objects that nobody may be using.
+// objectIndex gives the end of the object at any offset of a segment in two loads, however
+// many objects there are. It is a page table of two levels. The entries that one object covers
+// entirely share one leaf, so a large object costs only a pointer for each leafBytes. Readers take no
+// lock: the index has one writer, who changes only the granules of objects that nobody may be using.
 type objectIndex []atomic.Pointer[leaf]
 
 // leaf holds, for each granule, the end of the object there, or 0.
@@ -48,16 +48,16 @@ func (x objectIndex) remove(start, end int) { x.fill(start, end, nil, 0) }
 // fill puts whole in place of the leaves that start..end covers, and value in its other granules.
 func (x objectIndex) fill(start, end int, whole *leaf, value int) {
 	for at := start; at < end; {
-		slot := &x[at/leafBytes]
+		entry := &x[at/leafBytes]
 		if at%leafBytes == 0 && end-at >= leafBytes {
-			slot.Store(whole)
+			entry.Store(whole)
 			at += leafBytes
 			continue
 		}
-		if slot.Load() == nil {
-			slot.Store(new(leaf))
+		if entry.Load() == nil {
+			entry.Store(new(leaf))
 		}
-		slot.Load()[at/granule%granulesPerLeaf].Store(int64(value))
+		entry.Load()[at/granule%granulesPerLeaf].Store(int64(value))
 		at += granule
 	}
 }

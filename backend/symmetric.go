@@ -1,0 +1,252 @@
+package backend
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
+// SymmetricHeap is one PE's view of shmem's memory: a list of regions, called segments, whose
+// parts all have one size. A PE is a rank of the heap's team. An object lies at the same offset of
+// the same segment on every PE, so the address of the caller's own copy names all the others.
+//
+// The invariant is that every PE has the same arenas, with the same holes. It holds because only
+// Realloc changes them, after the PEs have compared their arguments, and the allocator is deterministic.
+//
+// Any number of goroutines may use a heap at once. Its errors are worded for users of shmembridge.
+type SymmetricHeap struct {
+	segments  segmentList // the arenas and the adopted windows
+	team      *Team
+	immediate bool // no operation is ever outstanding
+	freed     atomic.Bool
+	first     Region // lasts as long as the heap
+
+	// Only a collective call on team touches these.
+	arenas     []*arena // oldest first
+	arenasMade int
+}
+
+// NewSymmetricHeap is collective. The heap's collective calls are calls on t, which the caller still owns.
+func NewSymmetricHeap(t *Team) (*SymmetricHeap, error) {
+	h := &SymmetricHeap{team: t, immediate: t.Immediate()}
+	first, err := h.grow(smallestArena, granule)
+	if err != nil {
+		return nil, err
+	}
+	h.first = first.region
+	first.team.AtFinalize(func() { _ = h.flushAll() }) // an error here is Finalize's too
+	return h, nil
+}
+
+// Free is collective, and the caller has entered it on the heap's team. Adopted windows stay as they are.
+func (h *SymmetricHeap) Free() (err error) {
+	h.freed.Store(true)
+	h.segments.remove(func(*segment) bool { return true })
+	for _, a := range h.arenas {
+		err = cmp.Or(err, a.free())
+	}
+	h.arenas = nil
+	return err
+}
+
+// Check says why h, which may be nil, can't be used. It is nil if h can.
+func (h *SymmetricHeap) Check() error {
+	if h != nil && !h.team.Freed() {
+		return nil
+	}
+	return h.unusable()
+}
+
+func (h *SymmetricHeap) unusable() error {
+	switch {
+	case h == nil:
+		return errs.New(errs.Comm, "the PE is nil; make one with Open")
+	case h.freed.Load():
+		return errs.New(errs.Comm, "the PE has been closed")
+	}
+	return errs.New(errs.Comm, "TeamWorld's communicator has been freed, by Free or by Finalize")
+}
+
+// CheckPE is Check for a call that names a PE.
+func (h *SymmetricHeap) CheckPE(pe int) error {
+	if err := h.Check(); err != nil {
+		return err
+	}
+	if pe < 0 || pe >= h.team.Size() {
+		return errs.New(errs.Rank, "there is no PE %d; the PEs are 0 to %d", pe, h.team.Size()-1)
+	}
+	return nil
+}
+
+// Engine says how this PE reaches the heap of pe, or Auto if CheckPE would fail.
+func (h *SymmetricHeap) Engine(pe int) Engine {
+	if h.CheckPE(pe) != nil {
+		return Auto
+	}
+	return h.first.Engine(pe)
+}
+
+// Realloc is every collective call on the heap, and call is its name. It returns a zeroed object of size bytes that
+// starts with the contents of old, and frees old. Malloc has no old object, and Free a size of 0.
+// It completes earlier operations and includes a barrier. A local error on any PE makes it fail on all.
+func (h *SymmetricHeap) Realloc(call string, old []byte, size, alignment int, localErr error) ([]byte, error) {
+	if err := h.Check(); err != nil {
+		return nil, err
+	}
+	localErr = cmp.Or(localErr, h.flushAll())
+	if err := h.team.Announce(call); err != nil {
+		return nil, err
+	}
+	from, err := h.objectAt(old)
+	alignment = max(alignment, from.alignment, granule)
+	if err := h.agree(from, size, alignment, cmp.Or(localErr, err)); err != nil {
+		return nil, err
+	}
+	to, err := h.allocate(size, alignment)
+	if err != nil {
+		return nil, err
+	}
+	if copy(to.mem, from.mem) > 0 {
+		err = h.team.Barrier() // or another PE's put to the new object could come before the copy
+	}
+	return to.mem, cmp.Or(err, h.deallocate(from))
+}
+
+// agree returns once every PE has given its arguments, with the same error on all if they differ.
+func (h *SymmetricHeap) agree(old object, size, alignment int, localErr error) error {
+	type arguments struct{ size, alignment, arena, offset int }
+	mine := arguments{size: size, alignment: alignment, offset: old.offset}
+	if old.arena != nil {
+		mine.arena = old.arena.id
+	}
+	all, err := Exchange(h.team, mine, localErr)
+	for pe, other := range all {
+		switch first := all[0]; {
+		case other.size != first.size:
+			return errs.New(errs.Size, "PE 0 asks for %d bytes and PE %d for %d; all must ask for the same", first.size, pe, other.size)
+		case other.arena != first.arena || other.offset != first.offset:
+			return errs.New(errs.Buffer, "PEs 0 and %d give different objects; all must give the same", pe)
+		case other.alignment != first.alignment:
+			return errs.New(errs.Arg, "PE 0 asks for an alignment of %d and PE %d for %d; all must ask for the same",
+				first.alignment, pe, other.alignment)
+		}
+	}
+	return err
+}
+
+// Adopt makes a window's region a segment of one object, until the region is freed, and returns this PE's copy.
+// It is local. Every copy must be fit for elements of the alignment given.
+func (h *SymmetricHeap) Adopt(r Region, alignment int) ([]byte, error) {
+	team := r.Team()
+	pes, ranks := h.team.members, team.members
+	if team.rt != h.team.rt || !slices.Equal(slices.Sorted(slices.Values(ranks)), slices.Sorted(slices.Values(pes))) {
+		return nil, errs.New(errs.Group, "the window is over ranks %v of its job; it must be over those of the PEs, %v", ranks, pes)
+	}
+	size := r.Part(0).Size
+	for rank := range ranks {
+		if other := r.Part(rank).Size; other != size {
+			return nil, errs.New(errs.Size, "the window has %d bytes on rank 0 and %d on rank %d; a symmetric object has one size", size, other, rank)
+		}
+	}
+	if r.Block() != nil && len(ranks) > 1 && size%alignment != 0 {
+		return nil, errs.New(errs.Buffer, "the window's parts are %d bytes apart; for this element type that must be a multiple of %d", size, alignment)
+	}
+	s := newSegment(r, h.team)
+	if size > 0 {
+		s.objects.add(0, size)
+		h.segments.add(s)
+	}
+	return s.mem, nil
+}
+
+// Resolve turns size bytes, at least one, at a symmetric address into pe's part of a region and an offset
+// in that part. It makes every check of an operation on those bytes. The address is in the caller's own
+// copy of an object, or in one that Map has given for pe.
+func (h *SymmetricHeap) Resolve(address uintptr, size, pe int) (_ *Target, offset int, _ error) {
+	// Fast path: the segment that was used last. A freed heap has none.
+	if h != nil {
+		if s := h.segments.recent.Load(); s != nil && size <= s.room(address-s.base) && uint(pe) < uint(len(s.copies)) {
+			return &s.copies[pe].Target, int(address - s.base), nil
+		}
+	}
+	s, offset, err := h.resolveSlow(address, size, pe)
+	if err != nil {
+		return nil, 0, err
+	}
+	return &s.copies[pe].Target, offset, nil
+}
+
+func (h *SymmetricHeap) resolveSlow(address uintptr, size, pe int) (*segment, int, error) {
+	if err := h.CheckPE(pe); err != nil {
+		return nil, 0, err
+	}
+	s, offset, room := h.segments.find(address, pe)
+	switch {
+	case s == nil:
+		return nil, 0, errs.New(errs.Buffer,
+			"the address %#x is not in a symmetric object; it must come from Malloc or FromWindow, or from RemotePtr for PE %d, and not be freed",
+			address, pe)
+	case size > room:
+		return nil, 0, errs.New(errs.RMARange, "%d bytes at %#x go past the end of their symmetric object, which has %d from there", size, address, room)
+	}
+	return s, offset, nil
+}
+
+// Map returns pe's copy of sym, for loads and stores.
+func (h *SymmetricHeap) Map(sym []byte, pe int) ([]byte, error) {
+	if len(sym) == 0 {
+		return nil, h.CheckPE(pe)
+	}
+	s, offset, err := h.resolveSlow(addressOf(sym), len(sym), pe)
+	if err != nil {
+		return nil, err
+	}
+	mem, err := s.region.Memory(s.copies[pe].rank)
+	if err != nil {
+		return nil, err
+	}
+	if mem == nil {
+		return nil, errs.New(errs.Unsupported, "PE %d is reached by the engine %v; only those that Direct reaches can be mapped", pe, h.Engine(pe))
+	}
+	s.copies[pe].base.Store(addressOf(mem))
+	return mem[offset:][:len(sym)], nil
+}
+
+// Flush completes this PE's earlier operations on pe, at both ends.
+func (h *SymmetricHeap) Flush(pe int) (err error) {
+	if err := h.CheckPE(pe); err != nil {
+		return err
+	}
+	for _, s := range h.segments.all() {
+		if !s.freed() {
+			err = cmp.Or(err, s.copies[pe].Flush())
+		}
+	}
+	return err
+}
+
+// FlushAll is shmem's quiet: it completes all of this PE's earlier operations at both ends, and ends with a full CPU fence.
+func (h *SymmetricHeap) FlushAll() error {
+	if h != nil && h.immediate && !h.team.Freed() { // fast path
+		return h.team.Sync()
+	}
+	if err := h.Check(); err != nil {
+		return err
+	}
+	return h.flushAll()
+}
+
+// flushAll goes on after an error, which may be only the checker's report. So do the
+// collective calls that start with a flush, or the other PEs would be left waiting.
+func (h *SymmetricHeap) flushAll() (err error) {
+	for _, s := range h.segments.all() {
+		if s.freed() {
+			h.segments.remove((*segment).freed)
+		} else {
+			err = cmp.Or(err, s.region.FlushAll())
+		}
+	}
+	return err
+}
