@@ -2,75 +2,89 @@ package wait
 
 import "time"
 
-// nap is how long a batch or a request can lie unnoticed while the service is not idle.
+// nap is how long a batch or an operation can lie unnoticed while the progress goroutine is not idle.
 const nap = 800 * time.Microsecond
 
-// Start starts the service goroutine.
+// Start starts the progress goroutine.
 func (w *Waiter) Start(t Traffic) {
-	w.traffic, w.served = t, make(chan struct{})
-	go w.serve()
+	w.traffic, w.ended = t, make(chan struct{})
+	go w.progress()
 }
 
-// Stop ends the service goroutine.
+// Stop ends the progress goroutine. If any wait is still under way, Job.Err must be an error by now.
 func (w *Waiter) Stop() {
 	w.stopped.Store(true)
-	w.Door.service.ring()
-	<-w.served
+	w.Door.WakeProgress()
+	<-w.ended
+	w.wakeDormant()
 }
 
-// Wake polls on behalf of a transport that was armed, and has the service go on from there.
-func (w *Waiter) Wake() {
+// TransportReady polls on behalf of a transport that was armed, and has the progress goroutine go on from there.
+func (w *Waiter) TransportReady() {
 	w.poll(false)
-	w.Door.service.ring()
+	w.Door.WakeProgress()
 }
 
-// serve is in one of three states. Idle, it sleeps until kicked. While there is
-// traffic it naps, so that nobody pays for a kick and the program, if it is
-// waiting, serves undisturbed. Only when requests come and the program is busy
+// progress is in one of three states. Idle, it sleeps until woken. While there is
+// traffic it naps, so that nobody pays to wake it and the program, if it is
+// waiting, serves undisturbed. Only when operations come and the program is busy
 // elsewhere does it spin.
-func (w *Waiter) serve() {
-	defer close(w.served)
-	state, bell := w.Door.state, &w.Door.service
+func (w *Waiter) progress() {
+	defer close(w.ended)
+	state, bell := w.Door.state, &w.Door.progress
 	for {
-		ticket := bell.listen()
+		seen := bell.listen()
 		idle := !w.active.Swap(false)
-		state.serviceIdle.Store(idle)
+		state.progressIdle.Store(idle)
 		programPolls := w.polled.Swap(false)
 		activity := w.poll(true)
 		w.traffic.Tend()
+		dormant := w.tendDormant()
 		switch {
 		case w.stopped.Load():
 			return
 		case activity&Moved != 0 && !programPolls:
-			state.serviceIdle.Store(false)
+			state.progressIdle.Store(false)
 			w.linger()
 		case !idle || activity&^Timed != 0:
-			state.serviceIdle.Store(false)
+			state.progressIdle.Store(false)
 			if !programPolls {
 				w.traffic.WakeReaders(false)
 				w.traffic.Arm()
 			}
-			bell.sleep(ticket, nap)
+			bell.sleep(seen, nap)
 		default:
 			w.traffic.WakeReaders(false)
 			w.traffic.Arm()
 			limit := forever
-			if activity == Timed {
+			if activity == Timed || dormant { // a plain store to a dormant wait's word wakes nobody
 				limit = lastRepoll
 			}
-			bell.sleep(ticket, limit)
+			// A wake-up for the dormant counts as traffic, so that a stream of them costs one system call in each nap.
+			if bell.sleep(seen, limit); dormant && !state.progressIdle.Load() {
+				w.active.Store(true)
+			}
 		}
 	}
 }
 
-// linger serves until requests stop coming or the program takes over.
+// tendDormant wakes the dormant waits that may be over, and reports whether any wait is dormant.
+func (w *Waiter) tendDormant() bool {
+	if w.Door.state.dormant.Load() == 0 {
+		return false
+	}
+	w.wakeDormant()
+	return true
+}
+
+// linger serves until operations stop coming or the program takes over.
 func (w *Waiter) linger() {
 	w.Door.state.yielding.Add(1)
 	defer w.Door.state.yielding.Add(-1)
 	for i := 1; i <= max(w.yields, 1) && !w.polled.Load() && !w.stopped.Load(); i++ {
 		if w.poll(false)&Moved != 0 {
-			i = 0
-		} else if w.rivals.present() || !w.relax(i) {
+			i = w.restart(i)
+		} else if w.contention.present() || !w.relax(i) {
 			return
 		}
 	}

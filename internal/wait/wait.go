@@ -1,15 +1,12 @@
-// Package wait does all of a rank's waiting. A wait spins, then yields, then
-// sleeps on the rank's doorbell, and until it sleeps it serves the rank's peers.
-// A service goroutine serves them when nothing waits.
 package wait
 
 import (
+	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/cpu"
-	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/race"
 )
 
@@ -20,7 +17,7 @@ type Activity uint8
 const (
 	Moved   Activity = 1 << iota // bytes came in, or a backlog went out: more is likely
 	Flushed                      // a batch went out
-	Timed                        // something is due later, and nobody will ring for it
+	Timed                        // something is due later, and nobody will wake the rank for it
 )
 
 // Traffic is a rank's communication, which waiting drives.
@@ -28,14 +25,14 @@ type Traffic interface {
 	// Poll sends and serves what it can without waiting for a peer. Unless it
 	// insists, it does nothing while another goroutine is at work there.
 	Poll(insist bool) Activity
-	// Unread reports whether bytes are waiting that came without a call of Wake.
+	// Unread reports whether bytes are waiting that came without a call of TransportReady.
 	Unread() bool
 	// WakeReaders wakes the peers that are not reading what we sent; if patient, only
 	// those that have read nothing since the last call.
 	WakeReaders(patient bool)
-	// Arm asks for a call of Wake when there is more to poll.
+	// Arm asks for a call of TransportReady when there is more to poll.
 	Arm()
-	// Tend is called each time the service wakes.
+	// Tend is called each time the progress goroutine wakes.
 	Tend()
 	// Departed reports whether peer is known to be in Finalize, with all its
 	// messages here, and if not arranges to learn of it.
@@ -47,23 +44,6 @@ type Job interface {
 	Err() error
 }
 
-// Reason is what a wait is for.
-type Reason struct {
-	Text string // follows "waits for"; a wait with none is a server's, and is never reported
-	Mode Mode
-}
-
-// Mode says how a wait can end.
-type Mode uint8
-
-// The modes.
-const (
-	NeedsProgram Mode = 1 << iota // only a call by the peer's program ends it
-	Repoll                        // it can end without a ring
-	onMemory
-	OnMemory = onMemory | Repoll // a write to user memory ends it
-)
-
 // Nobody is the peer of a wait for no rank in particular.
 const Nobody = -1
 
@@ -71,11 +51,7 @@ const (
 	pauses          = 100
 	networkedPauses = 10 // as long, where each poll is a system call
 	yields          = 200
-	yieldsPerNudge  = 16
-
-	firstRepoll, lastRepoll = 50 * time.Microsecond, 10 * time.Millisecond
-	// A wait that has slept this long asks whether its peer has left.
-	suspicion = 100 * time.Millisecond
+	yieldsPerWake   = 16
 )
 
 // Config is a rank's circumstances.
@@ -86,7 +62,7 @@ type Config struct {
 	// Neighbours is the number of ranks on the host.
 	Neighbours int
 	Crowded    bool // there are more ranks than cores
-	FewPs      bool // ranks and their services have to share Ps
+	FewPs      bool // ranks and their progress goroutines have to share Ps
 	Networked  bool // there is a network to poll
 	Sleepy     bool // never spin
 	// HostWatchers counts the sleeping waits on user memory on the whole host.
@@ -99,14 +75,14 @@ type Waiter struct {
 	traffic        Traffic
 	pauses, yields int
 	goschedMask    int
-	ticks          uint32
-	rivals         rivals
+	calls          uint32 // of Polled
+	contention     contention
 
-	polled  atomic.Bool // the program has polled since the service last looked
-	active  atomic.Bool // there has been traffic since the service last looked
-	stopped atomic.Bool
-	served  chan struct{}
-	blocked blockedSet
+	polled   atomic.Bool // the program has polled since the progress goroutine last looked
+	active   atomic.Bool // there has been traffic since the progress goroutine last looked
+	stopped  atomic.Bool
+	ended    chan struct{}
+	sleepers sleepers
 }
 
 // New returns a waiter, which is of use once Start has been called.
@@ -126,30 +102,45 @@ func New(c Config) *Waiter {
 		w.pauses, w.yields = 0, 0
 	}
 	// The first sleep can come at any time, so it too should find its memory ready.
-	w.blocked.remove(w.blocked.add(""))
+	w.sleepers.give(w.sleepers.take())
 	c.Door.program.prime()
-	c.Door.service.prime()
+	c.Door.progress.prime()
 	return w
 }
 
 // Until returns once done does, or with an error if the job has failed or done
-// never can. Whoever makes done true must ring this rank's door, unless s says
-// otherwise. Peer may be nil; it names a rank of the job that holds the wait up.
-func (w *Waiter) Until(s Reason, peer func() int, done func() bool) error {
+// never can. Whoever makes done true must call WakeWaiters on this rank's door, unless
+// r's Mode says otherwise. Peer may be nil; it names a rank of the job that holds the wait up.
+func (w *Waiter) Until(r Reason, peer func() int, done func() bool) error {
 	w.Annotator.Sync()
 	var err error
-	if !done() && !w.Spin(done) {
-		err = w.block(s, peer, done)
+	if !done() && !w.Spin(done) && !w.yield(done) {
+		err = w.sleep(r, peer, done)
 	}
 	w.Annotator.Sync()
+	return err
+}
+
+// UntilContext is Until, but returns the context's cause if the context ends first.
+func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, done func() bool) error {
+	defer context.AfterFunc(ctx, w.Door.WakeWaiters)()
+	r.cancelled = ctx.Done()
+	met := false
+	err := w.Until(r, peer, func() bool {
+		met = done()
+		return met || ctx.Err() != nil
+	})
+	if err == nil && !met {
+		return context.Cause(ctx)
+	}
 	return err
 }
 
 // SpinOnCount reports whether a count reaches its goal within a moment, before there is
 // anything to serve. It is for a wait that is likely to be over before a poll would be.
 func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
-	const glances = 24
-	for i := range min(w.pauses, glances) {
+	const looks = 24
+	for i := range min(w.pauses, looks) {
 		// To look at once would only take the cache line from whoever is about to write it.
 		if i >= 2 && count.Load() >= goal {
 			return true
@@ -162,7 +153,7 @@ func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
 	return false
 }
 
-// Spin is the first, short stage of Until, for callers to whom its arguments are dear.
+// Spin runs only Until's first stage, so that a caller can avoid building Until's arguments.
 func (w *Waiter) Spin(done func() bool) bool {
 	for i := 0; i < w.pauses; i++ {
 		moved := w.pollAsProgram()&Moved != 0
@@ -180,18 +171,9 @@ func (w *Waiter) Spin(done func() bool) bool {
 	return false
 }
 
-func (w *Waiter) block(s Reason, peer func() int, done func() bool) error {
-	for !w.yield(done) {
-		if finished, err := w.sleep(s, peer, done); finished || err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
 func (w *Waiter) yield(done func() bool) (finished bool) {
-	if w.rivals.present() {
+	if w.contention.present() {
 		return w.Spin(done)
 	}
 	w.Door.state.yielding.Add(1)
@@ -204,10 +186,10 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 			if finished = w.Spin(done); finished {
 				break
 			}
-			i = 0
+			i = w.restart(i)
 			continue
 		}
-		if i%yieldsPerNudge == 0 {
+		if i%yieldsPerWake == 0 {
 			w.traffic.WakeReaders(true)
 		}
 		prompt := w.relax(i)
@@ -217,9 +199,19 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 	}
 	w.Door.state.yielding.Add(-1)
 	if finished && w.traffic.Unread() {
-		w.Door.WakeIdleProgress() // a peer may have left its nudge out, counting on us
+		w.Door.WakeIdleProgress() // a peer may have skipped WakePoller's wake-up, counting on this wait
 	}
 	return finished
+}
+
+// restart is the round from which a yielding stage goes on after it has found traffic. The stage starts
+// again, because more is likely. But while waits are dormant it runs on to its end, or steady
+// traffic would keep a wait from joining them, and the progress goroutine from waking them.
+func (w *Waiter) restart(round int) int {
+	if w.Door.state.dormant.Load() != 0 {
+		return round
+	}
+	return 0
 }
 
 // relax lets others run, and reports whether they gave the core back promptly.
@@ -231,63 +223,11 @@ func (w *Waiter) relax(round int) (prompt bool) {
 	if !w.FewPs || round%4 == 0 {
 		yieldCore()
 	}
-	return w.rivals.note(start, now(), w.Neighbours)
-}
-
-// sleep returns when the wait is over, or when there is traffic to serve.
-func (w *Waiter) sleep(s Reason, peer func() int, done func() bool) (finished bool, err error) {
-	record := w.blocked.add(s.Text)
-	defer w.blocked.remove(record)
-	if s.Mode&onMemory != 0 {
-		w.watch(1)
-		defer w.watch(-1)
-	}
-	start := time.Now()
-	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
-		ticket := w.Door.program.listen()
-		activity := w.poll(true)
-		blocker := Nobody
-		if peer != nil {
-			blocker = peer()
-			w.blocked.setPeer(record, blocker)
-		}
-		// Both are read before done: what the peer did before it left must count.
-		failure := w.Job.Err()
-		departed := s.Mode&NeedsProgram != 0 && blocker != Nobody &&
-			time.Since(start) >= suspicion && w.traffic.Departed(blocker)
-		switch {
-		case done():
-			return true, nil
-		case failure != nil:
-			return false, failure
-		case departed && peer() == blocker:
-			return false, errs.New(errs.ProcFailed,
-				"rank %d of the job has called Finalize, but this call still needs it for %s", blocker, s.Text)
-		case activity&Moved != 0:
-			if w.yields > 0 {
-				return false, nil
-			}
-			continue
-		}
-		w.traffic.WakeReaders(false)
-		w.traffic.Arm()
-		limit := forever
-		if s.Mode&Repoll != 0 {
-			limit = repoll
-		} else if peer != nil {
-			limit = suspicion
-		}
-		w.Door.program.sleep(ticket, limit)
-	}
-}
-
-func (w *Waiter) watch(delta int32) {
-	w.HostWatchers.Add(delta)
-	w.Door.state.watchers.Add(delta)
+	return w.contention.note(start, now(), w.Neighbours)
 }
 
 // SpinWithoutPolling waits, serving nothing, for what another CPU is about to finish. It is
-// for waits inside a request's handler.
+// for waits inside the handler of a frame.
 func (w *Waiter) SpinWithoutPolling(done func() bool) error {
 	for i, nap := 1, firstRepoll; !done(); i++ {
 		if err := w.Job.Err(); err != nil {

@@ -15,19 +15,19 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
-// A wait for this, with no peer, never looks again by itself: only a ring ends its sleep.
-var forRing = wait.Reason{Text: "a ring"}
+// A wait for this, with no peer, never looks again by itself: only a wake-up ends its sleep.
+var forWakeUp = wait.Reason{Text: "a wake-up"}
 
-// rank is a waiter whose traffic is a count of requests.
+// rank is a waiter whose traffic is a count of operations.
 type rank struct {
 	waittest.Silence
 	*wait.Waiter
 	job waittest.Job
 
-	polls, arms, nudges atomic.Int64
-	arrived, served     atomic.Int64
-	departed            atomic.Bool
-	afterPoll           atomic.Pointer[func()] // runs once, when a poll has found nothing
+	polls, arms, readerWakes atomic.Int64
+	arrived, served          atomic.Int64
+	departed                 atomic.Bool
+	afterPoll                atomic.Pointer[func()] // runs once, when a poll has found nothing
 }
 
 func (r *rank) Poll(bool) wait.Activity {
@@ -43,11 +43,11 @@ func (r *rank) Poll(bool) wait.Activity {
 }
 
 func (r *rank) Unread() bool      { return r.arrived.Load() > 0 }
-func (r *rank) WakeReaders(bool)  { r.nudges.Add(1) }
+func (r *rank) WakeReaders(bool)  { r.readerWakes.Add(1) }
 func (r *rank) Arm()              { r.arms.Add(1) }
 func (r *rank) Departed(int) bool { return r.departed.Load() }
 
-// newRank returns once the service is idle.
+// newRank returns once the progress goroutine is idle.
 func newRank(t *testing.T, shared, sleepy bool) *rank {
 	r := &rank{}
 	r.Waiter = waittest.Start(t, wait.Config{Door: wait.NewDoor(new(wait.Doorbell), shared), Job: &r.job, Sleepy: sleepy}, r)
@@ -58,14 +58,14 @@ func newRank(t *testing.T, shared, sleepy bool) *rank {
 // sleepUntil starts a wait, and returns when that has looked for the last time before it sleeps.
 func (r *rank) sleepUntil(t *testing.T, done func() bool) <-chan error {
 	arms := r.arms.Load()
-	result := waittest.Go(func() error { return r.Until(forRing, nil, done) })
+	result := waittest.Go(func() error { return r.Until(forWakeUp, nil, done) })
 	waittest.Eventually(t, "the wait to arm its transport", func() bool { return r.arms.Load() > arms })
 	return result
 }
 
 func (r *rank) awaitServed(t *testing.T, n int64) {
 	t.Helper()
-	waittest.Eventually(t, "a request to be served", func() bool { return r.served.Load() == n })
+	waittest.Eventually(t, "an operation to be served", func() bool { return r.served.Load() == n })
 }
 
 // onEachBell runs test with a bell that parks in Go and, where there is one, a futex.
@@ -77,7 +77,7 @@ func onEachBell(t *testing.T, test func(t *testing.T, shared bool)) {
 	}
 }
 
-func TestRingWakesEverySleeper(t *testing.T) {
+func TestWakeWaitersWakesEverySleeper(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, true)
 		var open atomic.Bool
@@ -85,7 +85,7 @@ func TestRingWakesEverySleeper(t *testing.T) {
 		for range 20 {
 			sleepers = append(sleepers, r.sleepUntil(t, open.Load))
 		}
-		waittest.Settle(t, &r.polls) // so nothing but the ring can end them
+		waittest.Settle(t, &r.polls) // so nothing but the wake-up can end them
 		open.Store(true)
 		r.Door.WakeWaiters()
 		for _, sleeper := range sleepers {
@@ -94,13 +94,13 @@ func TestRingWakesEverySleeper(t *testing.T) {
 	})
 }
 
-func TestRingJustBeforeTheSleepIsNotLost(t *testing.T) {
+func TestWakeUpJustBeforeTheSleepIsNotLost(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, true)
 		for last := 1; last <= 2; last++ { // the look before the wait listens, and the one after
 			looks := 0
 			result := waittest.Go(func() error {
-				return r.Until(forRing, nil, func() bool {
+				return r.Until(forWakeUp, nil, func() bool {
 					if looks++; looks == last {
 						r.Door.WakeWaiters()
 					}
@@ -121,7 +121,7 @@ func TestTurnsAreNeverLost(t *testing.T) {
 		for player := range int64(players) {
 			playing.Go(func() {
 				for mine := player; mine < turns; mine += players {
-					assert.NoError(t, ranks[mine%2].Until(forRing, nil, func() bool { return turn.Load() == mine }))
+					assert.NoError(t, ranks[mine%2].Until(forWakeUp, nil, func() bool { return turn.Load() == mine }))
 					ranks[turn.Add(1)%2].Door.WakeWaiters()
 				}
 			})
@@ -130,10 +130,10 @@ func TestTurnsAreNeverLost(t *testing.T) {
 	})
 }
 
-func TestIdleServiceServesWhenCalled(t *testing.T) {
+func TestIdleProgressGoroutineServesWhenCalled(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, false)
-		for i, call := range []func(){r.Door.WakeIdleProgress, r.Door.WakePoller, r.Door.WakeProgress, r.Wake} {
+		for i, call := range []func(){r.Door.WakeIdleProgress, r.Door.WakePoller, r.Door.WakeProgress, r.TransportReady} {
 			r.arrived.Add(1)
 			call()
 			r.awaitServed(t, int64(i+1))
@@ -142,7 +142,7 @@ func TestIdleServiceServesWhenCalled(t *testing.T) {
 	})
 }
 
-func TestKickJustAfterTheServicesPollIsNotLost(t *testing.T) {
+func TestWakeUpJustAfterTheProgressGoroutinesPollIsNotLost(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, false)
 		r.afterPoll.Store(new(func() { r.arrived.Add(1); r.Door.WakeIdleProgress() }))
@@ -157,32 +157,32 @@ func TestServingWakesTheProgram(t *testing.T) {
 		sleeper := r.sleepUntil(t, func() bool { return r.served.Load() == 1 })
 		r.arrived.Add(1)
 		r.Door.WakeIdleProgress()
-		require.NoError(t, waittest.Receive(t, "the wait for what the service served", sleeper))
+		require.NoError(t, waittest.Receive(t, "the wait for what the progress goroutine served", sleeper))
 	})
 }
 
-func TestSleepersNudgeTheirPeersAndArm(t *testing.T) {
+func TestSleepersWakeTheirReadersAndArm(t *testing.T) {
 	t.Parallel()
 	r := newRank(t, false, true)
-	assert.Positive(t, r.nudges.Load(), "by the service")
-	assert.Positive(t, r.arms.Load(), "by the service")
-	nudges := r.nudges.Load()
+	assert.Positive(t, r.readerWakes.Load(), "by the progress goroutine")
+	assert.Positive(t, r.arms.Load(), "by the progress goroutine")
+	readerWakes := r.readerWakes.Load()
 	var open atomic.Bool
 	sleeper := r.sleepUntil(t, open.Load)
-	assert.Greater(t, r.nudges.Load(), nudges)
+	assert.Greater(t, r.readerWakes.Load(), readerWakes)
 	open.Store(true)
 	r.Door.WakeWaiters()
 	require.NoError(t, waittest.Receive(t, "the sleeper", sleeper))
 }
 
-// A peer leaves its nudge out while a wait yields, so a wait that ends just then has to pass the request on.
-func TestEndingWaitHandsOverToTheService(t *testing.T) {
+// A peer leaves its wake-up out while a wait yields, so a wait that ends just then has to pass the operation on.
+func TestEndingWaitHandsOverToTheProgressGoroutine(t *testing.T) {
 	t.Parallel()
 	r := &rank{}
 	r.Waiter = waittest.Start(t, wait.Config{Crowded: true}, r) // it yields at once
 	waittest.Settle(t, &r.polls)
 	polls := r.polls.Load()
-	require.NoError(t, r.Until(forRing, nil, func() bool {
+	require.NoError(t, r.Until(forWakeUp, nil, func() bool {
 		if r.polls.Load() == polls {
 			return false
 		}
@@ -193,7 +193,7 @@ func TestEndingWaitHandsOverToTheService(t *testing.T) {
 	r.awaitServed(t, 1)
 }
 
-func TestWrittenWakesOnlyWhileMemoryIsWatched(t *testing.T) {
+func TestWakeWatchersWakesOnlyWhileMemoryIsWatched(t *testing.T) {
 	t.Parallel()
 	r := newRank(t, false, true)
 	var open, written atomic.Bool
@@ -204,14 +204,14 @@ func TestWrittenWakesOnlyWhileMemoryIsWatched(t *testing.T) {
 	waittest.Settle(t, &r.polls)
 	assert.Equal(t, polls, r.polls.Load(), "nobody watches memory")
 
-	// The watcher looks again by itself, so it is the other sleeper that shows the ring.
+	// The watcher looks again by itself, so it is the other sleeper that shows the wake-up.
 	arms := r.arms.Load()
 	watcher := waittest.Go(func() error { return r.Until(wait.Reason{Mode: wait.OnMemory}, nil, written.Load) })
 	waittest.Eventually(t, "the watcher to sleep", func() bool { return r.arms.Load() > arms })
 	assert.EqualValues(t, 1, r.HostWatchers.Load())
 	open.Store(true)
 	r.Door.WakeWatchers()
-	require.NoError(t, waittest.Receive(t, "the ring", sleeper))
+	require.NoError(t, waittest.Receive(t, "the wake-up", sleeper))
 
 	written.Store(true)
 	require.NoError(t, waittest.Receive(t, "a plain store to be noticed", watcher))
@@ -225,7 +225,7 @@ func TestFailureEndsEveryKindOfWait(t *testing.T) {
 	waits := []<-chan error{r.sleepUntil(t, never), waittest.Go(func() error { return r.SpinWithoutPolling(never) })}
 	r.job.Fail(failure)
 	r.Door.WakeWaiters()
-	for _, step := range []func() error{r.Tick, r.Step} {
+	for _, step := range []func() error{r.Polled, r.Step} {
 		waits = append(waits, waittest.Go(func() (err error) {
 			for err == nil {
 				err = step()
@@ -236,7 +236,7 @@ func TestFailureEndsEveryKindOfWait(t *testing.T) {
 	for _, result := range waits {
 		require.ErrorIs(t, waittest.Receive(t, "a wait to fail", result), failure)
 	}
-	assert.NoError(t, r.Until(forRing, nil, func() bool { return true }), "what is over is no failure")
+	assert.NoError(t, r.Until(forWakeUp, nil, func() bool { return true }), "what is over is no failure")
 }
 
 func TestWaitExplainsItselfAndNoticesThatItsPeerHasLeft(t *testing.T) {
@@ -255,7 +255,7 @@ func TestWaitExplainsItselfAndNoticesThatItsPeerHasLeft(t *testing.T) {
 	assert.Empty(t, r.Blocked())
 }
 
-func TestAlarmWakesTheProgramAndTheService(t *testing.T) {
+func TestWakeAllWakesTheProgramAndTheProgressGoroutine(t *testing.T) {
 	onEachBell(t, func(t *testing.T, shared bool) {
 		r := newRank(t, shared, true)
 		r.arrived.Add(1)

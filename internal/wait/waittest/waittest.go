@@ -63,11 +63,11 @@ func New(c wait.Config) *wait.Waiter {
 	return wait.New(c)
 }
 
-// Start returns a waiter whose service runs until the test ends.
+// Start returns a waiter whose progress goroutine runs until the test ends.
 func Start(t testing.TB, c wait.Config, traffic wait.Traffic) *wait.Waiter {
 	w := New(c)
 	w.Start(traffic)
-	t.Cleanup(func() { Finish(t, "the service to stop", w.Stop) })
+	t.Cleanup(func() { Finish(t, "the progress goroutine to stop", w.Stop) })
 	return w
 }
 
@@ -105,7 +105,7 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Settle returns once count has stood still for many of a service's naps.
+// Settle returns once count has stood still for many of a progress goroutine's naps.
 func Settle(t testing.TB, count *atomic.Int64) {
 	t.Helper()
 	Eventually(t, "the polling to stop", func() bool {

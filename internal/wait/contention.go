@@ -9,11 +9,11 @@ var origin = time.Now()
 
 func now() time.Duration { return time.Since(origin) }
 
-// rivals notices when something else is using our core. A yield then gives it a
+// contention notices when something else is using our core. A yield then gives it a
 // whole time slice, whereas a sleeper that is woken gets the core back at once.
 // So after slow yields waits leave that stage out for a while: briefly at first, in
 // case it was a hiccup, and longer each time that it happens again straight away.
-type rivals struct {
+type contention struct {
 	until, penalty atomic.Int64
 }
 
@@ -25,22 +25,22 @@ const (
 	firstPenalty, maxPenalty = time.Millisecond, 256 * time.Millisecond
 )
 
-func (r *rivals) present() bool {
-	until := r.until.Load()
+func (c *contention) present() bool {
+	until := c.until.Load()
 	return until != 0 && int64(now()) < until
 }
 
 // note takes the times before and after a yield, and reports whether it was prompt.
-func (r *rivals) note(start, end time.Duration, ranks int) (prompt bool) {
+func (c *contention) note(start, end time.Duration, ranks int) (prompt bool) {
 	took := end - start
 	if took < slowYield+time.Duration(ranks)*turnOfARank {
 		return true
 	}
 	penalty := firstPenalty
-	if start-time.Duration(r.until.Load()) < 2*took {
-		penalty = min(max(4*time.Duration(r.penalty.Load()), firstPenalty), maxPenalty)
+	if start-time.Duration(c.until.Load()) < 2*took {
+		penalty = min(max(4*time.Duration(c.penalty.Load()), firstPenalty), maxPenalty)
 	}
-	r.penalty.Store(int64(penalty))
-	r.until.Store(int64(end + penalty))
+	c.penalty.Store(int64(penalty))
+	c.until.Store(int64(end + penalty))
 	return false
 }

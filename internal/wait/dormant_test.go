@@ -1,0 +1,154 @@
+package wait_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/internal/wait"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
+)
+
+// crowd is many waits of one rank, each for a word of its own to reach 2.
+type crowd struct {
+	words   []atomic.Uint64
+	results []<-chan error
+	looks   atomic.Int64 // a wait looks once each time that it wakes
+}
+
+// newCrowd returns once all the waits are dormant.
+func newCrowd(ctx context.Context, t *testing.T, r *rank, size int, mode wait.Mode) *crowd {
+	c := &crowd{words: make([]atomic.Uint64, size)}
+	for i := range c.words {
+		c.results = append(c.results, waittest.Go(func() error {
+			return r.UntilContext(ctx, wait.Reason{Mode: mode}.On(&c.words[i]), nil, func() bool {
+				c.looks.Add(1)
+				return c.words[i].Load() >= 2
+			})
+		}))
+	}
+	waittest.Eventually(t, "the waits to be dormant", func() bool { r.Door.WakeWaiters(); return r.Dormant() == size })
+	return c
+}
+
+func TestEventsWakeOnlyTheWaitsThatTheyConcern(t *testing.T) {
+	onEachBell(t, func(t *testing.T, shared bool) {
+		for _, mode := range []wait.Mode{0, wait.OnMemory} {
+			const size, turns = 1000, 2000
+			ranks := []*rank{newRank(t, shared, true), newRank(t, shared, true)}
+			c := newCrowd(t.Context(), t, ranks[0], size, mode)
+			before := c.looks.Load()
+			var turn atomic.Uint64
+			play := func(first uint64) (err error) {
+				for mine := first; mine < turns && err == nil; mine += 2 {
+					err = ranks[first].Until(forWakeUp.On(&turn), nil, func() bool { return turn.Load() == mine })
+					turn.Add(1)
+					ranks[1-first].arrived.Add(1)
+					ranks[1-first].Door.WakeWaiters()
+				}
+				return err
+			}
+			ping, pong := waittest.Go(func() error { return play(0) }), waittest.Go(func() error { return play(1) })
+			require.NoError(t, errors.Join(waittest.Receive(t, "the pings", ping), waittest.Receive(t, "the pongs", pong)))
+			// A wait that has just become dormant has yet to take its last look.
+			assert.LessOrEqual(t, c.looks.Load()-before, int64(size), "wake-ups of the crowd in %d turns", turns)
+
+			waittest.Settle(t, &c.looks)
+			before = c.looks.Load()
+			c.words[0].Store(1) // short of its goal
+			ranks[0].Door.WakeWaiters()
+			waittest.Eventually(t, "a wait to look", func() bool { return c.looks.Load() > before })
+			for i := range 10 {
+				c.words[i].Store(2)
+				ranks[0].Door.WakeWaiters()
+				require.NoError(t, waittest.Receive(t, "a dormant wait", c.results[i]))
+			}
+			assert.Less(t, c.looks.Load()-before, int64(size), "wake-ups for 11 events")
+		}
+	})
+}
+
+func TestEverythingThatEndsAWaitEndsADormantOne(t *testing.T) {
+	failure := errors.New("a rank died")
+	for name, end := range map[string]func(*rank, *crowd, context.CancelCauseFunc) error{
+		"a plain store": func(_ *rank, c *crowd, _ context.CancelCauseFunc) error {
+			for i := range c.words {
+				c.words[i].Store(2)
+			}
+			return nil
+		},
+		"a failure": func(r *rank, _ *crowd, _ context.CancelCauseFunc) error {
+			r.job.Fail(failure)
+			r.Door.WakeAll()
+			return failure
+		},
+		"Stop": func(r *rank, _ *crowd, _ context.CancelCauseFunc) error {
+			r.job.Fail(failure)
+			r.Stop()
+			return failure
+		},
+		"the context": func(_ *rank, _ *crowd, cancel context.CancelCauseFunc) error {
+			cancel(failure)
+			return failure
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachBell(t, func(t *testing.T, shared bool) {
+				ctx, cancel := context.WithCancelCause(t.Context())
+				defer cancel(nil)
+				r := newRank(t, shared, true)
+				c := newCrowd(ctx, t, r, 20, wait.OnMemory)
+				want := end(r, c, cancel)
+				for _, result := range c.results {
+					require.Equal(t, want, waittest.Receive(t, "a dormant wait", result))
+				}
+				assert.Zero(t, r.Dormant())
+				assert.Zero(t, r.HostWatchers.Load())
+			})
+		})
+	}
+}
+
+func TestContextEndsASleepOnTheDoorbell(t *testing.T) {
+	onEachBell(t, func(t *testing.T, shared bool) {
+		r := newRank(t, shared, true)
+		ctx, cancel := context.WithCancel(t.Context())
+		result := waittest.Go(func() error { return r.UntilContext(ctx, forWakeUp, nil, func() bool { return false }) })
+		waittest.Eventually(t, "the wait to sleep", func() bool { return len(r.Blocked()) == 1 })
+		cancel()
+		require.ErrorIs(t, waittest.Receive(t, "the wait", result), context.Canceled)
+		assert.NoError(t, r.UntilContext(ctx, forWakeUp, nil, func() bool { return true }), "what is over is not cancelled")
+	})
+}
+
+func TestElementNamesTheWordThatHoldsIt(t *testing.T) {
+	mem := make([]byte, 64)
+	assert.Equal(t, forWakeUp.OnElement(mem[8:16]), forWakeUp.OnElement(mem[14:16]))
+	assert.NotEqual(t, forWakeUp, forWakeUp.OnElement(mem[8:16]))
+	assert.Equal(t, forWakeUp, forWakeUp.OnElement(mem[14:18]), "it lies in two words")
+}
+
+func TestEveryEndingSeesAFailedJobAtOnce(t *testing.T) {
+	t.Parallel()
+	r, peer, failure := newRank(t, false, false), wait.NewDoor(new(wait.Doorbell), false), errors.New("a rank died")
+	completions := func() []error {
+		return []error{r.Completed(peer), r.CompletedAtomic(peer), r.CompletedAll([]*wait.Door{peer})}
+	}
+	polls := r.polls.Load()
+	for range 100 {
+		require.NoError(t, errors.Join(completions()...))
+	}
+	assert.Equal(t, polls, r.polls.Load(), "a completion is no poll")
+	r.job.Fail(failure)
+	r.Door.WakeAll()
+	peer.WakeAll()
+	for range 3 {
+		for _, err := range append(completions(), r.Polled(), r.Step()) {
+			require.ErrorIs(t, err, failure)
+		}
+	}
+}
