@@ -5,7 +5,6 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
-	"github.com/oriel-rma/oriel/internal/winlink"
 	"github.com/oriel-rma/oriel/win"
 )
 
@@ -14,25 +13,25 @@ import (
 // ignores epochs; unequal sizes give ErrSize. For the other direction, give a
 // symmetric object to win.Create.
 func FromWindow[T any](p *PE, w *win.Win) ([]T, error) {
-	if err := cmp.Or(p.check(), layout.Of[T]().Err()); err != nil {
-		return nil, p.report("FromWindow", err)
-	}
-	mem, err := p.adopt(w, alignOf[T]())
+	mem, err := adopt[T](p, w)
 	if err != nil {
 		return nil, p.report("FromWindow", err)
 	}
 	return layout.View[T](mem), nil
 }
 
-func (p *PE) adopt(w *win.Win, alignment int) ([]byte, error) {
-	region, err := winlink.Region(w)
+func adopt[T any](p *PE, w *win.Win) ([]byte, error) {
+	if err := cmp.Or(p.check(), layout.Of[T]().Err()); err != nil {
+		return nil, err
+	}
+	region, err := w.RegionFor(inside(p.TeamComm(TeamWorld)))
 	if err != nil {
 		return nil, err
 	}
 	if flavor := w.Flavor(); flavor != win.FlavorAllocate && flavor != win.FlavorShared {
 		return nil, errs.New(errs.RMAFlavor, "the window did not allocate its memory; make it with Allocate or AllocateShared")
 	}
-	return p.heap().Adopt(region, alignment)
+	return p.heap().Adopt(region, alignOf[T]())
 }
 
 // RemotePtr is pe's copy, for loads and stores; ErrUnsupported where it can't be

@@ -13,7 +13,7 @@ import (
 
 func TestBridgeAndLocks(t *testing.T) {
 	run(t, 4, []func(*rank){
-		oneCounter, fromWindow, fromWindowRefusals,
+		oneCounter, fromWindow, fromEmptyWindow, fromWindowRefusals,
 		remotePtr, structs,
 		exclusion, testLock, firstComeFirstServed,
 	})
@@ -68,6 +68,14 @@ func fromWindow(r *rank) {
 		r.refused(mpi.ErrWin, errorOf(shmem.FromWindow[int32](r.PE, w)))
 		r.ok(r.QuietPE(0))
 	}
+}
+
+func fromEmptyWindow(r *rank) {
+	w := mpi.Must(win.Allocate(0, 1, nil, r.world))
+	assert.Empty(r, mpi.Must(shmem.FromWindow[int64](r.PE, w)))
+	r.refused(mpi.ErrComm, errorOf(w.RegionFor(nil))) // all that a program outside the module could pass
+	r.ok(w.Free())
+	r.refused(mpi.ErrWin, errorOf(shmem.FromWindow[int64](r.PE, w)))
 }
 
 func fromWindowRefusals(r *rank) {

@@ -2,15 +2,17 @@ package win
 
 import (
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/winlink"
+	"github.com/oriel-rma/oriel/internal/mpi/comm"
 )
 
-func init() {
-	winlink.Region = func(window any) (backend.Region, error) {
-		w, _ := window.(*Win)
-		if err := w.check(); err != nil {
-			return nil, err
-		}
-		return w.region, nil
+// RegionFor is not part of the API. It gives the window's region to shmembridge.FromWindow,
+// which shows the inside of a live communicator: no program outside Oriel can have one.
+func (w *Win) RegionFor(holder *comm.Comm) (backend.Region, error) {
+	if _, err := holder.Team(); err != nil {
+		return nil, err
 	}
+	if err := w.check(); err != nil {
+		return nil, err
+	}
+	return w.region, nil
 }
