@@ -8,6 +8,8 @@ func addressOf[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
 
 func addressOfSlice[T any](s []T) uintptr { return addressOf(unsafe.SliceData(s)) }
 
+func pointerTo(mem []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(mem)) }
+
 func sizeOf[T any]() int {
 	var element *T
 	return int(unsafe.Sizeof(*element))

@@ -7,7 +7,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-// fitsWord reports whether a port moves a value of this size by itself.
+// fitsWord reports whether a Target moves a value of this size by itself.
 func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || size == 1 || size == 16 }
 
 // P puts one element, and is complete at the target on return.
@@ -58,8 +58,7 @@ func moveElement[T any](p *PE, sym, local *T, pe int, how mode) error {
 	}
 	*bounce = slices.Grow((*bounce)[:0], size)[:size]
 	copy(*bounce, bytesOfValue(local))
-	var t transfer
-	t.aim(to, offset, *bounce)
+	t := transfer{to: to, offset: offset, local: *bounce}
 	if err := t.run(how); err != nil {
 		return err // the port may still have the buffer
 	}

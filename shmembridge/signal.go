@@ -81,7 +81,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 	if err != nil {
 		return err
 	}
-	port, offset, err := p.heap().Resolve(addressOf(sig), sizeOf[S](), pe)
+	to, offset, err := p.heap().Resolve(addressOf(sig), sizeOf[S](), pe)
 	if err != nil {
 		return err
 	}
@@ -93,9 +93,9 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 		return err
 	}
 	if how&nbi != 0 {
-		return port.Apply(offset, update, kindOf[S](), layout.ToWord(value))
+		return to.Apply(offset, update, kindOf[S](), layout.ToWord(value))
 	}
-	if _, err = port.Fetch(offset, update, kindOf[S](), layout.ToWord(value), 0); err != nil {
+	if _, err = to.Fetch(offset, update, kindOf[S](), layout.ToWord(value), 0); err != nil {
 		return err
 	}
 	return t.finish(how, ticket)

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -63,11 +64,19 @@ func planBlocks[T any](t *transfer, p *PE, sym, local []T, b Blocks, pe int, how
 	if span := b.span(localStride, size); span > len(localBytes) {
 		return shortLocal(span, len(localBytes))
 	}
-	t.local = layout.BytesData(localBytes)
-	if t.local.Shape, err = p.strides.shape(b.Count, b.Len*size, localStride*size); err == nil {
-		t.remote.Shape, err = p.strides.shape(b.Count, b.Len*size, symStride*size)
+	t.local = localBytes
+	if t.localShape, err = p.strides.shape(b.Count, b.Len*size, localStride*size); err == nil {
+		t.remoteShape, err = p.strides.shape(b.Count, b.Len*size, symStride*size)
 	}
 	return err
+}
+
+func (t *transfer) startStrided(how mode) (backend.Ticket, error) {
+	remote, local := backend.Span{Offset: t.offset, Shape: t.remoteShape}, layout.Data{Ptr: pointerTo(t.local), Shape: t.localShape}
+	if how&get != 0 {
+		return t.to.Get(remote, local)
+	}
+	return t.to.Put(remote, local)
 }
 
 func (b Blocks) check() error {

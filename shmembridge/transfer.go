@@ -17,14 +17,11 @@ const (
 
 // transfer is a put or a get that has passed its checks. The zero transfer moves nothing.
 type transfer struct {
-	port   *backend.Target
-	remote backend.Span
-	local  layout.Data
-}
-
-func (t *transfer) aim(port *backend.Target, offset int, local []byte) {
-	t.port, t.local = port, layout.BytesData(local)
-	t.remote = backend.Span{Offset: offset, Shape: t.local.Shape}
+	to     *backend.Target
+	offset int
+	local  []byte
+	// A strided transfer has a shape at each end. A contiguous one has none, and moves all of local.
+	remoteShape, localShape layout.Shape
 }
 
 // plan checks a transfer of the first nbytes of sym and local, whose elements are of the type given.
@@ -37,7 +34,7 @@ func (t *transfer) plan(p *PE, element *layout.Type, sym, local []byte, nbytes, 
 	case nbytes == 0:
 		return p.checkPE(pe)
 	}
-	port, offset, err := p.heap().Resolve(addressOfSlice(sym), nbytes, pe)
+	to, offset, err := p.heap().Resolve(addressOfSlice(sym), nbytes, pe)
 	switch {
 	case err != nil:
 		return err
@@ -46,7 +43,7 @@ func (t *transfer) plan(p *PE, element *layout.Type, sym, local []byte, nbytes, 
 	case nbytes > len(local):
 		return shortLocal(nbytes, len(local))
 	}
-	t.aim(port, offset, local[:nbytes])
+	t.to, t.offset, t.local = to, offset, local[:nbytes]
 	return nil
 }
 
@@ -56,19 +53,21 @@ func shortLocal(span, length int) error {
 
 func (t *transfer) start(how mode) (backend.Ticket, error) {
 	switch {
-	case t.port == nil:
+	case t.to == nil:
 		return 0, nil
+	case t.remoteShape.Type != nil:
+		return t.startStrided(how)
 	case how&get != 0:
-		return t.port.Get(t.remote, t.local)
+		return t.to.GetBytes(t.offset, pointerTo(t.local), len(t.local))
 	}
-	return t.port.Put(t.remote, t.local)
+	return t.to.PutBytes(t.offset, pointerTo(t.local), len(t.local))
 }
 
 func (t *transfer) finish(how mode, ticket backend.Ticket) error {
-	if t.port == nil || how&nbi != 0 {
+	if t.to == nil || how&nbi != 0 {
 		return nil
 	}
-	return t.port.Complete(ticket)
+	return t.to.Complete(ticket)
 }
 
 func (t *transfer) run(how mode) error {
