@@ -17,8 +17,7 @@ var errOverlap = errs.New(errs.Other, "another goroutine of this rank is in a co
 // the second call wait would not help, because ranks might then choose different orders.
 //
 // A public call enters once, before it has any effect, and leaves before its error
-// handler runs. Barrier, Exchange and Dup are steps of such calls, and do not enter. A call
-// that frees t does not leave, so that a call which has raced with it can't enter afterwards.
+// handler runs. Barrier, Exchange and Dup are steps of such calls, and do not enter.
 func (t *Team) EnterCollective() error {
 	if t.inCollective.CompareAndSwap(0, 1) {
 		return nil
@@ -26,5 +25,10 @@ func (t *Team) EnterCollective() error {
 	return errOverlap
 }
 
-// LeaveCollective ends the claim of an EnterCollective that has succeeded.
-func (t *Team) LeaveCollective() { cpu.StoreRelease(&t.inCollective, 0) }
+// LeaveCollective ends the claim of an EnterCollective that has succeeded. A freed
+// team stays claimed, so that a call which found it alive just before can't enter now.
+func (t *Team) LeaveCollective() {
+	if !t.Freed() {
+		cpu.StoreRelease(&t.inCollective, 0)
+	}
+}

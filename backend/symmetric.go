@@ -23,7 +23,7 @@ type SymmetricHeap struct {
 	freed     atomic.Bool
 	first     Region // lasts as long as the heap
 
-	// Only a collective call on team touches these.
+	// Only a goroutine that has entered a collective call on team touches these.
 	arenas     []*arena // oldest first
 	arenasMade int
 }
@@ -95,6 +95,10 @@ func (h *SymmetricHeap) Realloc(call string, old []byte, size, alignment int, lo
 	if err := h.Check(); err != nil {
 		return nil, err
 	}
+	if err := h.team.EnterCollective(); err != nil {
+		return nil, err
+	}
+	defer h.team.LeaveCollective()
 	localErr = cmp.Or(localErr, h.flushAll())
 	if err := h.team.Announce(call); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ func adopt[T any](p *PE, w *win.Win) ([]byte, error) {
 	if err := cmp.Or(p.check(), layout.Of[T]().Err()); err != nil {
 		return nil, err
 	}
-	region, err := w.RegionFor(inside(p.TeamComm(TeamWorld)))
+	region, err := w.RegionFor(p.world.public)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package shmembridge
 import (
 	"slices"
 
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/mpi"
@@ -14,111 +15,117 @@ import (
 // In all collectives the slices may be any memory, symmetric or not, and may
 // overlap. Lengths that are wrong on one PE give an error on all.
 func Broadcast[T any](p *PE, t Team, dest, source []T, root int) error {
-	return p.fail("Broadcast", broadcast(p, t, dest, source, root))
-}
-
-func broadcast[T any](p *PE, t Team, dest, source []T, root int) error {
-	c, all, err := beginCollective(p, "shmembridge.Broadcast", t, dest, source, root)
-	if err != nil {
-		return err
-	}
-	if root < 0 || root >= len(all) {
-		return errs.New(errs.Root, "the root is %d; the team's PEs are 0 to %d", root, len(all)-1)
-	}
-	n := all[root].source
-	if err := all.checkRoom(n); err != nil {
-		return err
-	}
-	if c.Rank() == root {
-		copy(dest, source)
-	}
-	return c.Bcast(mpi.Buf(dest[:n]), root)
+	return moveAmong(p, "Broadcast", t, dest, source, root, func(c *mpi.Comm, all []arguments) error {
+		if root < 0 || root >= len(all) {
+			return errs.New(errs.Root, "the root is %d; the team's PEs are 0 to %d", root, len(all)-1)
+		}
+		n := all[root].source
+		if err := checkRoom(all, n); err != nil {
+			return err
+		}
+		if c.Rank() == root {
+			copy(dest, source)
+		}
+		return c.Bcast(mpi.Buf(dest[:n]), root)
+	})
 }
 
 // Collect joins the sources of t's PEs, in order, at the start of every dest. Their lengths may differ.
 func Collect[T any](p *PE, t Team, dest, source []T) error {
-	return p.fail("Collect", collect(p, t, dest, source))
-}
-
-func collect[T any](p *PE, t Team, dest, source []T) error {
-	c, all, err := beginCollective(p, "shmembridge.Collect", t, dest, source, 0)
-	if err != nil {
-		return err
-	}
-	counts, total := make([]int, len(all)), 0
-	for pe, args := range all {
-		counts[pe] = args.source
-		total += args.source
-	}
-	if err := all.checkRoom(total); err != nil {
-		return err
-	}
-	return c.Allgatherv(apart(source, dest), mpi.Buf(dest[:total]), counts, nil)
+	return moveAmong(p, "Collect", t, dest, source, 0, func(c *mpi.Comm, all []arguments) error {
+		counts, total := make([]int, len(all)), 0
+		for pe, args := range all {
+			counts[pe] = args.source
+			total += args.source
+		}
+		if err := checkRoom(all, total); err != nil {
+			return err
+		}
+		return c.Allgatherv(apart(source, dest), mpi.Buf(dest[:total]), counts, nil)
+	})
 }
 
 // Alltoall cuts source into a block for each PE of t. Block j of PE i becomes block i of PE j's dest.
 func Alltoall[T any](p *PE, t Team, dest, source []T) error {
-	c, err := beginEven(p, "shmembridge.Alltoall", t, dest, source)
-	switch {
-	case err != nil:
-	case len(source)%c.Size() != 0:
-		err = errs.New(errs.Count, "source has %d elements; that must be a multiple of the team's %d PEs", len(source), c.Size())
-	default:
-		err = c.Alltoall(apart(source, dest), mpi.Buf(dest[:len(source)]))
-	}
-	return p.fail("Alltoall", err)
+	return moveAmong(p, "Alltoall", t, dest, source, 0, func(c *mpi.Comm, all []arguments) error {
+		if err := checkEven(all); err != nil {
+			return err
+		}
+		if len(source)%c.Size() != 0 {
+			return errs.New(errs.Count, "source has %d elements; that must be a multiple of the team's %d PEs", len(source), c.Size())
+		}
+		return c.Alltoall(apart(source, dest), mpi.Buf(dest[:len(source)]))
+	})
 }
 
 // Reduce combines the sources of t's PEs, element by element, into the start of every dest.
 func Reduce[T any](p *PE, t Team, dest, source []T, op mpi.Reducer) error {
-	c, err := beginEven(p, "shmembridge.Reduce", t, dest, source)
-	if err == nil {
+	return moveAmong(p, "Reduce", t, dest, source, 0, func(c *mpi.Comm, all []arguments) error {
+		if err := checkEven(all); err != nil {
+			return err
+		}
 		send := mpi.InPlace()
 		if addressOfSlice(source) != addressOfSlice(dest) {
 			send = apart(source, dest)
 		}
-		err = c.Allreduce(send, mpi.Buf(dest[:len(source)]), op)
-	}
-	return p.fail("Reduce", err)
+		return c.Allreduce(send, mpi.Buf(dest[:len(source)]), op)
+	})
 }
 
-// arguments is what each PE of a team gave to a collective call.
-type arguments []struct{ dest, source, elementSize, root int }
-
-func beginCollective[T any](p *PE, call string, t Team, dest, source []T, root int) (*mpi.Comm, arguments, error) {
-	mine := arguments{{len(dest), len(source), sizeOf[T](), root}}[0]
-	found, all, err := exchange(p, call, t, mine, layout.Of[T]().Err())
+// collective runs body as the collective call named on t. Body gets every member's
+// arguments, so that all judge them alike. A local error on one member fails the call on all.
+func collective[A any](p *PE, call string, t Team, mine A, localErr error, body func(on *team, all []A) error) error {
+	on, err := p.enter(t)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	for pe, other := range all {
-		switch first := all[0]; {
-		case other.elementSize != first.elementSize:
-			return nil, nil, errs.New(errs.Type, "an element has %d bytes on PE 0 of the team and %d on PE %d; all must use one type",
-				first.elementSize, other.elementSize, pe)
-		case other.root != first.root:
-			return nil, nil, errs.New(errs.Root, "the root is %d on PE 0 of the team and %d on PE %d; all must give the same", first.root, other.root, pe)
+	defer on.members.LeaveCollective()
+	if err := on.members.Announce("shmembridge." + call); err != nil {
+		return err
+	}
+	all, err := backend.Exchange(on.members, mine, localErr)
+	if err != nil {
+		return err
+	}
+	return body(on, all)
+}
+
+// arguments is what one PE gave to a collective that moves data. Dest and source are lengths.
+type arguments struct{ dest, source, elementSize, root int }
+
+// moveAmong is collective for the calls that move data, which are MPI's once the members agree on the type and the root.
+func moveAmong[T any](p *PE, call string, t Team, dest, source []T, root int, body func(*mpi.Comm, []arguments) error) error {
+	mine := arguments{len(dest), len(source), sizeOf[T](), root}
+	return p.fail(call, collective(p, call, t, mine, layout.Of[T]().Err(), func(on *team, all []arguments) error {
+		for pe, other := range all {
+			switch first := all[0]; {
+			case other.elementSize != first.elementSize:
+				return errs.New(errs.Type, "an element has %d bytes on PE 0 of the team and %d on PE %d; all must use one type",
+					first.elementSize, other.elementSize, pe)
+			case other.root != first.root:
+				return errs.New(errs.Root, "the root is %d on PE 0 of the team and %d on PE %d; all must give the same", first.root, other.root, pe)
+			}
 		}
-	}
-	c, err := found.collectives()
-	return c, all, err
+		c, err := on.collectives()
+		if err != nil {
+			return err
+		}
+		return body(c, all)
+	}))
 }
 
-// beginEven is beginCollective for a call whose sources, and results, all have one length.
-func beginEven[T any](p *PE, call string, t Team, dest, source []T) (*mpi.Comm, error) {
-	c, all, err := beginCollective(p, call, t, dest, source, 0)
-	if err != nil {
-		return nil, err
-	}
+// checkEven checks a call whose sources, and results, all have one length.
+func checkEven(all []arguments) error {
 	for pe, other := range all {
 		if other.source != all[0].source {
-			return nil, errs.New(errs.Size, "source has %d elements on PE 0 of the team and %d on PE %d; all must have the same", all[0].source, other.source, pe)
+			return errs.New(errs.Size, "source has %d elements on PE 0 of the team and %d on PE %d; all must have the same", all[0].source, other.source, pe)
 		}
 	}
-	return c, all.checkRoom(len(source))
+	return checkRoom(all, all[0].source)
 }
 
-func (all arguments) checkRoom(n int) error {
+// checkRoom checks that every dest holds a result of n elements.
+func checkRoom(all []arguments, n int) error {
 	for pe, args := range all {
 		if args.dest < n {
 			return errs.New(errs.Truncate, "the result has %d elements, but dest holds only %d on PE %d of the team", n, args.dest, pe)

@@ -21,7 +21,8 @@ func Realloc[T any](p *PE, sym []T, n int) ([]T, error) {
 	return reallocate(p, "Realloc", sym, 1, n)
 }
 
-// Free gives back the object that sym starts; nil is none. A slice kept after that has unspecified contents.
+// Free gives back the object that sym starts. A slice kept after that has unspecified contents.
+// Nil is no object, but unlike in OpenSHMEM 1.5 the call is collective even then.
 func Free[T any](p *PE, sym []T) error {
 	_, err := reallocate(p, "Free", sym, 1, 0)
 	return err

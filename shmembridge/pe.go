@@ -8,6 +8,7 @@ package shmembridge
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -17,16 +18,18 @@ import (
 	"github.com/oriel-rma/oriel/mpi"
 )
 
-// PE is this rank's handle. Any number of goroutines may use it at once, but
-// the collective calls on one team must come in the same order on every PE.
+// PE is this rank's handle. Any number of goroutines may use it at once, but the collective
+// calls on one team must come in the same order on every PE. So a collective call that overlaps
+// another on its team gives ErrOther, on that PE alone. Calls on the heap are calls on TeamWorld.
 type PE struct {
 	symmetric *backend.SymmetricHeap // nil unless Open made the PE
-	world     *backend.Team
+	world     *team
 	private   *backend.Team // for the messages of locks and SyncPEs
 	waiter    *wait.Waiter
 	reporter  *errs.Reporter
 
 	teams   teamTable
+	syncs   syncTable
 	locks   lockTable
 	strides strideCache
 	bounces sync.Pool // of *[]byte
@@ -49,36 +52,45 @@ func Open(comm *mpi.Comm) (*PE, error) {
 func inside(c *mpi.Comm) *comm.Comm { return (*comm.Comm)(c) }
 
 func open(parent *comm.Comm) (*PE, error) {
-	team, err := parent.Collective("shmembridge.Open")
+	ranks, err := parent.Team()
+	if err == nil {
+		err = ranks.EnterCollective()
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := &PE{waiter: team.Runtime().Waiter(), reporter: parent.Reporter().Inherit(team.Rank())}
-	p.waiter.Annotator.SetStrict()
-	if p.world, err = team.Dup(); err != nil {
+	defer ranks.LeaveCollective()
+	if err := ranks.Announce("shmembridge.Open"); err != nil {
 		return nil, err
 	}
-	p.teams.add(parent, p.world)
+	p := &PE{waiter: ranks.Runtime().Waiter(), reporter: parent.Reporter().Inherit(ranks.Rank())}
+	p.waiter.Annotator.SetStrict()
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())
 	}
 	return p, nil
 }
 
-func (p *PE) start(parent *comm.Comm) (err error) {
-	if p.private, err = p.world.Dup(); err != nil {
+// start makes TeamWorld, the heap and TeamShared. The teams get their handles in that order.
+func (p *PE) start(parent *comm.Comm) error {
+	world, err := parent.Members().Dup()
+	if err != nil {
 		return err
 	}
-	if p.symmetric, err = backend.NewSymmetricHeap(p.world); err != nil {
+	p.world = p.teams.get(p.teams.add(parent, world))
+	if p.private, err = world.Dup(); err != nil {
+		return err
+	}
+	if p.symmetric, err = backend.NewSymmetricHeap(world); err != nil {
 		return err
 	}
 	var neighbours []int
-	for pe := range p.NPEs() {
-		if p.world.Host(pe) == p.world.Host(p.MyPE()) {
+	for pe := range world.Size() {
+		if world.Host(pe) == world.Host(world.Rank()) {
 			neighbours = append(neighbours, pe)
 		}
 	}
-	shared, err := p.world.Subteam(neighbours)
+	shared, err := world.Subteam(neighbours)
 	if err == nil {
 		p.teams.add(parent, shared)
 	}
@@ -87,23 +99,36 @@ func (p *PE) start(parent *comm.Comm) (err error) {
 
 // Close is collective. It completes this PE's operations, and frees its teams and
 // the symmetric heap. Windows over symmetric objects must be freed first.
-func (p *PE) Close() error {
+func (p *PE) Close() error { return p.fail("Close", p.close()) }
+
+func (p *PE) close() error {
 	if err := p.check(); err != nil {
-		return p.report("Close", err)
+		return err
+	}
+	for t := range Team(p.teams.made.Load()) { // Close frees every team, so it is a call on each
+		switch on, err := p.enter(t); {
+		case err == nil:
+			defer on.members.LeaveCollective()
+		case t == TeamWorld || !errors.Is(err, errs.Comm): // any other team may have been destroyed
+			return err
+		}
 	}
 	quietErr := p.heap().FlushAll()
-	err := p.world.Announce("shmembridge.Close")
+	err := p.world.members.Announce("shmembridge.Close")
 	if err == nil {
 		err = p.release()
 	}
-	return p.fail("Close", cmp.Or(quietErr, err))
+	return cmp.Or(quietErr, err)
 }
 
+// release frees whatever start has made.
 func (p *PE) release() (err error) {
 	if p.symmetric != nil {
 		err = p.symmetric.Free()
 	}
-	p.teams.freeAll()
+	for t := range Team(p.teams.made.Load()) {
+		p.teams.free(t)
+	}
 	if p.private != nil {
 		p.private.Free()
 	}
@@ -115,7 +140,7 @@ func (p *PE) MyPE() int {
 	if p.heap() == nil {
 		return -1
 	}
-	return p.world.Rank()
+	return p.world.members.Rank()
 }
 
 // NPEs is the number of PEs, or -1 if p is nil.
@@ -123,7 +148,7 @@ func (p *PE) NPEs() int {
 	if p.heap() == nil {
 		return -1
 	}
-	return p.world.Size()
+	return p.world.members.Size()
 }
 
 // SetErrhandler says what p's calls do with an error.

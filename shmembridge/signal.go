@@ -87,7 +87,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 	}
 	ticket, err := t.start(how)
 	if err == nil {
-		err = p.world.Order(pe)
+		err = p.world.members.Order(pe)
 	}
 	if err != nil {
 		return err

@@ -2,10 +2,12 @@ package shmembridge
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // Quiet completes this PE's earlier operations at both ends, and ends with a full CPU fence.
@@ -18,45 +20,48 @@ func (p *PE) Fence() error { return p.fail("Fence", p.heap().FlushAll()) }
 func (p *PE) QuietPE(pe int) error { return p.fail("QuietPE", p.heap().Flush(pe)) }
 
 // BarrierAll is Quiet and then SyncAll.
-func (p *PE) BarrierAll() error { return p.fail("BarrierAll", p.barrier(TeamWorld)) }
+func (p *PE) BarrierAll() error { return p.fail("BarrierAll", p.sync(TeamWorld, withQuiet)) }
 
 // BarrierAllVec is BarrierAll: a CPU has one kind of core.
-func (p *PE) BarrierAllVec() error { return p.fail("BarrierAllVec", p.barrier(TeamWorld)) }
+func (p *PE) BarrierAllVec() error { return p.fail("BarrierAllVec", p.sync(TeamWorld, withQuiet)) }
 
 // Barrier is Quiet and then Sync.
-func (p *PE) Barrier(t Team) error { return p.fail("Barrier", p.barrier(t)) }
+func (p *PE) Barrier(t Team) error { return p.fail("Barrier", p.sync(t, withQuiet)) }
 
 // BarrierVec is Barrier.
-func (p *PE) BarrierVec(t Team) error { return p.fail("BarrierVec", p.barrier(t)) }
+func (p *PE) BarrierVec(t Team) error { return p.fail("BarrierVec", p.sync(t, withQuiet)) }
 
 // SyncAll is Sync for TeamWorld.
-func (p *PE) SyncAll() error { return p.fail("SyncAll", p.sync(TeamWorld)) }
+func (p *PE) SyncAll() error { return p.fail("SyncAll", p.sync(TeamWorld, syncOnly)) }
 
 // SyncVecAll is SyncAll.
-func (p *PE) SyncVecAll() error { return p.fail("SyncVecAll", p.sync(TeamWorld)) }
+func (p *PE) SyncVecAll() error { return p.fail("SyncVecAll", p.sync(TeamWorld, syncOnly)) }
 
 // Sync returns once every PE of t has called it. Their earlier stores are then
 // visible, but their NBI operations need not be complete.
-func (p *PE) Sync(t Team) error { return p.fail("Sync", p.sync(t)) }
+func (p *PE) Sync(t Team) error { return p.fail("Sync", p.sync(t, syncOnly)) }
 
 // SyncVec is Sync.
-func (p *PE) SyncVec(t Team) error { return p.fail("SyncVec", p.sync(t)) }
+func (p *PE) SyncVec(t Team) error { return p.fail("SyncVec", p.sync(t, syncOnly)) }
 
-func (p *PE) barrier(t Team) error {
-	quietErr := p.heap().FlushAll()
-	if err := p.sync(t); quietErr == nil {
+// A barrier is a sync with a quiet.
+const withQuiet, syncOnly = true, false
+
+// sync goes on after an error of the quiet, or the other PEs would be left waiting.
+func (p *PE) sync(t Team, quiet bool) (first error) {
+	on, err := p.enter(t)
+	if err != nil {
 		return err
 	}
-	return quietErr
-}
-
-func (p *PE) sync(t Team) error {
-	members, err := p.members(t)
-	if err == nil {
-		err = members.Announce("shmembridge.Sync") // a barrier is one too
+	if quiet {
+		first = p.heap().FlushAll()
 	}
-	if err == nil {
-		err = members.Barrier()
+	if err = on.members.Announce("shmembridge.Sync"); err == nil { // one name, because a barrier may meet a sync
+		err = on.members.Barrier()
+	}
+	on.members.LeaveCollective()
+	if first != nil {
+		return first
 	}
 	return err
 }
@@ -67,7 +72,7 @@ func (p *PE) SyncPEs(pes ...int) error {
 	return p.fail("SyncPEs", p.syncPEs(append(room[:0], pes...)))
 }
 
-// syncPEs is a dissemination barrier: after step k a PE has heard, at first or second hand, from 2^k others.
+// syncPEs is a dissemination barrier of messages, because the PEs have no team.
 func (p *PE) syncPEs(pes []int) error {
 	if err := p.check(); err != nil {
 		return err
@@ -87,9 +92,13 @@ func (p *PE) syncPEs(pes []int) error {
 	if !listed {
 		return errs.New(errs.Rank, "this PE is not among the %d listed; only those may call", len(pes))
 	}
-	for n, distance := len(pes), 1; distance < n; distance *= 2 {
-		heard := p.private.Receive(backend.CollectiveLane, layout.Data{}, pes[(me-distance+n)%n], tag)
-		if err := p.notify(backend.CollectiveLane, pes[(me+distance)%n], tag); err != nil {
+	if !p.syncs.enter(tag) {
+		return errs.New(errs.Other, "another goroutine of this PE is in SyncPEs with the same PEs; make such calls one after another")
+	}
+	defer p.syncs.leave(tag)
+	for round := range pattern.Dissemination(me, len(pes)) {
+		heard := p.private.Receive(backend.CollectiveLane, layout.Data{}, pes[round.From], tag)
+		if err := p.notify(backend.CollectiveLane, pes[round.To], tag); err != nil {
 			return err
 		}
 		if err := heard.Wait(); err != nil {
@@ -97,4 +106,25 @@ func (p *PE) syncPEs(pes []int) error {
 		}
 	}
 	return nil
+}
+
+// syncTable holds the tags of the SyncPEs calls in progress. It does for a list of PEs what EnterCollective does for a team.
+type syncTable struct {
+	mu   sync.Mutex
+	tags []int
+}
+
+func (t *syncTable) enter(tag int) (ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if ok = !slices.Contains(t.tags, tag); ok {
+		t.tags = append(t.tags, tag)
+	}
+	return ok
+}
+
+func (t *syncTable) leave(tag int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.tags = slices.DeleteFunc(t.tags, func(other int) bool { return other == tag })
 }
