@@ -19,15 +19,18 @@ type pair struct {
 	x     *int64
 	w     *win.Win
 	local *int64
+
+	sym, buffer []int64 // x and a local element, as slices
 }
 
 func onTwoPEs(b *testing.B, objects int, body func(pair)) {
 	b.Helper()
 	require.NoError(b, mpi.Run(2, func(world *mpi.Comm) error {
 		world.SetErrhandler(mpi.ErrorsAreFatal)
-		e := pair{p: mpi.Must(shmem.Open(world)), w: mpi.Must(win.Allocate(8, 8, nil, world)), local: new(int64)}
+		e := pair{p: mpi.Must(shmem.Open(world)), w: mpi.Must(win.Allocate(8, 8, nil, world)), local: new(int64), buffer: make([]int64, 1)}
 		for range objects {
-			e.x = &mpi.Must(shmem.Malloc[int64](e.p, 1))[0]
+			e.sym = mpi.Must(shmem.Malloc[int64](e.p, 1))
+			e.x = &e.sym[0]
 		}
 		_ = e.w.LockAll()
 		body(e)
@@ -43,6 +46,8 @@ func BenchmarkAgainstWindow(b *testing.B) {
 	}{
 		{"P", func(e *pair) { _ = shmem.P(e.p, e.x, 1, 1) }, func(e *pair) { _, _ = e.w.Put(mpi.Val(e.local), 1, 0), e.w.Flush(1) }},
 		{"G", func(e *pair) { _, _ = shmem.G(e.p, e.x, 1) }, func(e *pair) { _, _ = e.w.Get(mpi.Val(e.local), 1, 0), e.w.Flush(1) }},
+		{"PutQuiet", func(e *pair) { _, _ = shmem.PutNBI(e.p, e.sym, e.buffer, 1), e.p.Quiet() }, func(e *pair) { _, _ = e.w.Put(mpi.Buf(e.buffer), 1, 0), e.w.Flush(1) }},
+		{"Get", func(e *pair) { _ = shmem.Get(e.p, e.buffer, e.sym, 1) }, func(e *pair) { _, _ = e.w.Get(mpi.Buf(e.buffer), 1, 0), e.w.Flush(1) }},
 		{"FetchAdd", func(e *pair) { _, _ = shmem.AtomicFetchAdd(e.p, e.x, 1, 1) }, func(e *pair) { _, _ = win.FetchOp(e.w, int64(1), 1, 0, mpi.Sum) }},
 		{"Add", func(e *pair) { _ = shmem.AtomicAdd(e.p, e.x, 1, 1) }, func(e *pair) { _, _ = win.FetchOp(e.w, int64(1), 1, 0, mpi.Sum) }},
 		{"CompareSwap", func(e *pair) { _, _ = shmem.AtomicCompareSwap(e.p, e.x, 0, 0, 1) }, func(e *pair) { _, _ = win.CompareSwap[int64](e.w, 0, 0, 1, 0) }},
