@@ -19,15 +19,15 @@ func AllreduceValue[T any](c *Comm, v T, op Reducer) (T, error) {
 	if err != nil {
 		return zero, c.fail(call, err)
 	}
-	var cell []T // stays empty if T holds pointers, which Allreduce then refuses
+	var element []T // stays empty if T holds pointers, which Allreduce then refuses
 	if size, err := layout.SizeOf[T](1); err == nil {
-		cell = layout.Elements[T](g.Value(size), 1)
-		cell[0] = v
+		element = layout.Elements[T](g.Value(size), 1)
+		element[0] = v
 	}
-	if err := g.Allreduce(layout.InPlace(), layout.SliceOf(cell), resolve(op)); err != nil {
+	if err := g.Allreduce(layout.InPlace(), layout.SliceOf(element), resolve(op)); err != nil {
 		return zero, c.fail(call, err)
 	}
-	return cell[0], nil
+	return element[0], nil
 }
 
 // BcastValue returns root's v, which may be any value that encoding/gob can carry,
@@ -46,23 +46,23 @@ func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 }
 
 func bcastValue[T any](team *backend.Team, g *coll.Group, v T, root int) (T, error) {
-	type offer struct{ root, size int }
+	type header struct{ root, size int }
 	var encoded []byte
 	err := coll.CheckRoot(root, team.Size())
 	if team.Rank() == root {
 		encoded, err = encode(v)
 	}
-	offers, err := backend.Exchange(team, offer{root, len(encoded)}, err)
+	headers, err := backend.Exchange(team, header{root, len(encoded)}, err)
 	if err != nil {
 		return v, err
 	}
-	for rank, o := range offers {
-		if o.root != offers[0].root {
-			return v, errs.New(errs.Root, "the root is %d on rank 0 and %d on rank %d; it must be the same", offers[0].root, o.root, rank)
+	for rank, h := range headers {
+		if h.root != headers[0].root {
+			return v, errs.New(errs.Root, "the root is %d on rank 0 and %d on rank %d; it must be the same", headers[0].root, h.root, rank)
 		}
 	}
 	if team.Rank() != root {
-		encoded = make([]byte, offers[root].size)
+		encoded = make([]byte, headers[root].size)
 	}
 	if err = g.Bcast(layout.SliceOf(encoded), root); err == nil && team.Rank() != root {
 		v, err = decode[T](encoded)

@@ -131,7 +131,7 @@ func (h handshake) verify() error {
 	}
 	if err := h.expect(h.sign(dialerRole, theirs, ours)); err != nil {
 		if errors.Is(err, ErrSecret) {
-			_, _ = h.conn.Write(new(proof)[:]) // A courtesy: the verdict stands either way.
+			_, _ = h.conn.Write(new(proof)[:]) // The dialer need not hear: the verdict stands either way.
 		}
 		return err
 	}

@@ -78,7 +78,7 @@ func TestSameSecret(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestBadInputIsRefused(t *testing.T) {
 	for name, c := range map[string]struct {
 		dialer handshake
 		want   error

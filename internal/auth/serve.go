@@ -31,10 +31,10 @@ func Serve(l net.Listener, handle func(*Guest)) {
 }
 
 func serve(l net.Listener, limit limits, handle func(*Guest)) {
-	hall := &lobby{limit: limit, left: make(chan struct{}, 1)}
+	waiting := &unproven{limit: limit, left: make(chan struct{}, 1)}
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
-	defer hall.dropAll()
+	defer waiting.dropAll()
 	for {
 		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -44,9 +44,9 @@ func serve(l net.Listener, limit limits, handle func(*Guest)) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		g := hall.enter(conn)
+		g := waiting.enter(conn)
 		handlers.Go(func() {
-			defer hall.drop(g)
+			defer waiting.drop(g)
 			if conn.SetDeadline(g.deadline()) == nil {
 				handle(g)
 			}
@@ -59,7 +59,7 @@ type Guest struct {
 	// Conn comes with a deadline, which Verify clears.
 	Conn net.Conn
 
-	hall    *lobby
+	waiting *unproven
 	arrived time.Time
 }
 
@@ -68,16 +68,16 @@ func (g *Guest) Verify(secret []byte, purpose string) error {
 	if err := Verify(g.Conn, secret, purpose, g.deadline()); err != nil {
 		return err
 	}
-	if !g.hall.leave(g) {
+	if !g.waiting.leave(g) {
 		return net.ErrClosed // It was dropped at the last moment.
 	}
 	return nil
 }
 
-func (g *Guest) deadline() time.Time { return g.arrived.Add(g.hall.limit.stay) }
+func (g *Guest) deadline() time.Time { return g.arrived.Add(g.waiting.limit.stay) }
 
-// lobby holds the unproven connections. Whoever takes a guest out owns its Conn.
-type lobby struct {
+// unproven holds the connections that have yet to give their proof. Whoever takes a guest out owns its Conn.
+type unproven struct {
 	limit limits
 	left  chan struct{} // signalled when a guest leaves
 
@@ -86,57 +86,57 @@ type lobby struct {
 }
 
 // enter waits, no longer than the grace, until there is room for conn.
-func (h *lobby) enter(conn net.Conn) *Guest {
-	for oldest := h.oldestIfFull(); oldest != nil; oldest = h.oldestIfFull() {
+func (u *unproven) enter(conn net.Conn) *Guest {
+	for oldest := u.oldestIfFull(); oldest != nil; oldest = u.oldestIfFull() {
 		select {
-		case <-h.left:
-		case <-time.After(time.Until(oldest.arrived.Add(h.limit.grace))):
-			h.drop(oldest)
+		case <-u.left:
+		case <-time.After(time.Until(oldest.arrived.Add(u.limit.grace))):
+			u.drop(oldest)
 		}
 	}
-	g := &Guest{Conn: conn, hall: h, arrived: time.Now()}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.guests = append(h.guests, g)
+	g := &Guest{Conn: conn, waiting: u, arrived: time.Now()}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.guests = append(u.guests, g)
 	return g
 }
 
-func (h *lobby) oldestIfFull() *Guest {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.guests) < h.limit.guests {
+func (u *unproven) oldestIfFull() *Guest {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(u.guests) < u.limit.guests {
 		return nil
 	}
-	return h.guests[0]
+	return u.guests[0]
 }
 
 // leave takes g out, and reports whether it was still there.
-func (h *lobby) leave(g *Guest) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	i := slices.Index(h.guests, g)
+func (u *unproven) leave(g *Guest) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	i := slices.Index(u.guests, g)
 	if i < 0 {
 		return false
 	}
-	h.guests = slices.Delete(h.guests, i, i+1)
+	u.guests = slices.Delete(u.guests, i, i+1)
 	select {
-	case h.left <- struct{}{}:
+	case u.left <- struct{}{}:
 	default:
 	}
 	return true
 }
 
-func (h *lobby) drop(g *Guest) {
-	if h.leave(g) {
+func (u *unproven) drop(g *Guest) {
+	if u.leave(g) {
 		_ = g.Conn.Close()
 	}
 }
 
-func (h *lobby) dropAll() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, g := range h.guests {
+func (u *unproven) dropAll() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, g := range u.guests {
 		_ = g.Conn.Close()
 	}
-	h.guests = nil
+	u.guests = nil
 }

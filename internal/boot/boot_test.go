@@ -20,7 +20,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-const patience = 20 * time.Second
+const testTimeout = 20 * time.Second
 
 func TestMain(m *testing.M) {
 	if role := os.Getenv("ORIEL_TEST_ROLE"); role != "" {
@@ -62,11 +62,11 @@ func eachRank(n int, f func(rank int)) {
 	ranks.Wait()
 }
 
-func meetingPoint(t *testing.T) config.Config {
+func rendezvousConfig(t *testing.T) config.Config {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer l.Close()
-	return config.Config{Addr: l.Addr().String(), Token: "token of " + t.Name(), StartTimeout: patience}
+	return config.Config{Addr: l.Addr().String(), Token: "token of " + t.Name(), StartTimeout: testTimeout}
 }
 
 func joinAll(t *testing.T, n int, join func(place) (Job, error)) []Job {
@@ -82,7 +82,7 @@ func joinAll(t *testing.T, n int, join func(place) (Job, error)) []Job {
 func onEachWay(t *testing.T, test func(t *testing.T, start func(n int) []Job)) {
 	t.Run("in process", func(t *testing.T) { test(t, InProcess) })
 	t.Run("rendezvous", func(t *testing.T) {
-		cfg := meetingPoint(t)
+		cfg := rendezvousConfig(t)
 		test(t, func(n int) []Job {
 			return joinAll(t, n, func(at place) (Job, error) { return joinRendezvous(cfg, at) })
 		})
@@ -93,7 +93,7 @@ func onEachWay(t *testing.T, test func(t *testing.T, start func(n int) []Job)) {
 		}
 		t.Setenv("PMIX_NAMESPACE", fmt.Sprint(t.Name(), os.Getpid()))
 		test(t, func(n int) []Job {
-			return joinAll(t, n, func(at place) (Job, error) { return joinOpenMPI(at, patience) })
+			return joinAll(t, n, func(at place) (Job, error) { return joinOpenMPI(at, testTimeout) })
 		})
 	})
 }
@@ -126,7 +126,7 @@ func TestAllgatherEndsWhenARankGoes(t *testing.T) {
 }
 
 func TestRendezvousNamesWhoNeverCame(t *testing.T) {
-	cfg := meetingPoint(t)
+	cfg := rendezvousConfig(t)
 	cfg.StartTimeout = 700 * time.Millisecond
 	eachRank(2, func(i int) {
 		_, err := joinRendezvous(cfg, place{2 * i, 4})
@@ -138,7 +138,7 @@ func TestRendezvousNamesWhoNeverCame(t *testing.T) {
 }
 
 func TestRendezvousTurnsOthersAway(t *testing.T) {
-	cfg := meetingPoint(t)
+	cfg := rendezvousConfig(t)
 	var strangers []net.Conn
 	intrude := func() {
 		wrongToken := cfg
@@ -166,7 +166,7 @@ func TestRendezvousTurnsOthersAway(t *testing.T) {
 	})
 	eachRank(2, func(rank int) { assert.NoError(t, exchange(jobs[rank])) })
 	for _, conn := range strangers {
-		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 		_, err := io.Copy(io.Discard, conn)
 		require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 		require.NoError(t, conn.Close())
@@ -177,10 +177,10 @@ func TestRendezvousTurnsOthersAway(t *testing.T) {
 }
 
 func TestRendezvousRefusesARankTwice(t *testing.T) {
-	h := newHost(3, patience, noListener{})
-	_, err := h.seat("cmd=hello rank=1 size=3")
+	h := newHost(3, testTimeout, noListener{})
+	_, err := h.register("cmd=hello rank=1 size=3")
 	require.NoError(t, err)
-	_, err = h.seat("cmd=hello rank=1 size=3")
+	_, err = h.register("cmd=hello rank=1 size=3")
 	assert.ErrorContains(t, err, "joined as rank 1 already")
 }
 
@@ -211,7 +211,7 @@ func join() (Job, error) {
 
 func TestJoinWithoutAJob(t *testing.T) {
 	const step = "SLURM_JOB_ID=7 SLURM_PROCID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 "
-	for env, refusal := range map[string]string{
+	for env, want := range map[string]string{
 		"": "",
 		"SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4":                      "",
 		"SLURM_JOB_ID=7 SLURM_PROCID=0 ORIEL_ADDR=127.0.0.1:1":              "",
@@ -236,17 +236,17 @@ func TestJoinWithoutAJob(t *testing.T) {
 			setEnvironment(t, env)
 			job, err := join()
 			assert.Nil(t, job)
-			if refusal == "" {
+			if want == "" {
 				assert.NoError(t, err)
 			} else {
-				assert.ErrorContains(t, err, refusal)
+				assert.ErrorContains(t, err, want)
 			}
 		})
 	}
 }
 
 func TestSlurmGivesRankAndSizeToTheRendezvous(t *testing.T) {
-	cfg := meetingPoint(t)
+	cfg := rendezvousConfig(t)
 	cfg.Rank = config.NoRank
 	setEnvironment(t, "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 ORIEL_TOKEN=t")
 	jobs := joinAll(t, 2, func(at place) (Job, error) {
@@ -284,14 +284,14 @@ func FuzzMessages(f *testing.F) {
 		"cmd=get_result value=mYQ.\ncmd=get_result value=eYQ\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		hearing := func() *pmi.Conn { return pmi.NewConn(script{strings.NewReader(text)}) }
-		h := newHost(2, patience, noListener{})
+		h := newHost(2, testTimeout, noListener{})
 		h.serve(hearing())
 		require.NoError(t, h.Close())
-		require.LessOrEqual(t, len(h.seated), 2)
+		require.LessOrEqual(t, len(h.joined), 2)
 
 		second := member{place: place{1, 2}}
-		jobs := []Job{newLink(hearing(), second, "rank 0", patience)}
-		if job, err := greet(hearing(), second, patience); err == nil {
+		jobs := []Job{newLink(hearing(), second, "rank 0", testTimeout)}
+		if job, err := greet(hearing(), second, testTimeout); err == nil {
 			jobs = append(jobs, job)
 		}
 		for _, job := range jobs {

@@ -8,8 +8,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// answerTime is how long past the start timeout a rank waits to hear who is missing.
-const answerTime = time.Second
+// replyTime is how long past the start timeout a rank waits to hear who is missing.
+const replyTime = time.Second
 
 // link is a rank's connection to one of Oriel's own servers: the launcher, or
 // rank 0 at a rendezvous. A goroutine reads all the time, to see the server die.
@@ -65,7 +65,7 @@ func receiveReply(conn *pmi.Conn, size int) (r reply, err error) {
 	case line.OK():
 		r.values, err = conn.ReceiveParts(size)
 	default:
-		r.err = line.Refusal()
+		r.err = line.Err()
 	}
 	return r, err
 }
@@ -79,7 +79,7 @@ func (l *link) await() reply {
 			return <-l.replies
 		}
 		return reply{err: errs.New(errs.ProcFailed, "%s went away during start-up", l.server)}
-	case <-time.After(max(l.timeout, l.timeout+answerTime)): // the sum may overflow
+	case <-time.After(max(l.timeout, l.timeout+replyTime)): // the sum may overflow
 		_ = l.Close() // a late reply must not pass for the next one
 		return reply{err: errs.New(errs.Other, "%s did not answer within %v (ORIEL_START_TIMEOUT)", l.server, l.timeout)}
 	}

@@ -132,7 +132,7 @@ func pmiError(err error, timeout time.Duration) error {
 }
 
 // tell sends a line that has no reply, and gives up if the launcher doesn't read. It
-// is patient: a deadline that passes while this process waits for a core loses the line.
+// waits long: a deadline that passes while this process waits for a core loses the line.
 func tell(conn *pmi.Conn, format string, args ...any) {
 	stuck := time.AfterFunc(10*time.Second, func() { _ = conn.SetWriteDeadline(time.Now()) })
 	defer stuck.Stop()

@@ -21,7 +21,7 @@ type host struct {
 
 	mu      sync.Mutex
 	conns   map[*pmi.Conn]struct{} // all that proved the token; nil once closed
-	seated  map[int]bool
+	joined  map[int]bool
 	running sync.WaitGroup
 }
 
@@ -50,7 +50,7 @@ func (r *rendezvous) host() (Job, error) {
 func newHost(size int, timeout time.Duration, listener net.Listener) *host {
 	return &host{
 		member: member{place: place{0, size}}, table: pmi.NewTable(size), timeout: timeout, listener: listener,
-		conns: map[*pmi.Conn]struct{}{}, seated: map[int]bool{0: true},
+		conns: map[*pmi.Conn]struct{}{}, joined: map[int]bool{0: true},
 	}
 }
 
@@ -65,7 +65,7 @@ func (h *host) serve(conn *pmi.Conn) {
 	if err != nil {
 		return
 	}
-	rank, err := h.seat(hello)
+	rank, err := h.register(hello)
 	if err != nil {
 		// Read the request first: closing on unread data would reset the connection.
 		_, _ = conn.Receive()
@@ -89,7 +89,7 @@ func (h *host) attend(conn *pmi.Conn, rank int) error {
 	}
 }
 
-func (h *host) seat(hello pmi.Line) (rank int, err error) {
+func (h *host) register(hello pmi.Line) (rank int, err error) {
 	size, err := hello.Int("size", 1, config.MaxRanks)
 	if err != nil {
 		return 0, err
@@ -102,11 +102,11 @@ func (h *host) seat(hello pmi.Line) (rank int, err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.seated[rank] {
+	if h.joined[rank] {
 		return 0, errs.New(errs.Arg, "another process has joined as rank %d already: each needs its own ORIEL_RANK", rank)
 	}
-	h.seated[rank] = true
-	if len(h.seated) == h.size {
+	h.joined[rank] = true
+	if len(h.joined) == h.size {
 		_ = h.listener.Close()
 	}
 	return rank, nil

@@ -19,7 +19,7 @@ func (q *Queue[T]) Push() *T {
 		q.grow()
 	}
 	q.tail++
-	return q.slot(q.tail - 1)
+	return q.item(q.tail - 1)
 }
 
 // At is the item with that number, or nil if it is not in the queue.
@@ -27,7 +27,7 @@ func (q *Queue[T]) At(number uint64) *T {
 	if number < q.head || number >= q.tail {
 		return nil
 	}
-	return q.slot(number)
+	return q.item(number)
 }
 
 // Front is the oldest item, or nil.
@@ -36,16 +36,16 @@ func (q *Queue[T]) Front() *T { return q.At(q.head) }
 // Pop drops the oldest item, and with it all that it points to.
 func (q *Queue[T]) Pop() {
 	var zero T
-	*q.slot(q.head) = zero
+	*q.item(q.head) = zero
 	q.head++
 }
 
-func (q *Queue[T]) slot(number uint64) *T { return &q.items[number&uint64(len(q.items)-1)] }
+func (q *Queue[T]) item(number uint64) *T { return &q.items[number&uint64(len(q.items)-1)] }
 
 func (q *Queue[T]) grow() {
 	old := *q
 	q.items = make([]T, max(4, 2*len(old.items)))
 	for n := q.head; n < q.tail; n++ {
-		*q.slot(n) = *old.slot(n)
+		*q.item(n) = *old.item(n)
 	}
 }

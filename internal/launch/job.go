@@ -24,7 +24,7 @@ const (
 // job is a running job. Its fields belong to the goroutine in run.
 type job struct {
 	Spec
-	ledger  *ledger
+	monitor *monitor
 	server  *server
 	console *console
 	procs   *processes
@@ -48,10 +48,10 @@ type job struct {
 }
 
 func newJob(s Spec) (*job, error) {
-	j := &job{Spec: s, ledger: newLedger(s.Ranks), console: newConsole(s), over: make(chan struct{})}
-	j.failed = j.ledger.failed
+	j := &job{Spec: s, monitor: newMonitor(s.Ranks), console: newConsole(s), over: make(chan struct{})}
+	j.failed = j.monitor.failed
 	var err error
-	if j.server, err = newServer(j.ledger, s.overPort || !inheritsSockets); err != nil {
+	if j.server, err = newServer(j.monitor, s.overPort || !inheritsSockets); err != nil {
 		return nil, err
 	}
 	j.procs = newProcesses(s.Ranks)
@@ -107,14 +107,14 @@ func (j *job) startAll(ctx context.Context) {
 func (j *job) handleEvent(ctx context.Context) {
 	select {
 	case <-j.procs.changed:
-		j.procs.reap(j.ledger.exited)
+		j.procs.reap(j.monitor.exited)
 	case <-j.failed:
 		j.failed = nil
 		j.killAfter(graceTime)
 	case <-j.killTime:
 		j.killTime = nil
-		j.procs.reap(j.ledger.exited)
-		j.ledger.killing()
+		j.procs.reap(j.monitor.exited)
+		j.monitor.killing()
 		j.procs.signal(syscall.SIGKILL)
 	case err := <-j.console.broken:
 		j.stop(brokenOutput(err), 0)
@@ -154,7 +154,7 @@ func (j *job) handleSignal(sig syscall.Signal) {
 // explain has the ranks print where they are blocked, and then ends the job.
 func (j *job) explain(v verdict) {
 	j.hurried = true
-	if !j.ending && !j.ledger.hasFailed() {
+	if !j.ending && !j.monitor.hasFailed() {
 		j.stop(v, reportTime+time.Duration(j.Ranks)*reportTimePerRank)
 		j.procs.signal(syscall.SIGQUIT)
 	}
@@ -162,7 +162,7 @@ func (j *job) explain(v verdict) {
 
 // stop ends the job for a reason of the launcher's own, unless it is ending already.
 func (j *job) stop(v verdict, delay time.Duration) {
-	if j.verdict == nil && !j.ledger.hasFailed() {
+	if j.verdict == nil && !j.monitor.hasFailed() {
 		j.verdict = &v
 	}
 	j.killAfter(delay)
@@ -177,14 +177,14 @@ func (j *job) killAfter(delay time.Duration) {
 // finish passes on what the ranks left unread, and gives the verdict. That waits
 // until now because a rank's exit may overtake its last messages.
 func (j *job) finish(ctx context.Context) (status int) {
-	if j.ledger.hasFailed() || j.ending {
+	if j.monitor.hasFailed() || j.ending {
 		j.procs.signal(syscall.SIGKILL)
 	}
 	for _, s := range j.outputs {
 		s.finish()
 	}
 	j.server.close()
-	v := j.ledger.verdict(j.interrupt)
+	v := j.monitor.verdict(j.interrupt)
 	if j.verdict != nil {
 		v = *j.verdict
 	}

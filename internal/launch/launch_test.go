@@ -20,7 +20,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 type result struct {
 	status         int
@@ -42,7 +42,7 @@ func shell(n int, script string) Spec {
 }
 
 func run(t *testing.T, s Spec) result {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	if s.Stdout == nil {
@@ -137,7 +137,7 @@ func TestCancel(t *testing.T) {
 	assert.NotZero(t, status)
 }
 
-func TestRefusals(t *testing.T) {
+func TestBadInputIsRefused(t *testing.T) {
 	for _, n := range []int{0, -1, 1 << 40} {
 		_, err := Run(t.Context(), shell(n, "true"))
 		require.ErrorIs(t, err, errs.Arg)

@@ -16,9 +16,9 @@ import (
 )
 
 // server answers the ranks in PMI-1, with four additions: the job's secret in the
-// answer to init, allgather, blame and entrust.
+// reply to init, allgather, blame and entrust.
 type server struct {
-	ledger   *ledger
+	monitor  *monitor
 	size     int
 	listener net.Listener // nil where ranks inherit a socket
 	running  sync.WaitGroup
@@ -30,8 +30,8 @@ type server struct {
 	closed  bool
 }
 
-func newServer(l *ledger, overPort bool) (*server, error) {
-	s := &server{ledger: l, size: len(l.ranks), secrets: map[int][]byte{}}
+func newServer(m *monitor, overPort bool) (*server, error) {
+	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}}
 	s.store = map[string]string{"PMI_process_mapping": fmt.Sprintf("(vector,(0,1,%d))", s.size)}
 	if !overPort {
 		return s, nil
@@ -113,7 +113,7 @@ func (s *server) serve(conn *pmi.Conn, rank int) {
 		if err != nil {
 			return
 		}
-		reply, err := s.answer(conn, rank, request)
+		reply, err := s.respond(conn, rank, request)
 		if err != nil {
 			return
 		}
@@ -123,33 +123,33 @@ func (s *server) serve(conn *pmi.Conn, rank int) {
 	}
 }
 
-func (s *server) answer(conn *pmi.Conn, rank int, request pmi.Line) (reply string, err error) {
+func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply string, err error) {
 	switch request.Cmd() {
 	case "init":
 		return s.welcome(rank, request), nil
 	case "allgather":
-		return "", s.ledger.table.Serve(conn, rank, request)
+		return "", s.monitor.table.Serve(conn, rank, request)
 	case "blame":
 		if culprit, err := request.Int("rank", 0, s.size-1); err == nil {
-			s.ledger.blamed(rank, culprit)
+			s.monitor.blamed(rank, culprit)
 		}
 		return "", nil
 	case "entrust":
 		message, err := request.Bytes("message")
-		s.ledger.entrusted(string(message))
+		s.monitor.entrusted(string(message))
 		return "", err
 	case "abort":
 		status, err := request.Int("exitcode", math.MinInt, math.MaxInt)
 		if err != nil {
 			status = statusFailed
 		}
-		s.ledger.aborted(rank, status)
+		s.monitor.aborted(rank, status)
 		return "", nil
 	case "finalize":
-		s.ledger.finalized(rank)
+		s.monitor.finalized(rank)
 		return "cmd=finalize_ack rc=0", nil
 	case "barrier_in":
-		_, err := s.ledger.table.Gather(rank, nil, 0)
+		_, err := s.monitor.table.Gather(rank, nil, 0)
 		return "cmd=barrier_out rc=0", err
 	case "put", "get":
 		return s.access(request), nil
@@ -170,7 +170,7 @@ func (s *server) welcome(rank int, request pmi.Line) string {
 	if request.Get("pmi_version") != "1" {
 		return "cmd=response_to_init rc=-1" + version
 	}
-	program := s.ledger.joined(rank)
+	program := s.monitor.joined(rank)
 	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version
 	if s.listener == nil {
 		reply += " secret=" + pmi.Encode(s.secret(program))
@@ -193,7 +193,7 @@ func (s *server) access(request pmi.Line) string {
 
 // close returns when all that the ranks said before they ended has been heard.
 func (s *server) close() {
-	s.ledger.table.Fail(errs.New(errs.ProcFailed, "the job is over"))
+	s.monitor.table.Fail(errs.New(errs.ProcFailed, "the job is over"))
 	if s.listener != nil {
 		_ = s.listener.Close()
 	}

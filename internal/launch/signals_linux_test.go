@@ -28,7 +28,7 @@ type launcher struct {
 }
 
 func selfCommand(t *testing.T, n int, role string, env ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, os.Args[0])
 	cmd.Env = environment(role, append(env, "ORIEL_TEST_RANKS="+strconv.Itoa(n))...)
@@ -74,7 +74,7 @@ func requireState(t *testing.T, pid int, states string) {
 			return strings.Contains(states, "X")
 		}
 		return strings.IndexByte(states, stat[bytes.LastIndexByte(stat, ')')+2]) >= 0
-	}, patience, 5*time.Millisecond, "process %d should be in state %s", pid, states)
+	}, testTimeout, 5*time.Millisecond, "process %d should be in state %s", pid, states)
 }
 
 func TestSignals(t *testing.T) {

@@ -96,7 +96,7 @@ func (b Buffer) Shape() Shape {
 	return Shape{b.t, b.count}
 }
 
-// Dense is the quick form of Data: ok only if b is valid, not empty and of a dense type.
+// Dense is the fast path of Data: ok only if b is valid, not empty and of a dense type.
 func (b Buffer) Dense() (d Data, ok bool) {
 	return Data{b.ptr, Shape{b.t, b.count}}, b.room > 0 && b.ptr != nil
 }

@@ -33,7 +33,7 @@ func TestStandardExamples(t *testing.T) {
 	assert.Equal(t, [3]int{8, -3, 18}, geometry(must(must(Of[int32]().Resized(-3, 9)).Contiguous(2))))
 }
 
-func TestRefusals(t *testing.T) {
+func TestBadInputIsRefused(t *testing.T) {
 	one, two, d := []int{1}, []int{1, 2}, doubleType
 	for name, test := range map[string]struct {
 		err   error

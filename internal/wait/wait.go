@@ -27,9 +27,9 @@ type Traffic interface {
 	Poll(insist bool) Activity
 	// Unread reports whether bytes are waiting that came without a call of TransportReady.
 	Unread() bool
-	// WakeReaders wakes the peers that are not reading what we sent; if patient, only
+	// WakeReaders wakes the peers that are not reading what we sent; if stalledOnly, only
 	// those that have read nothing since the last call.
-	WakeReaders(patient bool)
+	WakeReaders(stalledOnly bool)
 	// Arm asks for a call of TransportReady when there is more to poll.
 	Arm()
 	// Tend is called each time the progress goroutine wakes.

@@ -33,7 +33,7 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 		return false
 	}
 	// The record is whole before it is named, so dying in between harms nobody.
-	r := &h.slots[self].failure
+	r := &h.ranks[self].failure
 	r.rank, r.status, r.length = f.Rank, f.Status, copy(r.cause[:], f.Cause)
 	if f.Reported {
 		r.reported = 1
@@ -62,7 +62,7 @@ func (h *Host) Failure() *Failure {
 	if index == 0 {
 		return nil
 	}
-	r := &h.slots[index-1].failure
+	r := &h.ranks[index-1].failure
 	h.failure.CompareAndSwap(nil, &Failure{r.rank, r.status, string(r.cause[:r.length]), r.reported != 0})
 	return h.failure.Load()
 }

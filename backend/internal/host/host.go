@@ -16,15 +16,15 @@ import (
 )
 
 type header struct {
-	failed   atomic.Int32 // 1 + the index of the rank whose slot tells of the first failure
+	failed   atomic.Int32 // 1 + the index of the rank whose rankState tells of the first failure
 	watchers atomic.Int32
 	claimed  atomic.Bool // a survivor has undertaken to tell the user
 	_        [cpu.CacheLine - 12]byte
-	ledger   shm.Ledger
+	usage    shm.Usage
 	_        [cpu.CacheLine - 16]byte
 }
 
-type slot struct {
+type rankState struct {
 	bell    wait.Doorbell
 	guard   memory.Guard
 	callers atomic.Uint32 // counts the rings that peers have opened to this rank
@@ -43,7 +43,7 @@ type Host struct {
 	Private bool
 
 	header *header
-	slots  []slot
+	ranks  []rankState
 	rings  []atomic.Int64 // by reader and writer
 	guards memory.Guards
 	doors  []*wait.Door
@@ -54,7 +54,7 @@ type Host struct {
 }
 
 func controlChunk(size int) shm.ChunkID {
-	bytes := shm.SizeOf[header](1) + shm.SizeOf[slot](size) + shm.SizeOf[atomic.Int64](size*size)
+	bytes := shm.SizeOf[header](1) + shm.SizeOf[rankState](size) + shm.SizeOf[atomic.Int64](size*size)
 	return shm.ChunkID{Size: shm.RoundChunk(bytes)}
 }
 
@@ -68,13 +68,13 @@ func open(space *shm.Space, size int, private bool) (*Host, error) {
 	h := &Host{Space: space, Private: private}
 	headers, mem := shm.Carve[header](mem, 1)
 	h.header = &headers[0]
-	h.slots, mem = shm.Carve[slot](mem, size)
+	h.ranks, mem = shm.Carve[rankState](mem, size)
 	h.rings, _ = shm.Carve[atomic.Int64](mem, size*size)
-	h.header.ledger.End.CompareAndSwap(0, int64(id.Size))
-	space.SetLedger(&h.header.ledger)
-	for i := range h.slots {
-		h.guards = append(h.guards, &h.slots[i].guard)
-		h.doors = append(h.doors, wait.NewDoor(&h.slots[i].bell, !private))
+	h.header.usage.End.CompareAndSwap(0, int64(id.Size))
+	space.SetUsage(&h.header.usage)
+	for i := range h.ranks {
+		h.guards = append(h.guards, &h.ranks[i].guard)
+		h.doors = append(h.doors, wait.NewDoor(&h.ranks[i].bell, !private))
 	}
 	return h, nil
 }
@@ -90,7 +90,7 @@ func NewPrivate(size int) (*Host, error) {
 }
 
 // Size is the number of ranks on the host.
-func (h *Host) Size() int { return len(h.slots) }
+func (h *Host) Size() int { return len(h.ranks) }
 
 // Door is a rank's door.
 func (h *Host) Door(index int) *wait.Door { return h.doors[index] }
@@ -109,13 +109,13 @@ func (h *Host) Guards(l shm.Location, self int) memory.Guards {
 func (h *Host) Watchers() *atomic.Int32 { return &h.header.watchers }
 
 // Ring is the word in which writer tells reader where their ring is.
-func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*len(h.slots)+writer] }
+func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*len(h.ranks)+writer] }
 
 // Callers counts the rings that have been opened to reader.
-func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.slots[reader].callers }
+func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.ranks[reader].callers }
 
 // Leaving is set once a rank has called Finalize.
-func (h *Host) Leaving(index int) *atomic.Bool { return &h.slots[index].leaving }
+func (h *Host) Leaving(index int) *atomic.Bool { return &h.ranks[index].leaving }
 
 // Leave says that this rank's end is no failure, and lets go of the host. A failed
 // job keeps its memory, in which the ranks have yet to settle who reports it.
@@ -123,7 +123,7 @@ func (h *Host) Leave(self int) {
 	if h.Private {
 		return
 	}
-	h.slots[self].left.Store(true)
+	h.ranks[self].left.Store(true)
 	h.links.close()
 	if !h.Failed() {
 		h.Space.Close()

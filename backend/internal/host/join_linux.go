@@ -38,42 +38,42 @@ type BootstrapSocket struct {
 	listener *net.UnixListener
 }
 
-func lobbyAddress(name [16]byte) *net.UnixAddr {
+func socketAddress(name [16]byte) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@oriel-%x", name)}
 }
 
-// OpenBootstrapSocket opens a lobby with a random name.
-func OpenBootstrapSocket() (l *BootstrapSocket, err error) {
-	l = &BootstrapSocket{}
-	_, _ = rand.Read(l.Name[:]) // it never fails
-	l.listener, err = net.ListenUnix("unix", lobbyAddress(l.Name))
-	return l, err
+// OpenBootstrapSocket opens a socket with a random name.
+func OpenBootstrapSocket() (s *BootstrapSocket, err error) {
+	s = &BootstrapSocket{}
+	_, _ = rand.Read(s.Name[:]) // it never fails
+	s.listener, err = net.ListenUnix("unix", socketAddress(s.Name))
+	return s, err
 }
 
-// Close closes the lobby.
-func (l *BootstrapSocket) Close() { _ = l.listener.Close() }
+// Close closes the socket.
+func (s *BootstrapSocket) Close() { _ = s.listener.Close() }
 
 // Join brings the host's processes together. Each stays connected to the leader,
 // for a socket that closes is how they learn of a death.
-func (l *BootstrapSocket) Join(m Meeting) (*Host, error) {
-	links := &links{conns: make([]*net.UnixConn, len(m.Ranks))}
+func (s *BootstrapSocket) Join(p Peers) (*Host, error) {
+	links := &links{conns: make([]*net.UnixConn, len(p.Ranks))}
 	var fd int
 	var err error
-	if m.Self == 0 {
+	if p.Self == 0 {
 		if fd, err = shm.NewFile(); err == nil {
-			if err = l.admit(m, fd, links); err != nil {
+			if err = s.admit(p, fd, links); err != nil {
 				_ = unix.Close(fd)
 			}
 		}
 	} else {
-		fd, err = callLeader(m, links)
+		fd, err = callLeader(p, links)
 	}
 	if err != nil {
 		links.close()
 		return nil, err
 	}
 	space := shm.NewSharedSpace(fd)
-	h, err := open(space, len(m.Ranks), false)
+	h, err := open(space, len(p.Ranks), false)
 	if err != nil {
 		links.close()
 		space.Close()
@@ -82,7 +82,7 @@ func (l *BootstrapSocket) Join(m Meeting) (*Host, error) {
 	h.links = links
 	for index, conn := range links.conns {
 		if conn != nil {
-			links.watchers.Go(func() { h.watch(m, index, conn) })
+			links.watchers.Go(func() { h.watch(p, index, conn) })
 		}
 	}
 	return h, nil
@@ -91,35 +91,35 @@ func (l *BootstrapSocket) Join(m Meeting) (*Host, error) {
 // A pass is a rank's index and a proof that it knows the job's secret.
 const passSize = 4 + sha256.Size
 
-func pass(m Meeting, index int) []byte {
+func pass(p Peers, index int) []byte {
 	text := binary.LittleEndian.AppendUint32(nil, uint32(index))
-	mac := hmac.New(sha256.New, m.Secret)
-	mac.Write(slices.Concat([]byte("oriel lobby"), m.BootstrapSocket[:], text))
+	mac := hmac.New(sha256.New, p.Secret)
+	mac.Write(slices.Concat([]byte("oriel bootstrap socket"), p.BootstrapSocket[:], text))
 	return mac.Sum(text)
 }
 
-func (l *BootstrapSocket) admit(m Meeting, fd int, links *links) error {
-	_ = l.listener.SetDeadline(m.Deadline) // it fails only when closed, as Accept then does
-	for missing := len(m.Ranks) - 1; missing > 0; {
-		conn, err := l.listener.AcceptUnix()
+func (s *BootstrapSocket) admit(p Peers, fd int, links *links) error {
+	_ = s.listener.SetDeadline(p.Deadline) // it fails only when closed, as Accept then does
+	for missing := len(p.Ranks) - 1; missing > 0; {
+		conn, err := s.listener.AcceptUnix()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			late := 1 + slices.Index(links.conns[1:], nil)
-			return fmt.Errorf("rank %d did not come for this host's shared memory within ORIEL_START_TIMEOUT", m.Ranks[late])
+			return fmt.Errorf("rank %d did not come for this host's shared memory within ORIEL_START_TIMEOUT", p.Ranks[late])
 		} else if err != nil {
-			return fmt.Errorf("taking in this host's %d ranks: %w", len(m.Ranks), err)
+			return fmt.Errorf("taking in this host's %d ranks: %w", len(p.Ranks), err)
 		}
-		index := checkPass(m, conn)
-		if index <= 0 || index >= len(m.Ranks) || links.conns[index] != nil {
+		index := checkPass(p, conn)
+		if index <= 0 || index >= len(p.Ranks) || links.conns[index] != nil {
 			_ = conn.Close()
 			continue
 		}
 		links.conns[index] = conn
 		if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fd), nil); err != nil {
-			return fmt.Errorf("giving rank %d this host's shared memory: %w", m.Ranks[index], err)
+			return fmt.Errorf("giving rank %d this host's shared memory: %w", p.Ranks[index], err)
 		}
 		// Descriptors in flight count against ulimit -n, so each is taken before the next is sent.
 		if _, err := conn.Read(make([]byte, 1)); err != nil {
-			return fmt.Errorf("rank %d did not take this host's shared memory: %w", m.Ranks[index], err)
+			return fmt.Errorf("rank %d did not take this host's shared memory: %w", p.Ranks[index], err)
 		}
 		missing--
 	}
@@ -127,16 +127,16 @@ func (l *BootstrapSocket) admit(m Meeting, fd int, links *links) error {
 }
 
 // checkPass is the index of the rank that calls on conn, or -1 for a stranger.
-func checkPass(m Meeting, conn *net.UnixConn) int {
+func checkPass(p Peers, conn *net.UnixConn) int {
 	var shown [passSize]byte
-	if !sameUser(conn) || conn.SetDeadline(m.Deadline) != nil {
+	if !sameUser(conn) || conn.SetDeadline(p.Deadline) != nil {
 		return -1
 	}
 	if _, err := io.ReadFull(conn, shown[:]); err != nil {
 		return -1
 	}
 	index := int(binary.LittleEndian.Uint32(shown[:]))
-	if !hmac.Equal(shown[:], pass(m, index)) {
+	if !hmac.Equal(shown[:], pass(p, index)) {
 		return -1
 	}
 	return index
@@ -150,13 +150,13 @@ func sameUser(conn *net.UnixConn) (same bool) {
 	}) == nil && same
 }
 
-func callLeader(m Meeting, links *links) (fd int, err error) {
+func callLeader(p Peers, links *links) (fd int, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("getting this host's shared memory from rank %d: %w", m.Ranks[0], err)
+			err = fmt.Errorf("getting this host's shared memory from rank %d: %w", p.Ranks[0], err)
 		}
 	}()
-	conn, err := net.DialUnix("unix", nil, lobbyAddress(m.BootstrapSocket))
+	conn, err := net.DialUnix("unix", nil, socketAddress(p.BootstrapSocket))
 	if err != nil {
 		return -1, err
 	}
@@ -164,8 +164,8 @@ func callLeader(m Meeting, links *links) (fd int, err error) {
 	if !sameUser(conn) {
 		return -1, errors.New("its socket belongs to another user")
 	}
-	_ = conn.SetDeadline(m.Deadline) // it fails only when closed, as Write then does
-	if _, err := conn.Write(pass(m, m.Self)); err != nil {
+	_ = conn.SetDeadline(p.Deadline) // it fails only when closed, as Write then does
+	if _, err := conn.Write(pass(p, p.Self)); err != nil {
 		return -1, err
 	}
 	control := make([]byte, unix.CmsgSpace(4))
@@ -191,11 +191,11 @@ type links struct {
 	watchers sync.WaitGroup
 }
 
-func (h *Host) watch(m Meeting, index int, conn *net.UnixConn) {
+func (h *Host) watch(p Peers, index int, conn *net.UnixConn) {
 	_ = conn.SetDeadline(time.Time{})
 	_, err := conn.Read(make([]byte, 1))
-	if !errors.Is(err, net.ErrClosed) && !h.slots[index].left.Load() {
-		h.Fail(m.Self, Failure{Rank: m.Ranks[index], Status: 1, Cause: "its process ended before Finalize"})
+	if !errors.Is(err, net.ErrClosed) && !h.ranks[index].left.Load() {
+		h.Fail(p.Self, Failure{Rank: p.Ranks[index], Status: 1, Cause: "its process ended before Finalize"})
 	}
 }
 

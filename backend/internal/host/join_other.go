@@ -13,14 +13,14 @@ func Identity() (id [16]byte) {
 // BootstrapSocket is where the host's other ranks would call.
 type BootstrapSocket struct{ Name [16]byte }
 
-// OpenBootstrapSocket opens a lobby.
+// OpenBootstrapSocket has no socket to open.
 func OpenBootstrapSocket() (*BootstrapSocket, error) { return &BootstrapSocket{}, nil }
 
-// Close closes the lobby.
+// Close closes the socket.
 func (*BootstrapSocket) Close() {}
 
 // Join returns a host of one rank.
-func (*BootstrapSocket) Join(Meeting) (*Host, error) { return NewPrivate(1) }
+func (*BootstrapSocket) Join(Peers) (*Host, error) { return NewPrivate(1) }
 
 type links struct{}
 

@@ -65,7 +65,7 @@ func (h *Heap) Alloc(size int, user bool) ([]byte, error) {
 	rounded := roundUp(size, Alignment)
 	start, err := h.take(rounded)
 	if err != nil {
-		h.space.ledger.Committed.Add(-int64(rounded))
+		h.space.usage.Committed.Add(-int64(rounded))
 		return nil, err
 	}
 	b := block{extent.Range{Start: start, End: start + rounded}, user}
@@ -105,7 +105,7 @@ func (h *Heap) take(size int) (int, error) {
 // commit books size bytes, and says if they are too many. The kernel would not:
 // it grants a memfd any size, and kills the process that touches too much of it.
 func (h *Heap) commit(size int) error {
-	committed := int(h.space.ledger.Committed.Add(int64(size)))
+	committed := int(h.space.usage.Committed.Add(int64(size)))
 	if h.limit > 0 && committed > h.limit {
 		return errs.New(errs.NoMem, "%d more bytes would bring this host's ranks to %d; ORIEL_HEAP_LIMIT allows %d",
 			size, committed, h.limit)
@@ -145,7 +145,7 @@ func (h *Heap) Free(mem []byte, user bool) bool {
 		return false
 	}
 	delete(h.blocks, Address(mem))
-	h.space.ledger.Committed.Add(-int64(b.End - b.Start))
+	h.space.usage.Committed.Add(-int64(b.End - b.Start))
 	h.zero(b.Range, h.free.Add(b.Range))
 	return true
 }

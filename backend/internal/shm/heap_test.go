@@ -16,7 +16,7 @@ import (
 
 func privateSpace() *shm.Space {
 	s := shm.NewPrivateSpace()
-	s.SetLedger(new(shm.Ledger))
+	s.SetUsage(new(shm.Usage))
 	return s
 }
 
@@ -77,7 +77,7 @@ func TestLimitCoversAllHeapsOfASpace(t *testing.T) {
 	_, err := second.Alloc(limit/2+1, false)
 	require.ErrorIs(t, err, errs.NoMem)
 	assert.ErrorContains(t, err, "ORIEL_HEAP_LIMIT")
-	alloc(t, second, limit/2) // a refusal books nothing
+	alloc(t, second, limit/2) // a failed call books nothing
 	require.True(t, first.Free(mem, false))
 	alloc(t, second, limit/2)
 }

@@ -14,8 +14,8 @@ import (
 // file is a host's memfd.
 type file struct {
 	*testing.T
-	fd     int
-	ledger shm.Ledger
+	fd    int
+	usage shm.Usage
 }
 
 func newFile(t *testing.T) *file {
@@ -30,7 +30,7 @@ func (f *file) view() (space *shm.Space, leave func()) {
 	fd, err := unix.Dup(f.fd)
 	require.NoError(f, err)
 	space = shm.NewSharedSpace(fd)
-	space.SetLedger(&f.ledger)
+	space.SetUsage(&f.usage)
 	leave = sync.OnceFunc(space.Close)
 	f.Cleanup(leave)
 	return space, leave

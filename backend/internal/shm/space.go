@@ -26,8 +26,8 @@ type Location struct {
 // Valid reports whether l names a byte.
 func (l Location) Valid() bool { return l.Chunk.Size > 0 }
 
-// Ledger is a space's accounts, which live in shared memory.
-type Ledger struct {
+// Usage is how much of a space is taken. It lives in shared memory.
+type Usage struct {
 	End       atomic.Int64 // of the last chunk
 	Committed atomic.Int64 // bytes that heaps have handed out
 }
@@ -52,7 +52,7 @@ type chunk struct {
 // needed and never unmapped, because users' slices outlive every kind of free.
 type Space struct {
 	backing backing
-	ledger  *Ledger
+	usage   *Usage
 
 	mu        sync.Mutex
 	byStart   map[int][]byte
@@ -61,8 +61,8 @@ type Space struct {
 
 func newSpace(b backing) *Space { return &Space{backing: b, byStart: map[int][]byte{}} }
 
-// SetLedger must come before Grow.
-func (s *Space) SetLedger(l *Ledger) { s.ledger = l }
+// SetUsage must come before Grow.
+func (s *Space) SetUsage(u *Usage) { s.usage = u }
 
 // granule divides the size of every chunk, and is a multiple of every page size.
 const granule = 64 << 10
@@ -75,12 +75,12 @@ func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 // Grow makes a zeroed chunk of at least size bytes.
 func (s *Space) Grow(size, owner int) (ChunkID, []byte, error) {
 	size = RoundChunk(size)
-	id := ChunkID{Start: int(s.ledger.End.Add(int64(size))) - size, Size: size, Owner: owner}
+	id := ChunkID{Start: int(s.usage.End.Add(int64(size))) - size, Size: size, Owner: owner}
 	mem, err := s.Create(id)
 	return id, mem, err
 }
 
-// Create makes the chunk id, which the ledger must already account for.
+// Create makes the chunk id, which Usage.End must already cover.
 func (s *Space) Create(id ChunkID) ([]byte, error) {
 	mem, err := s.backing.create(id)
 	if err != nil {

@@ -37,16 +37,16 @@ func (c *Conn) ReceiveParts(size int) ([][]byte, error) {
 
 // Refuse answers an allgather with err.
 func (c *Conn) Refuse(err error) error {
-	_, err = c.Write(refusal(err))
+	_, err = c.Write(errorLine(err))
 	return err
 }
 
-func refusal(err error) []byte {
+func errorLine(err error) []byte {
 	return fmt.Appendf(nil, "cmd=allgather_result rc=%d why=%s\n", int(errs.ClassOf(err)), Encode([]byte(errs.Detail(err))))
 }
 
-// Refusal is the error that an unsuccessful allgather_result carries.
-func (l Line) Refusal() error {
+// Err is the error that an unsuccessful allgather_result carries.
+func (l Line) Err() error {
 	class, err := l.Int("rc", int(errs.Buffer), int(errs.ProcFailed))
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (t *Table) Serve(c *Conn, rank int, request Line) error {
 
 func (r *round) encode() []byte {
 	if r.err != nil {
-		return refusal(r.err)
+		return errorLine(r.err)
 	}
 	text := []byte("cmd=allgather_result rc=0\n")
 	for _, value := range r.values {

@@ -57,7 +57,7 @@ func TestValueTooLong(t *testing.T) {
 func FuzzLines(f *testing.F) {
 	f.Add([]byte("cmd=allgather timeout=1000 value=YWJj\n"))
 	f.Add([]byte("cmd=part value=YQ\ncmd=part value=\n"))
-	f.Add(refusal(errs.New(errs.ProcFailed, "rank 1 left")))
+	f.Add(errorLine(errs.New(errs.ProcFailed, "rank 1 left")))
 	f.Add([]byte("= == cmd rc=99999999999999999999\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		decoded, err := Line("value=" + Encode(data)).Bytes("value")
@@ -71,7 +71,7 @@ func FuzzLines(f *testing.F) {
 		for line, err := conn.Receive(); err == nil; line, err = conn.Receive() {
 			require.Less(t, len(line), MaxLine)
 			require.NotContains(t, line.Cmd(), " ")
-			require.Error(t, line.Refusal())
+			require.Error(t, line.Err())
 			_ = table.Serve(conn, 0, line)
 		}
 	})

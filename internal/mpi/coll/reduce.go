@@ -100,7 +100,7 @@ func (g *Group) Allreduce(send, recv layout.Buffer, op Op) error {
 	return g.end()
 }
 
-// plainOperands is the quick form of operands, for two dense buffers of one shape.
+// plainOperands is the fast path of operands, for two dense buffers of one shape.
 func plainOperands(send, recv layout.Buffer) (in, out []byte, kind kernel.Kind, ok bool) {
 	if send.IsInPlace() {
 		send = recv

@@ -83,7 +83,7 @@ func (r *Rank) explain() {
 	_, _ = os.Stderr.WriteString(text.String())
 }
 
-// spareP makes sure that requests find a P while the program computes.
+// spareP makes sure that the progress goroutine finds a P while the program computes.
 func spareP() {
 	if runtime.GOMAXPROCS(0) < 2 && os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(2)

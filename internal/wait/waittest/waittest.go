@@ -10,8 +10,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Patience is how long anything may take before it counts as hung.
-const Patience = 20 * time.Second
+// Timeout is how long anything may take before it counts as hung.
+const Timeout = 20 * time.Second
 
 // Job is a wait.Job that fails when told to.
 type Job struct{ failure atomic.Pointer[error] }
@@ -83,8 +83,8 @@ func Receive[T any](t testing.TB, what string, c <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-c:
-	case <-time.After(Patience):
-		t.Fatalf("waited %v for %s", Patience, what)
+	case <-time.After(Timeout):
+		t.Fatalf("waited %v for %s", Timeout, what)
 	}
 	return value
 }
@@ -98,9 +98,9 @@ func Finish(t testing.TB, what string, f func()) {
 // Eventually fails the test if holds does not become true.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Microsecond) {
+	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(20 * time.Microsecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", Patience, what)
+			t.Fatalf("waited %v for %s", Timeout, what)
 		}
 	}
 }
@@ -114,3 +114,6 @@ func Settle(t testing.TB, count *atomic.Int64) {
 		return before > 0 && count.Load() == before
 	})
 }
+
+// Patience is the former name of Timeout.
+const Patience = Timeout

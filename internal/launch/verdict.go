@@ -35,118 +35,118 @@ type record struct {
 	executed bool // still running when the launcher killed the job
 }
 
-// ledger decides from the ranks' words and exits whether the job has failed, and through whom.
-type ledger struct {
+// monitor decides from the ranks' words and exits whether the job has failed, and through whom.
+type monitor struct {
 	table  *pmi.Table
 	failed chan struct{} // closed at the first failure
 
-	mu       sync.Mutex
-	ranks    []record
-	joins    int    // the most of any rank
-	departed int    // the rank with the fewest joins of those that exited
-	first    int    // the rank whose failure was seen first
-	refusal  string // the first reason that a rank gave for not starting
+	mu         sync.Mutex
+	ranks      []record
+	joins      int    // the most of any rank
+	departed   int    // the rank with the fewest joins of those that exited
+	first      int    // the rank whose failure was seen first
+	startError string // the first reason that a rank gave for not starting
 }
 
-func newLedger(size int) *ledger {
-	l := &ledger{
+func newMonitor(size int) *monitor {
+	m := &monitor{
 		table: pmi.NewTable(size), failed: make(chan struct{}),
 		ranks: make([]record, size), departed: nobody, first: nobody,
 	}
-	for rank := range l.ranks {
-		l.ranks[rank].blames = nobody
+	for rank := range m.ranks {
+		m.ranks[rank].blames = nobody
 	}
-	return l
+	return m
 }
 
 // joined returns how many programs the rank has now joined with.
-func (l *ledger) joined(rank int) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	r := &l.ranks[rank]
+func (m *monitor) joined(rank int) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := &m.ranks[rank]
 	r.joins++
 	r.inside = true
-	l.joins = max(l.joins, r.joins)
-	if l.departed != nobody {
-		l.judge(l.departed)
+	m.joins = max(m.joins, r.joins)
+	if m.departed != nobody {
+		m.judge(m.departed)
 	}
 	return r.joins
 }
 
-func (l *ledger) finalized(rank int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ranks[rank].inside = false
+func (m *monitor) finalized(rank int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ranks[rank].inside = false
 }
 
-func (l *ledger) blamed(rank, culprit int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r := &l.ranks[rank]; r.blames == nobody && !r.aborted && culprit != rank {
+func (m *monitor) blamed(rank, culprit int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := &m.ranks[rank]; r.blames == nobody && !r.aborted && culprit != rank {
 		r.blames = culprit
 	}
 }
 
-func (l *ledger) entrusted(message string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.refusal = cmp.Or(l.refusal, message)
+func (m *monitor) entrusted(message string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.startError = cmp.Or(m.startError, message)
 }
 
-func (l *ledger) aborted(rank, status int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r := &l.ranks[rank]; !r.aborted {
+func (m *monitor) aborted(rank, status int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := &m.ranks[rank]; !r.aborted {
 		r.aborted, r.status = true, status&0xff
 		if r.status == 0 && status != 0 {
 			r.status = statusFailed
 		}
 	}
-	l.judge(rank)
+	m.judge(rank)
 }
 
-func (l *ledger) exited(rank int, e exit) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ranks[rank].exit = &e
-	if l.departed == nobody || l.ranks[rank].joins < l.ranks[l.departed].joins {
-		l.departed = rank
+func (m *monitor) exited(rank int, e exit) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ranks[rank].exit = &e
+	if m.departed == nobody || m.ranks[rank].joins < m.ranks[m.departed].joins {
+		m.departed = rank
 	}
-	l.judge(rank)
+	m.judge(rank)
 }
 
 // killing notes that the launcher is about to kill what still runs.
-func (l *ledger) killing() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for rank := range l.ranks {
-		l.ranks[rank].executed = l.ranks[rank].exit == nil
+func (m *monitor) killing() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for rank := range m.ranks {
+		m.ranks[rank].executed = m.ranks[rank].exit == nil
 	}
 }
 
-func (l *ledger) hasFailed() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.first != nobody
+func (m *monitor) hasFailed() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.first != nobody
 }
 
-func (l *ledger) judge(rank int) {
-	if v, failed := l.failure(rank); failed && l.first == nobody {
-		l.first = rank
-		close(l.failed)
+func (m *monitor) judge(rank int) {
+	if v, failed := m.failure(rank); failed && m.first == nobody {
+		m.first = rank
+		close(m.failed)
 		if v.message == "" {
 			v.message = fmt.Sprintf("rank %d failed with status %d", rank, v.status)
 		}
-		l.table.Fail(errs.New(errs.ProcFailed, "start-up failed: %s", v.message))
+		m.table.Fail(errs.New(errs.ProcFailed, "start-up failed: %s", v.message))
 	}
 }
 
 // failure is the verdict on one rank, if it failed by itself.
-func (l *ledger) failure(rank int) (v verdict, failed bool) {
+func (m *monitor) failure(rank int) (v verdict, failed bool) {
 	say := func(status int, format string, args ...any) (verdict, bool) {
 		return verdict{status, fmt.Sprintf("rank %d ", rank) + fmt.Sprintf(format, args...)}, true
 	}
-	switch r := &l.ranks[rank]; {
+	switch r := &m.ranks[rank]; {
 	case r.aborted:
 		return verdict{status: r.status}, true
 	case r.exit == nil, r.executed && r.exit.signal == syscall.SIGKILL:
@@ -157,7 +157,7 @@ func (l *ledger) failure(rank int) (v verdict, failed bool) {
 		return say(r.exit.code, "exited with status %d", r.exit.code)
 	case r.inside:
 		return say(statusFailed, "exited without calling Finalize")
-	case r.joins < l.joins:
+	case r.joins < m.joins:
 		return say(statusFailed, "exited without calling Init, which other ranks called")
 	}
 	return verdict{}, false
@@ -165,24 +165,24 @@ func (l *ledger) failure(rank int) (v verdict, failed bool) {
 
 // verdict follows the blame from the first failure seen back to its cause. To die
 // of the interrupt that the launcher forwarded needs no message.
-func (l *ledger) verdict(interrupt syscall.Signal) verdict {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	rank := l.first
+func (m *monitor) verdict(interrupt syscall.Signal) verdict {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rank := m.first
 	if rank == nobody {
 		return verdict{}
 	}
-	v, _ := l.failure(rank)
-	for seen := map[int]bool{rank: true}; l.ranks[rank].blames != nobody; seen[rank] = true {
-		culprit := l.ranks[rank].blames
-		cause, failed := l.failure(culprit)
+	v, _ := m.failure(rank)
+	for seen := map[int]bool{rank: true}; m.ranks[rank].blames != nobody; seen[rank] = true {
+		culprit := m.ranks[rank].blames
+		cause, failed := m.failure(culprit)
 		if !failed || seen[culprit] { // ranks that have lost contact blame each other
 			return verdict{max(v.status, statusFailed), fmt.Sprintf("rank %d stopped answering rank %d", culprit, rank)}
 		}
 		rank, v = culprit, cause
 	}
 	if v.status == statusFailed { // as it is for every rank that could not start
-		v.message = cmp.Or(l.refusal, v.message)
+		v.message = cmp.Or(m.startError, v.message)
 	}
 	if interrupt != 0 && v.status == statusSignalBase+int(interrupt) {
 		v.message = ""

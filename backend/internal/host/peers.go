@@ -2,11 +2,14 @@ package host
 
 import "time"
 
-// Meeting is what the processes of a host know when they come together.
-type Meeting struct {
+// Peers is what the processes of a host know when they come together.
+type Peers struct {
 	Ranks           []int    // in the job, by index
 	Self            int      // an index
 	BootstrapSocket [16]byte // that of index 0, the host's leader
 	Secret          []byte
 	Deadline        time.Time
 }
+
+// Meeting is the former name of Peers.
+type Meeting = Peers
