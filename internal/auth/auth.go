@@ -68,14 +68,9 @@ func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) er
 	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
 }
 
-// ProveBoot is Prove for a connection to a launcher or a rendezvous.
+// ProveBoot is Prove for a connection to a launcher or a rendezvous, which calls Guest.VerifyBoot.
 func ProveBoot(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
 	return handshake{conn, secret, purpose, BootVersion}.run(handshake.prove, deadline)
-}
-
-// VerifyBoot is the acceptor's side of ProveBoot.
-func VerifyBoot(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-	return handshake{conn, secret, purpose, BootVersion}.run(handshake.verify, deadline)
 }
 
 type handshake struct {

@@ -65,7 +65,16 @@ type Guest struct {
 
 // Verify is the package's Verify, in the time that the guest has left.
 func (g *Guest) Verify(secret []byte, purpose string) error {
-	if err := Verify(g.Conn, secret, purpose, g.deadline()); err != nil {
+	return g.verify(handshake{g.Conn, secret, purpose, Version})
+}
+
+// VerifyBoot is Verify for a dialer that calls ProveBoot.
+func (g *Guest) VerifyBoot(secret []byte, purpose string) error {
+	return g.verify(handshake{g.Conn, secret, purpose, BootVersion})
+}
+
+func (g *Guest) verify(h handshake) error {
+	if err := h.run(handshake.verify, g.deadline()); err != nil {
 		return err
 	}
 	if !g.waiting.leave(g) {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/oriel-rma/oriel/internal/auth"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -88,7 +89,7 @@ func onEachWay(t *testing.T, test func(t *testing.T, start func(n int) []Job)) {
 		})
 	})
 	t.Run("local socket", func(t *testing.T) {
-		if !knowsPeerUser {
+		if !auth.KnowsPeerUser {
 			t.Skip("this system can't tell a socket's user")
 		}
 		t.Setenv("PMIX_NAMESPACE", fmt.Sprint(t.Name(), os.Getpid()))

@@ -2,20 +2,18 @@ package boot
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"time"
+
+	"github.com/oriel-rma/oriel/internal/auth"
 )
 
-var errOtherUser = errors.New("the socket's other end belongs to another user")
-
 func openMPIOnOneHost(at place) bool {
-	return knowsPeerUser && os.Getenv("PMIX_NAMESPACE") != "" &&
+	return auth.KnowsPeerUser && os.Getenv("PMIX_NAMESPACE") != "" &&
 		os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(at.size)
 }
 
@@ -29,27 +27,6 @@ func joinOpenMPI(at place, timeout time.Duration) (Job, error) {
 	if runtime.GOOS != "linux" {
 		address = filepath.Join(os.TempDir(), name)
 	}
-	r := rendezvous{place: at, network: "unix", listen: address, dial: address, token: job, timeout: timeout, vet: checkSameUser}
+	r := rendezvous{place: at, network: "unix", listen: address, dial: address, token: job, timeout: timeout}
 	return r.join()
-}
-
-func checkSameUser(conn net.Conn) error {
-	local, ok := conn.(*net.UnixConn)
-	if !ok {
-		return errOtherUser
-	}
-	raw, err := local.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var user int
-	var userErr error
-	err = raw.Control(func(fd uintptr) { user, userErr = peerUser(int(fd)) })
-	if err := errors.Join(err, userErr); err != nil {
-		return err
-	}
-	if user != os.Geteuid() {
-		return errOtherUser
-	}
-	return nil
 }

@@ -26,7 +26,6 @@ type rendezvous struct {
 	dial    string // the address as the others know it
 	token   string
 	timeout time.Duration
-	vet     func(net.Conn) error // a further check of the other end, or nil
 }
 
 // joinRendezvous meets the other ranks at ORIEL_ADDR.
@@ -90,14 +89,12 @@ func (r *rendezvous) derive(purpose string, nonce []byte) []byte {
 	return mac.Sum(nil)
 }
 
-// handshake runs auth.ProveBoot or auth.VerifyBoot on conn.
-func (r *rendezvous) handshake(conn net.Conn, deadline time.Time, side func(net.Conn, []byte, string, time.Time) error) error {
-	if r.vet != nil {
-		if err := r.vet(conn); err != nil {
-			return err
-		}
+// vet checks the user at the other end of a local socket, whose name and token are no secret.
+func (r *rendezvous) vet(conn net.Conn) error {
+	if r.network == "unix" {
+		return auth.SameUser(conn)
 	}
-	return side(conn, r.derive("admission", nil), pmi.Purpose, deadline)
+	return nil
 }
 
 // call tries until rank 0 answers, for it may start later than this rank.
@@ -111,7 +108,7 @@ func (r *rendezvous) call() (*pmi.Conn, error) {
 			return pmi.NewConn(conn), nil
 		case errors.Is(err, auth.ErrSecret):
 			return nil, errs.New(errs.Other, "the rendezvous at %s has another ORIEL_TOKEN: give every rank the same one, and each job its own address", r.dial)
-		case errors.Is(err, auth.ErrVersion), errors.Is(err, errOtherUser):
+		case errors.Is(err, auth.ErrVersion), errors.Is(err, auth.ErrUser):
 			return nil, errs.New(errs.Other, "cannot join the rendezvous at %s: %s", r.dial, errs.Detail(err))
 		case time.Until(deadline) <= 2*pause:
 			time.Sleep(time.Until(deadline))
@@ -126,7 +123,10 @@ func (r *rendezvous) callOnce(deadline time.Time) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.handshake(conn, deadline, auth.ProveBoot); err != nil {
+	if err = r.vet(conn); err == nil {
+		err = auth.ProveBoot(conn, r.derive("admission", nil), pmi.Purpose, deadline)
+	}
+	if err != nil {
 		_ = conn.Close()
 		return nil, err
 	}

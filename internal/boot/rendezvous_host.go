@@ -35,8 +35,13 @@ func (r *rendezvous) host() (Job, error) {
 		return nil, errs.New(errs.Other, "rank 0 cannot serve the rendezvous at %s, which must be a free address on its host: %v", r.dial, err)
 	}
 	h := newHost(r.size, r.timeout, listener)
-	verify := func(conn net.Conn, deadline time.Time) error { return r.handshake(conn, deadline, auth.VerifyBoot) }
-	h.running.Go(func() { pmi.Admit(listener, verify, h.serve) })
+	h.running.Go(func() {
+		auth.Serve(listener, func(g *auth.Guest) {
+			if r.vet(g.Conn) == nil && g.VerifyBoot(r.derive("admission", nil), pmi.Purpose) == nil {
+				h.serve(pmi.NewConn(g.Conn))
+			}
+		})
+	})
 
 	nonce := newSecret()
 	if _, err := h.Allgather(nonce); err != nil {
@@ -119,7 +124,6 @@ func (h *host) track(conn *pmi.Conn) (open bool) {
 		return false
 	}
 	h.conns[conn] = struct{}{}
-	h.running.Add(1)
 	return true
 }
 
@@ -127,7 +131,6 @@ func (h *host) untrack(conn *pmi.Conn) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.conns, conn)
-	h.running.Done()
 }
 
 func (h *host) Allgather(value []byte) ([][]byte, error) {

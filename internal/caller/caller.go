@@ -3,6 +3,7 @@ package caller
 
 import (
 	"fmt"
+	"reflect"
 	"runtime"
 	"strings"
 )
@@ -13,7 +14,8 @@ type Site struct {
 	Place string // file:line
 }
 
-const module = "github.com/oriel-rma/oriel/"
+// Module is the path of this module and a slash. It is not spelt out, so that it stays right in a fork.
+var Module = strings.TrimSuffix(reflect.TypeFor[Site]().PkgPath(), "internal/caller")
 
 // Here is the site of the call that the calling goroutine is in.
 func Here() Site {
@@ -29,7 +31,7 @@ func Of(stack []uintptr) Site {
 	for more := len(stack) > 0; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		name, ours := strings.CutPrefix(frame.Function, module)
+		name, ours := strings.CutPrefix(frame.Function, Module)
 		if !ours || !inLibrary(name) || strings.HasSuffix(frame.File, "_test.go") {
 			if !strings.HasPrefix(frame.Function, "runtime.") {
 				site.Place = fmt.Sprintf("%s:%d", frame.File, frame.Line)

@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/oriel-rma/oriel/internal/race"
+
 // Apply sets dst[i] = dst[i] op src[i] over len(dst) bytes, not atomically.
 // The rules are those of [Combine]; NoOp ignores src.
 func Apply(op Op, k Kind, dst, src []byte) { Combine(op, k, dst, dst, src) }
@@ -24,7 +26,7 @@ func Combine(op Op, k Kind, dst, a, b []byte) {
 	default:
 		_, _ = a[n-1], b[n-1]
 		l := best
-		if raceEnabled {
+		if race.Enabled { // the detector does not see what assembly reads and writes
 			l = none
 		}
 		for at := 0; at < n; at += pieceBytes {

@@ -40,10 +40,7 @@ func newServer(m *monitor, overPort bool) (*server, error) {
 	if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		return nil, errs.New(errs.Other, "cannot open a loopback port for the ranks: %v", err)
 	}
-	verify := func(conn net.Conn, deadline time.Time) error {
-		return auth.VerifyBoot(conn, s.secret(1), pmi.Purpose, deadline)
-	}
-	s.running.Go(func() { pmi.Admit(s.listener, verify, s.serveCaller) })
+	s.running.Go(func() { auth.Serve(s.listener, s.serveCaller) })
 	return s, nil
 }
 
@@ -72,11 +69,10 @@ func (s *server) connect(rank int) (socket *os.File, env []string, err error) {
 	}
 	from := &source{File: ours}
 	s.track(from.finish)
-	go func() {
-		defer s.running.Done()
+	s.running.Go(func() {
 		defer ours.Close()
 		s.serve(pmi.NewConn(from), rank)
-	}()
+	})
 	return theirs, []string{"PMI_FD=3"}, nil
 }
 
@@ -85,18 +81,20 @@ func (s *server) track(finish func()) (open bool) {
 	defer s.mu.Unlock()
 	if !s.closed {
 		s.finish = append(s.finish, finish)
-		s.running.Add(1)
 	}
 	return !s.closed
 }
 
-// serveCaller serves a rank that came by the port and has proved the secret.
-func (s *server) serveCaller(conn *pmi.Conn) {
+// serveCaller serves a rank that came by the port, if it proves the secret.
+func (s *server) serveCaller(guest *auth.Guest) {
+	if guest.VerifyBoot(s.secret(1), pmi.Purpose) != nil {
+		return
+	}
+	conn := pmi.NewConn(guest.Conn)
 	defer conn.Close()
 	if !s.track(func() { _ = conn.SetReadDeadline(time.Now().Add(lingerTime)) }) {
 		return
 	}
-	defer s.running.Done()
 	hello, err := conn.Expect("initack")
 	if err != nil {
 		return

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 )
@@ -102,7 +103,7 @@ func sealGoType(c *checked, m typemap, goType reflect.Type) *Type {
 // pairKind is Mixed unless goType is an mpi.Pair of a number that has an order.
 // It goes by the name, because mpi imports this package.
 func pairKind(goType reflect.Type) kernel.Kind {
-	if goType.PkgPath() != "github.com/oriel-rma/oriel/mpi" || !strings.HasPrefix(goType.Name(), "Pair[") {
+	if goType.PkgPath() != caller.Module+"mpi" || !strings.HasPrefix(goType.Name(), "Pair[") {
 		return kernel.Mixed
 	}
 	if value := OfGoType(goType.Field(0).Type); value.basic {
@@ -123,6 +124,6 @@ func holdsPointers(goType reflect.Type) bool {
 		}
 		return false
 	default:
-		return scalars[kind] == nil && kind != reflect.Uint16
+		return scalars[kind] == nil
 	}
 }

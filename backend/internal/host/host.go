@@ -83,7 +83,7 @@ func open(space *shm.Space, size int, private bool) (*Host, error) {
 func NewPrivate(size int) (*Host, error) {
 	// Roughly what they take from Go's heap, which ends the process when it runs out.
 	const perRank, perPair = 512 << 10, 256
-	if need := size * (perRank + size*perPair); !hasAddressSpace(need) {
+	if need := size * (perRank + size*perPair); !shm.HasAddressSpace(need) {
 		return nil, errs.New(errs.NoMem, "%d ranks in one process need about %d MiB, and ulimit -v leaves less", size, need>>20)
 	}
 	return open(shm.NewPrivateSpace(), size, true)

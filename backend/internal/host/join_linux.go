@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oriel-rma/oriel/backend/internal/shm"
+	"github.com/oriel-rma/oriel/internal/auth"
 )
 
 // Identity is equal for processes that can share memory: those of one user and one
@@ -129,7 +130,7 @@ func (s *BootstrapSocket) admit(p Peers, fd int, links *links) error {
 // checkPass is the index of the rank that calls on conn, or -1 for a stranger.
 func checkPass(p Peers, conn *net.UnixConn) int {
 	var shown [passSize]byte
-	if !sameUser(conn) || conn.SetDeadline(p.Deadline) != nil {
+	if auth.SameUser(conn) != nil || conn.SetDeadline(p.Deadline) != nil {
 		return -1
 	}
 	if _, err := io.ReadFull(conn, shown[:]); err != nil {
@@ -140,14 +141,6 @@ func checkPass(p Peers, conn *net.UnixConn) int {
 		return -1
 	}
 	return index
-}
-
-func sameUser(conn *net.UnixConn) (same bool) {
-	raw, err := conn.SyscallConn()
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		same = err == nil && int(peer.Uid) == os.Geteuid()
-	}) == nil && same
 }
 
 func callLeader(p Peers, links *links) (fd int, err error) {
@@ -161,7 +154,7 @@ func callLeader(p Peers, links *links) (fd int, err error) {
 		return -1, err
 	}
 	links.conns[0] = conn
-	if !sameUser(conn) {
+	if auth.SameUser(conn) != nil {
 		return -1, errors.New("its socket belongs to another user")
 	}
 	_ = conn.SetDeadline(p.Deadline) // it fails only when closed, as Write then does

@@ -4,6 +4,7 @@ package shm
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,15 @@ type backing interface {
 	// release zeroes whole pages, which begin at start, and gives them back to the system.
 	release(start int, pages []byte)
 	close(chunks []chunk)
+}
+
+// probeAddressSpace fails if taking size bytes would leave the runtime short under ulimit -v.
+func probeAddressSpace(size int) error {
+	const runtimeHeadroom = 192 << 20 // Go's own heap grows in steps of 64 MiB
+	if !HasAddressSpace(size + runtimeHeadroom) {
+		return errors.New("too little address space is left under ulimit -v")
+	}
+	return nil
 }
 
 type chunk struct {

@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"errors"
 	"math"
 	"os"
 	"path"
@@ -11,20 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runtimeHeadroom is address space left for Go's own heap, which grows in steps of 64 MiB.
-const runtimeHeadroom = 192 << 20
-
-// probeAddressSpace fails if taking size bytes would leave the runtime short under ulimit -v.
-func probeAddressSpace(size int) error {
+// HasAddressSpace reports whether ulimit -v leaves size bytes.
+func HasAddressSpace(size int) bool {
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
-		return nil
+		return true
 	}
-	mem, err := unix.Mmap(-1, 0, size+runtimeHeadroom, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		return errors.New("too little address space is left under ulimit -v")
-	}
-	return unix.Munmap(mem)
+	mem, err := unix.Mmap(-1, 0, size, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	return err == nil && unix.Munmap(mem) == nil
 }
 
 func dropPages(pages []byte) {
@@ -37,6 +30,7 @@ func dropPages(pages []byte) {
 func Populate(pages []byte) { _ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE) }
 
 // systemMemory is what the host and the cgroup have in all, and could give now.
+// No library reads a cgroup's usage and its cache for us without slowing the start of every rank.
 func systemMemory() (total, available int) {
 	total, available = math.MaxInt, math.MaxInt
 	if info := readFile("/proc/meminfo"); info != "" {

@@ -13,6 +13,17 @@ import (
 	"time"
 )
 
+const (
+	// Version numbers what Oriel's launcher adds to PMI-1.
+	Version = "1"
+	// Purpose keeps a proof made at start-up from serving anywhere else.
+	Purpose = "start-up"
+	// SecretVariable holds the job's secret where Oriel's launcher offers a port.
+	SecretVariable = "ORIEL_INTERNAL_SECRET" // a name, not a secret
+	// SecretSize is the length of a job's secret.
+	SecretSize = 32
+)
+
 // MaxLine is the longest line that a Conn accepts, newline included.
 const MaxLine = 4096
 

@@ -1,8 +1,9 @@
-package boot
+package auth
 
 import "golang.org/x/sys/unix"
 
-const knowsPeerUser = true
+// KnowsPeerUser reports whether SameUser can succeed on this system.
+const KnowsPeerUser = true
 
 func peerUser(fd int) (int, error) {
 	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)

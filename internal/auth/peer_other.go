@@ -1,9 +1,10 @@
 //go:build !linux && !darwin
 
-package boot
+package auth
 
 import "errors"
 
-const knowsPeerUser = false
+// KnowsPeerUser reports whether SameUser can succeed on this system.
+const KnowsPeerUser = false
 
 func peerUser(int) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,8 +1,9 @@
-package boot
+package auth
 
 import "golang.org/x/sys/unix"
 
-const knowsPeerUser = true
+// KnowsPeerUser reports whether SameUser can succeed on this system.
+const KnowsPeerUser = true
 
 func peerUser(fd int) (int, error) {
 	cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package host
-
-func hasAddressSpace(int) bool { return true }
