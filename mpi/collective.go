@@ -1,53 +1,43 @@
 package mpi
 
 import (
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/mpi/coll"
 	"github.com/oriel-rma/oriel/req"
 )
 
-// collective begins the collective call named.
-func (c *Comm) collective(call string) (*coll.Group, error) { return c.rooted(call, 0) }
-
-// rooted is collective for a call with a root.
-func (c *Comm) rooted(call string, root int) (*coll.Group, error) {
-	team, err := c.inner().Rooted(call, root)
-	if err != nil {
-		return nil, err
-	}
-	return c.inner().Collectives().On(team), nil
+// collective runs an algorithm of package coll as the call named, whose root is 0 if it has none.
+func (c *Comm) collective(call string, root int, algorithm func(*coll.Group) error) error {
+	return c.fail(call, c.inner().Run(call, root, func(t *backend.Team) error {
+		return algorithm(c.inner().Collectives().On(t))
+	}))
 }
 
 // Ibarrier starts a barrier, which completes once every rank of c has started it.
 // Several may be under way, with other collective calls in between.
 func (c *Comm) Ibarrier() (req.Request, error) {
-	const call = "mpi.Ibarrier"
-	g, err := c.collective(call)
-	if err != nil {
-		return req.Request{}, c.fail(call, err)
-	}
-	return c.request(g.Ibarrier()), nil
+	var r req.Request
+	err := c.collective("mpi.Ibarrier", 0, func(g *coll.Group) error {
+		r = c.request(g.Ibarrier())
+		return nil
+	})
+	return r, err
 }
 
 // Bcast copies root's buf into every other rank's.
 func (c *Comm) Bcast(buf Buffer, root int) error {
-	const call = "mpi.Bcast"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Bcast(layout.Buffer(buf), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Bcast", root, func(g *coll.Group) error {
+		return g.Bcast(layout.Buffer(buf), root)
+	})
 }
 
 // Gather puts rank i's send into block i of root's recv, which is the whole
 // buffer. Other ranks' recv is ignored. Root's send may be [InPlace].
 func (c *Comm) Gather(send, recv Buffer, root int) error {
-	const call = "mpi.Gather"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Gather(layout.Buffer(send), layout.Buffer(recv), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Gather", root, func(g *coll.Group) error {
+		return g.Gather(layout.Buffer(send), layout.Buffer(recv), root)
+	})
 }
 
 func varying(b Buffer, counts, displs []int) coll.Varying {
@@ -57,71 +47,50 @@ func varying(b Buffer, counts, displs []int) coll.Varying {
 // Gatherv is [Comm.Gather] with a block i of counts[i] items of recv, from item
 // displs[i] on. Nil displs means packed. Only root's counts and displs are read.
 func (c *Comm) Gatherv(send, recv Buffer, counts, displs []int, root int) error {
-	const call = "mpi.Gatherv"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Gatherv(layout.Buffer(send), varying(recv, counts, displs), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Gatherv", root, func(g *coll.Group) error {
+		return g.Gatherv(layout.Buffer(send), varying(recv, counts, displs), root)
+	})
 }
 
 // Scatter puts block i of root's send, which is the whole buffer, into rank i's
 // recv. Other ranks' send is ignored. Root's recv may be [InPlace].
 func (c *Comm) Scatter(send, recv Buffer, root int) error {
-	const call = "mpi.Scatter"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Scatter(layout.Buffer(send), layout.Buffer(recv), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Scatter", root, func(g *coll.Group) error {
+		return g.Scatter(layout.Buffer(send), layout.Buffer(recv), root)
+	})
 }
 
 // Scatterv is [Comm.Scatter] with blocks as in [Comm.Gatherv].
 func (c *Comm) Scatterv(send Buffer, counts, displs []int, recv Buffer, root int) error {
-	const call = "mpi.Scatterv"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Scatterv(varying(send, counts, displs), layout.Buffer(recv), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Scatterv", root, func(g *coll.Group) error {
+		return g.Scatterv(varying(send, counts, displs), layout.Buffer(recv), root)
+	})
 }
 
 // Allgather puts rank i's send into block i of every rank's recv. Send may be [InPlace].
 func (c *Comm) Allgather(send, recv Buffer) error {
-	const call = "mpi.Allgather"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Allgather(layout.Buffer(send), layout.Buffer(recv))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Allgather", 0, func(g *coll.Group) error {
+		return g.Allgather(layout.Buffer(send), layout.Buffer(recv))
+	})
 }
 
 // Allgatherv is [Comm.Allgather] with blocks as in [Comm.Gatherv].
 func (c *Comm) Allgatherv(send, recv Buffer, counts, displs []int) error {
-	const call = "mpi.Allgatherv"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Allgatherv(layout.Buffer(send), varying(recv, counts, displs))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Allgatherv", 0, func(g *coll.Group) error {
+		return g.Allgatherv(layout.Buffer(send), varying(recv, counts, displs))
+	})
 }
 
 // Alltoall puts block j of rank i's send into block i of rank j's recv. Send may be [InPlace].
 func (c *Comm) Alltoall(send, recv Buffer) error {
-	const call = "mpi.Alltoall"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Alltoall(layout.Buffer(send), layout.Buffer(recv))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Alltoall", 0, func(g *coll.Group) error {
+		return g.Alltoall(layout.Buffer(send), layout.Buffer(recv))
+	})
 }
 
 // Alltoallv is [Comm.Alltoall] with blocks as in [Comm.Gatherv].
 func (c *Comm) Alltoallv(send Buffer, sendCounts, sendDispls []int, recv Buffer, recvCounts, recvDispls []int) error {
-	const call = "mpi.Alltoallv"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Alltoallv(varying(send, sendCounts, sendDispls), varying(recv, recvCounts, recvDispls))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Alltoallv", 0, func(g *coll.Group) error {
+		return g.Alltoallv(varying(send, sendCounts, sendDispls), varying(recv, recvCounts, recvDispls))
+	})
 }

@@ -3,6 +3,7 @@ package mpi
 import (
 	"fmt"
 
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/mpi/comm"
@@ -84,9 +85,5 @@ func (c *Comm) Free() error {
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier() error {
-	team, err := c.inner().Collective("mpi.Barrier")
-	if err == nil {
-		err = team.Barrier()
-	}
-	return c.fail("mpi.Barrier", err)
+	return c.fail("mpi.Barrier", c.inner().Run("mpi.Barrier", 0, (*backend.Team).Barrier))
 }

@@ -13,10 +13,11 @@ import (
 
 // derive runs a collective constructor, whose team is nil for a rank that it leaves out.
 func (c *Comm) derive(call string, build func(*backend.Team) (*backend.Team, error)) (*Comm, error) {
-	team, err := c.inner().Collective(call)
-	if err == nil {
-		team, err = build(team)
-	}
+	var team *backend.Team
+	err := c.inner().Run(call, 0, func(parent *backend.Team) (err error) {
+		team, err = build(parent)
+		return err
+	})
 	if err != nil || team == nil {
 		return nil, c.fail(call, err)
 	}

@@ -39,34 +39,25 @@ func resolve(r Reducer) coll.Op {
 // Reduce combines every rank's send, element by element, into root's recv. Other
 // ranks' recv is ignored. Root's send may be [InPlace].
 func (c *Comm) Reduce(send, recv Buffer, op Reducer, root int) error {
-	const call = "mpi.Reduce"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		err = g.Reduce(layout.Buffer(send), layout.Buffer(recv), resolve(op), root)
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Reduce", root, func(g *coll.Group) error {
+		return g.Reduce(layout.Buffer(send), layout.Buffer(recv), resolve(op), root)
+	})
 }
 
 // Allreduce is [Comm.Reduce] into every rank's recv. All get the same bits, and so
 // does every run with the same engine and ranks placed alike. Send may be [InPlace].
 func (c *Comm) Allreduce(send, recv Buffer, op Reducer) error {
-	const call = "mpi.Allreduce"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Allreduce(layout.Buffer(send), layout.Buffer(recv), resolve(op))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.Allreduce", 0, func(g *coll.Group) error {
+		return g.Allreduce(layout.Buffer(send), layout.Buffer(recv), resolve(op))
+	})
 }
 
 // ReduceScatterBlock combines every rank's send, and puts block i of the result into
 // rank i's recv. If send is [InPlace], recv holds all of the input, and its first block gets the result.
 func (c *Comm) ReduceScatterBlock(send, recv Buffer, op Reducer) error {
-	const call = "mpi.ReduceScatterBlock"
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.ReduceScatterBlock(layout.Buffer(send), layout.Buffer(recv), resolve(op))
-	}
-	return c.fail(call, err)
+	return c.collective("mpi.ReduceScatterBlock", 0, func(g *coll.Group) error {
+		return g.ReduceScatterBlock(layout.Buffer(send), layout.Buffer(recv), resolve(op))
+	})
 }
 
 // Scan combines the sends of ranks 0..i into rank i's recv. Send may be [InPlace].
@@ -80,9 +71,7 @@ func (c *Comm) Exscan(send, recv Buffer, op Reducer) error {
 }
 
 func (c *Comm) scan(call string, send, recv Buffer, op Reducer, exclusive bool) error {
-	g, err := c.collective(call)
-	if err == nil {
-		err = g.Scan(layout.Buffer(send), layout.Buffer(recv), resolve(op), exclusive)
-	}
-	return c.fail(call, err)
+	return c.collective(call, 0, func(g *coll.Group) error {
+		return g.Scan(layout.Buffer(send), layout.Buffer(recv), resolve(op), exclusive)
+	})
 }

@@ -13,36 +13,34 @@ import (
 
 // AllreduceValue is [Comm.Allreduce] for one value of any type that [Val] takes.
 func AllreduceValue[T any](c *Comm, v T, op Reducer) (T, error) {
-	const call = "mpi.AllreduceValue"
-	var zero T
-	g, err := c.collective(call)
-	if err != nil {
-		return zero, c.fail(call, err)
-	}
-	var element []T // stays empty if T holds pointers, which Allreduce then refuses
-	if size, err := layout.SizeOf[T](1); err == nil {
-		element = layout.Elements[T](g.Value(size), 1)
-		element[0] = v
-	}
-	if err := g.Allreduce(layout.InPlace(), layout.SliceOf(element), resolve(op)); err != nil {
-		return zero, c.fail(call, err)
-	}
-	return element[0], nil
+	var result T
+	err := c.collective("mpi.AllreduceValue", 0, func(g *coll.Group) error {
+		var element []T // stays empty if T holds pointers, which Allreduce then refuses
+		if size, err := layout.SizeOf[T](1); err == nil {
+			element = layout.Elements[T](g.Value(size), 1)
+			element[0] = v
+		}
+		err := g.Allreduce(layout.InPlace(), layout.SliceOf(element), resolve(op))
+		if err == nil {
+			result = element[0]
+		}
+		return err
+	})
+	return result, err
 }
 
 // BcastValue returns root's v, which may be any value that encoding/gob can carry,
 // or nil. If it can't be carried, the call fails on every rank.
 func BcastValue[T any](c *Comm, v T, root int) (T, error) {
-	const call = "mpi.BcastValue"
-	g, err := c.rooted(call, root)
-	if err == nil {
-		v, err = bcastValue(c.inner().Members(), g, v, root)
-	}
-	if err != nil {
-		var zero T
-		return zero, c.fail(call, err)
-	}
-	return v, nil
+	var result T
+	err := c.collective("mpi.BcastValue", root, func(g *coll.Group) error {
+		v, err := bcastValue(c.inner().Members(), g, v, root)
+		if err == nil {
+			result = v
+		}
+		return err
+	})
+	return result, err
 }
 
 func bcastValue[T any](team *backend.Team, g *coll.Group, v T, root int) (T, error) {
@@ -72,13 +70,12 @@ func bcastValue[T any](team *backend.Team, g *coll.Group, v T, root int) (T, err
 
 // AllgatherValue returns every rank's v, in order. It carries them as [BcastValue] does.
 func AllgatherValue[T any](c *Comm, v T) ([]T, error) {
-	const call = "mpi.AllgatherValue"
-	g, err := c.collective(call)
-	if err != nil {
-		return nil, c.fail(call, err)
-	}
-	values, err := allgatherValue(c.inner().Members(), g, v)
-	return values, c.fail(call, err)
+	var values []T
+	err := c.collective("mpi.AllgatherValue", 0, func(g *coll.Group) (err error) {
+		values, err = allgatherValue(c.inner().Members(), g, v)
+		return err
+	})
+	return values, err
 }
 
 func allgatherValue[T any](team *backend.Team, g *coll.Group, v T) ([]T, error) {

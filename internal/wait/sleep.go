@@ -42,7 +42,7 @@ type sleeper struct {
 
 	text  string
 	peer  int
-	stack [24]uintptr
+	stack [32]uintptr
 	depth int
 }
 

@@ -59,7 +59,7 @@ func (b *ibarrier) Ready(token uint64) bool { return b.finished.Load() >= token 
 
 // Await implements request.Source.
 func (b *ibarrier) Await(token uint64) error {
-	return b.Waiter().Until(wait.Reason{Text: "an Ibarrier"}, nil, func() bool { return b.Ready(token) })
+	return b.Waiter().Until(wait.Reason{Text: "an Ibarrier"}.On(&b.finished), nil, func() bool { return b.Ready(token) })
 }
 
 // Finish implements request.Source.

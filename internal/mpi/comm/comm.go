@@ -39,16 +39,30 @@ func (c *Comm) Team() (*backend.Team, error) {
 	return c.team, nil
 }
 
-// Collective is Team at the start of the collective call named.
-func (c *Comm) Collective(call string) (*backend.Team, error) { return c.Rooted(call, 0) }
-
-// Rooted is Collective for a call with a root.
-func (c *Comm) Rooted(call string, root int) (*backend.Team, error) {
+// Collective is Team at the start of the collective call named. Unlike Run it does not claim the team.
+func (c *Comm) Collective(call string) (*backend.Team, error) {
 	t, err := c.Team()
 	if err != nil {
 		return nil, err
 	}
-	return t, t.AnnounceRooted(call, root)
+	return t, t.Announce(call)
+}
+
+// Run runs body as the collective call named, whose root is 0 if it has none. It
+// refuses a call that overlaps another on c, whose steps could pair with the wrong ones.
+func (c *Comm) Run(call string, root int, body func(*backend.Team) error) error {
+	t, err := c.Team()
+	if err == nil {
+		err = t.EnterCollective()
+	}
+	if err != nil {
+		return err
+	}
+	defer t.LeaveCollective()
+	if err := t.AnnounceRooted(call, root); err != nil {
+		return err
+	}
+	return body(t)
 }
 
 func (c *Comm) unusable() error {
