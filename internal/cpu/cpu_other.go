@@ -4,9 +4,6 @@ package cpu
 
 import "sync/atomic"
 
-// Sizes and displacements are ints, so this fails to compile on a 32-bit machine.
-const _ int = 1 << 62
-
 // Pause tells the CPU that this is a spin loop.
 func Pause() {}
 

@@ -6,7 +6,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
 
-// The code here relies on a little-endian CPU that allows misaligned access.
+// The code here relies on a little-endian CPU that allows misaligned access: see internal/assumptions.
 
 // Load reads size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
 func Load(p unsafe.Pointer, size int) Word {

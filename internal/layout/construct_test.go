@@ -4,6 +4,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -15,22 +16,35 @@ var doubleType = Basic(kernel.Float64)
 
 func errOf[T any](_ T, err error) error { return err }
 
-func geometry(t *Type) [3]int {
+// geometry is what MPI lets a program ask of a type.
+type geometry struct{ Size, LB, Extent int }
+
+func geometryOf(t *Type) geometry {
 	lb, extent := t.Extent()
-	return [3]int{t.Size(), lb, extent}
+	return geometry{t.Size(), lb, extent}
+}
+
+// requireSame fails with the difference between two structures.
+func requireSame[T any](t require.TestingT, want, got T, about ...any) {
+	if helper, ok := t.(interface{ Helper() }); ok {
+		helper.Helper()
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		require.Fail(t, "they differ (-want +got):\n"+diff, about...)
+	}
 }
 
 // The cases are examples 4.1 to 4.6 and 4.9 of MPI-3.1.
 func TestStandardExamples(t *testing.T) {
 	old := must(Struct([]int{1, 1}, []int{0, 8}, []*Type{doubleType, byteType}))
-	assert.Equal(t, [3]int{9, 0, 16}, geometry(old))
-	assert.Equal(t, [3]int{27, 0, 48}, geometry(must(old.Contiguous(3))))
-	assert.Equal(t, [3]int{54, 0, 112}, geometry(must(old.Vector(2, 3, 4))))
-	assert.Equal(t, [3]int{27, -64, 80}, geometry(must(old.Vector(3, 1, -2))))
-	assert.Equal(t, [3]int{36, 0, 112}, geometry(must(old.Indexed([]int{3, 1}, []int{4, 0}))))
-	assert.Equal(t, [3]int{20, 0, 32},
-		geometry(must(Struct([]int{2, 1, 3}, []int{0, 16, 26}, []*Type{Of[float32](), old, byteType}))))
-	assert.Equal(t, [3]int{8, -3, 18}, geometry(must(must(Of[int32]().Resized(-3, 9)).Contiguous(2))))
+	requireSame(t, geometry{9, 0, 16}, geometryOf(old))
+	requireSame(t, geometry{27, 0, 48}, geometryOf(must(old.Contiguous(3))))
+	requireSame(t, geometry{54, 0, 112}, geometryOf(must(old.Vector(2, 3, 4))))
+	requireSame(t, geometry{27, -64, 80}, geometryOf(must(old.Vector(3, 1, -2))))
+	requireSame(t, geometry{36, 0, 112}, geometryOf(must(old.Indexed([]int{3, 1}, []int{4, 0}))))
+	requireSame(t, geometry{20, 0, 32},
+		geometryOf(must(Struct([]int{2, 1, 3}, []int{0, 16, 26}, []*Type{Of[float32](), old, byteType}))))
+	requireSame(t, geometry{8, -3, 18}, geometryOf(must(must(Of[int32]().Resized(-3, 9)).Contiguous(2))))
 }
 
 func TestBadInputIsRefused(t *testing.T) {
@@ -81,7 +95,7 @@ func TestStridesStayStrides(t *testing.T) {
 		return true
 	})
 	end := 3 * (1<<24 - 8)
-	assert.Equal(t, [][2]int{{end - 20, 4}, {end - 8, 8}}, runs)
+	requireSame(t, [][2]int{{end - 20, 4}, {end - 8, 8}}, runs)
 }
 
 func TestMillionBlocks(t *testing.T) {

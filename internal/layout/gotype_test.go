@@ -58,7 +58,7 @@ func TestOfComposites(t *testing.T) {
 		{Of[struct{}](), 0, 0, kernel.Mixed},
 	} {
 		require.NoError(t, test.t.Err())
-		assert.Equal(t, [3]int{test.size, 0, test.extent}, geometry(test.t), test.t)
+		requireSame(t, geometry{test.size, 0, test.extent}, geometryOf(test.t), test.t)
 		assert.Equal(t, test.kind, test.t.Kind(), test.t)
 		assert.Equal(t, test.size > 0 && test.size == test.extent, test.t.Dense(), test.t)
 		assert.False(t, test.t.IsBasic(), test.t)

@@ -182,15 +182,14 @@ func drawSample(t *rapid.T) sample {
 	if rapid.Bool().Draw(t, "parsed") {
 		made = must(Parse(made.Description()))
 	}
-	lb, extent := made.Extent()
 	wantLB, wantExtent := m.bounds()
-	require.Equal(t, []int{len(m.bytes), wantLB, wantExtent}, []int{made.Size(), lb, extent})
+	requireSame(t, geometry{len(m.bytes), wantLB, wantExtent}, geometryOf(made))
 	if kinds := slices.Compact(slices.Clone(m.kinds)); len(kinds) == 1 {
 		require.Equal(t, kinds[0], made.Kind())
 	} else if len(kinds) > 1 {
 		require.Equal(t, kernel.Mixed, made.Kind())
 	}
-	dense := len(m.bytes) > 0 && len(m.bytes) == extent
+	dense := len(m.bytes) > 0 && len(m.bytes) == wantExtent
 	for i, off := range m.bytes {
 		dense = dense && i == off
 	}
@@ -253,7 +252,9 @@ func TestTypesMatchModel(t *testing.T) {
 			}
 			return true
 		})
-		require.True(t, slices.Equal(s.offsets[skip:skip+n], offsets), "Runs")
+		if want := s.offsets[skip : skip+n]; !slices.Equal(want, offsets) { // a diff of long slices is slow
+			requireSame(t, want, offsets, "Runs")
+		}
 		calls := 0
 		s.Runs(skip, n, func(int, int) bool { calls++; return false })
 		require.Equal(t, min(n, 1), calls)

@@ -41,7 +41,7 @@ func malformedDescriptions() map[string][]byte {
 
 func TestParse(t *testing.T) {
 	assert.Same(t, doubleType, must(Parse(doubleType.Description())))
-	assert.Equal(t, [3]int{8, 0, 4}, geometry(must(Parse(described(kernel.Int32, 0, 4, 0, -2, 8, 4, 0, -1)))))
+	requireSame(t, geometry{8, 0, 4}, geometryOf(must(Parse(described(kernel.Int32, 0, 4, 0, -2, 8, 4, 0, -1)))))
 	for name, b := range malformedDescriptions() {
 		assert.ErrorIs(t, errOf(Parse(b)), errs.Type, name)
 	}
@@ -62,7 +62,7 @@ func FuzzParse(f *testing.F) {
 			require.ErrorIs(t, err, errs.Type)
 			return
 		}
-		require.Equal(t, geometry(parsed), geometry(must(Parse(parsed.Description()))))
+		requireSame(t, geometryOf(parsed), geometryOf(must(Parse(parsed.Description()))))
 		for count := 1; count <= 3; count++ {
 			shape := Shape{parsed, count}
 			lo, hi, err := shape.Bounds()
