@@ -81,4 +81,4 @@ func MayBePoll(op kernel.Op, operand, compare, old uint64) bool {
 }
 
 // Polled ends a call that a program may be looping on.
-func (m *Mapped) Polled() error { return m.atomics.Waiter.Tick() }
+func (m *Mapped) Polled() error { return m.atomics.Waiter.Polled() }

@@ -20,7 +20,6 @@ import (
 // region can some of the memory be out of reach, and operations on that go to a fallback port.
 type Port struct {
 	mapped Mapped
-	self   bool
 	// find locates memory that mapped does not hold. Guards are nil where the fallback has to reach it.
 	find func(at engine.Span) (unsafe.Pointer, memory.Guards, error)
 
@@ -31,10 +30,10 @@ type Port struct {
 }
 
 func newPort(a *memory.AtomicContext, owner *wait.Door) *Port {
-	p := &Port{self: owner == a.Waiter.Door}
+	p := new(Port)
 	p.mapped.atomics, p.mapped.owner = a, owner
 	p.mapped.Forget()
-	p.mapped.flushIsFence.Store(!p.self && !a.Waiter.Shares())
+	p.mapped.flushIsFence.Store(owner != a.Waiter.Door && !a.Waiter.Crowded && !a.Waiter.FewPs)
 	return p
 }
 
@@ -201,13 +200,10 @@ func (p *Port) Push() {
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
 	p.annotator().Sync()
-	switch {
-	case p.usedFallback.Load():
+	if p.usedFallback.Load() {
 		return p.fallback.FlushLocal()
-	case p.self:
-		return p.mapped.Polled()
 	}
-	return nil
+	return p.mapped.Polled()
 }
 
 // Flush implements engine.Port.
@@ -215,11 +211,5 @@ func (p *Port) Flush() (err error) {
 	if p.usedFallback.Load() {
 		err = p.fallback.Flush()
 	}
-	p.annotator().Sync()
-	cpu.Fence()
-	p.mapped.owner.WakeWatchers()
-	if p.self || p.mapped.atomics.Waiter.Shares() {
-		return cmp.Or(err, p.mapped.Polled())
-	}
-	return err
+	return cmp.Or(err, p.mapped.atomics.Waiter.Completed(p.mapped.owner), p.mapped.Polled())
 }
