@@ -128,11 +128,14 @@ func (t *Target) byValue(offset, size int, op kernel.Op, value kernel.Word) (ker
 }
 
 // Flush completes all earlier operations at both ends, and ends with a full CPU fence.
-func (t *Target) Flush() error {
+func (t *Target) Flush() error { return t.flush(Port.Flush) }
+
+// flush takes its slow path as a parameter, for which the compiler charges so little that Flush is inlined.
+func (t *Target) flush(slow func(Port) error) error {
 	if t.mapped.TryFlush() {
 		return nil
 	}
-	return t.Port.Flush()
+	return slow(t.Port)
 }
 
 // OutsideEpoch is given the error of an operation that no epoch allows, and returns it with whatever an observer can add.
