@@ -13,7 +13,7 @@ import (
 
 func TestBridgeAndLocks(t *testing.T) {
 	run(t, 4, []func(*rank){
-		oneCounter, fromWindow, fromEmptyWindow, fromWindowRefusals,
+		oneCounter, fromWindow, fromEmptyWindow, fromWindowErrors,
 		remotePtr, structs,
 		exclusion, testLock, firstComeFirstServed,
 	})
@@ -78,7 +78,7 @@ func fromEmptyWindow(r *rank) {
 	r.refused(mpi.ErrWin, errorOf(shmem.FromWindow[int64](r.PE, w)))
 }
 
-func fromWindowRefusals(r *rank) {
+func fromWindowErrors(r *rank) {
 	refuse := func(class mpi.Class, w *win.Win) {
 		r.refused(class, errorOf(shmem.FromWindow[int64](r.PE, w)))
 		r.refused(mpi.ErrType, errorOf(shmem.FromWindow[string](r.PE, w)))

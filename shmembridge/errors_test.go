@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -130,6 +131,25 @@ func TestWaitsEndWhenAPeerFails(t *testing.T) {
 	require.ErrorIs(t, err, cause)
 	assert.ErrorIs(t, waitErr, mpi.ErrProcFailed)
 	assert.ErrorIs(t, lockErr, mpi.ErrProcFailed)
+}
+
+func TestALoopOnATestThatSucceedsEndsWhenAPeerFails(t *testing.T) {
+	cause := errors.New("PE 0 gives up")
+	var testErr error
+	err := mpi.Run(2, func(world *mpi.Comm) error {
+		p := mpi.Must(shmem.Open(world))
+		sym := mpi.Must(shmem.Malloc[int64](p, 1))
+		if p.MyPE() == 0 {
+			return errors.Join(shmem.Wait(p, &sym[0], 0), cause)
+		}
+		testErr = shmem.P(p, &sym[0], 1, 0)
+		for deadline := time.Now().Add(time.Minute); testErr == nil && time.Now().Before(deadline); {
+			_, testErr = shmem.Test(p, &sym[0], shmem.CmpEQ, 0)
+		}
+		return nil
+	})
+	require.ErrorIs(t, err, cause)
+	assert.ErrorIs(t, testErr, mpi.ErrProcFailed)
 }
 
 func TestHotPathsAllocateNothing(t *testing.T) {

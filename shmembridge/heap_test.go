@@ -17,7 +17,7 @@ import (
 func TestHeap(t *testing.T) {
 	run(t, 3, []func(*rank){
 		randomHeapCalls, reuse, alignment,
-		realloc, heapRefusals,
+		realloc, heapErrors,
 	})
 }
 
@@ -87,7 +87,7 @@ func realloc(r *rank) {
 	r.refused(mpi.ErrBuffer, shmem.Free(r.PE, sym))
 }
 
-func heapRefusals(r *rank) {
+func heapErrors(r *rank) {
 	p, objects := r.PE, [][]int{malloc[int](r, 16), malloc[int](r, 16)}
 	r.refused(mpi.ErrSize, errorOf(shmem.Malloc[int](p, 1+r.me/2)))
 	r.refused(mpi.ErrSize, errorOf(shmem.Malloc[int](p, r.me)))

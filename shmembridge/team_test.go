@@ -13,7 +13,7 @@ import (
 func TestTeams(t *testing.T) {
 	run(t, 5, []func(*rank){
 		splitStrided, split2D, barriers, syncPEs,
-		overlappingCollectives, teamRefusals, openOnASubset,
+		overlappingCollectives, teamErrors, openOnASubset,
 	})
 }
 
@@ -103,7 +103,7 @@ func overlappingCollectives(r *rank) {
 	assert.Equal(r, []int{r.me, 10, 10, r.me, r.me}, sym)
 }
 
-func teamRefusals(r *rank) {
+func teamErrors(r *rank) {
 	p, world, buffer := r.PE, shmem.TeamWorld, make([]int, 10)
 	r.refused(mpi.ErrRank, errorOf(r.TeamSplitStrided(world, 1, 2, 3)))
 	r.refused(mpi.ErrArg, errorOf(r.TeamSplitStrided(world, 0, 0, 2)))

@@ -12,26 +12,26 @@ import (
 
 var forWrite = wait.Reason{Text: "a write to its symmetric memory", Mode: wait.OnMemory}
 
-// patience says whether a call is a wait or a test.
-type patience bool
+// blocking says whether a call is a wait or a test.
+type blocking bool
 
 const (
-	block patience = true
-	poll  patience = false
+	block blocking = true
+	poll  blocking = false
 )
 
-// until waits for done, or looks for it before and after one round of progress.
-func (p *PE) until(how patience, done func() bool) error {
-	if how == block {
-		return p.waiter.Until(forWrite, nil, done)
+// until waits for done, which depends on watched alone. A test instead looks before and after one
+// round of progress. A test that succeeds at once is a poll too, since a program may loop until it fails.
+func (p *PE) until(how blocking, watched []byte, done func() bool) error {
+	switch {
+	case how == block:
+		return p.waiter.Until(forWrite.OnElement(watched), nil, done)
+	case done():
+		return p.waiter.Polled()
 	}
-	if done() {
-		return nil
-	}
-	if err := p.waiter.Step(); !done() {
-		return err
-	}
-	return nil
+	err := p.waiter.Step()
+	done()
+	return err
 }
 
 // observe reads an element that others may be writing. Whatever came before that write is then visible.
@@ -44,7 +44,7 @@ func (p *PE) observe(mem []byte, offset, size int) uint64 {
 }
 
 // watchOne is a wait or a test on one element. It returns the bits that it saw last.
-func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how patience) (seen uint64, met bool, err error) {
+func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen uint64, met bool, err error) {
 	if _, _, err = p.heap().Resolve(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
 		err = cmp.check()
 	}
@@ -52,7 +52,7 @@ func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how patience) (seen ui
 		return 0, false, err
 	}
 	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
-	err = p.until(how, func() bool {
+	err = p.until(how, mem, func() bool {
 		seen = p.observe(mem, 0, len(mem))
 		met = cmp.holds(k, seen, wanted)
 		return met
@@ -126,12 +126,12 @@ func (s *waitSet) met(i int) bool {
 }
 
 // all needs each element to have met its condition once, not all at the same time.
-func (s waitSet) all(call string, how patience) (bool, error) {
+func (s waitSet) all(call string, how blocking) (bool, error) {
 	if s.err != nil {
 		return false, s.p.report(call, s.err)
 	}
 	next := 0
-	err := s.p.until(how, func() bool {
+	err := s.p.until(how, s.ivars, func() bool {
 		for next < s.n && (!s.includes(next) || s.met(next)) {
 			next++
 		}
@@ -141,12 +141,12 @@ func (s waitSet) all(call string, how patience) (bool, error) {
 }
 
 // any starts at a random element, so that a series of calls returns each one that meets its condition.
-func (s waitSet) any(call string, how patience) (index int, err error) {
+func (s waitSet) any(call string, how blocking) (index int, err error) {
 	if index = -1; s.err != nil || s.empty() {
 		return index, s.p.fail(call, s.err)
 	}
 	first := rand.IntN(s.n)
-	err = s.p.until(how, func() bool {
+	err = s.p.until(how, s.ivars, func() bool {
 		for i := first; i < first+s.n && index < 0; i++ {
 			if s.met(i % s.n) {
 				index = i % s.n
@@ -157,11 +157,11 @@ func (s waitSet) any(call string, how patience) (index int, err error) {
 	return index, s.p.fail(call, err)
 }
 
-func (s waitSet) some(call string, how patience) (indices []int, err error) {
+func (s waitSet) some(call string, how blocking) (indices []int, err error) {
 	if s.err != nil || s.empty() {
 		return nil, s.p.fail(call, s.err)
 	}
-	err = s.p.until(how, func() bool {
+	err = s.p.until(how, s.ivars, func() bool {
 		indices = indices[:0]
 		for i := range s.n {
 			if s.met(i) {
