@@ -24,18 +24,23 @@ const (
 // arena is a segment that the symmetric heap has allocated, and divides into objects. Its holes are always zero.
 type arena struct {
 	*segment
-	id        int    // the same on every PE, and never 0
 	alignment int    // of the base, on every PE
 	padded    []byte // the memory around the segment, if that is aligned beyond a page
 	holes     extent.Set
-	live      map[uintptr]object // by address
 }
 
 // object is an allocation. The zero object is the one of no bytes.
 type object struct {
-	arena             *arena
-	mem               []byte
-	offset, alignment int
+	objectName
+	arena     *arena
+	mem       []byte
+	alignment int
+}
+
+// objectName is the same for all PEs' copies of an object.
+type objectName struct {
+	arenaID uint64 // that of the arena's team
+	offset  int
 }
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
@@ -48,59 +53,51 @@ func (h *SymmetricHeap) allocate(size, alignment int) (object, error) {
 	if max(size, alignment) > math.MaxInt/4 {
 		return object{}, errs.New(errs.NoMem, "%d bytes aligned to %d are more than any host has", size, alignment)
 	}
-	for _, a := range h.arenas {
-		if o, ok := a.take(size, alignment); ok {
+	for i := 0; ; i++ {
+		if i == len(h.arenas) { // a new arena is made to fit
+			if err := h.grow(size, alignment); err != nil {
+				return object{}, err
+			}
+		}
+		a := h.arenas[i]
+		if alignment > a.alignment {
+			continue
+		}
+		if offset, ok := a.holes.Take(roundUp(size, granule), alignment); ok {
+			o := object{objectName{a.team.id, offset}, a, a.mem[offset:][:size:size], alignment}
+			h.live[addressOf(o.mem)] = o
+			a.objects.add(offset, offset+size)
 			return o, nil
 		}
 	}
-	a, err := h.grow(size, alignment)
-	if err != nil {
-		return object{}, err
-	}
-	o, _ := a.take(size, alignment) // the arena was made to fit
-	return o, nil
-}
-
-func (a *arena) take(size, alignment int) (o object, ok bool) {
-	if alignment > a.alignment {
-		return object{}, false
-	}
-	offset, ok := a.holes.Take(roundUp(size, granule), alignment)
-	if ok {
-		o = object{a, a.mem[offset:][:size:size], offset, alignment}
-		a.live[addressOf(o.mem)] = o
-		a.objects.add(offset, offset+size)
-	}
-	return o, ok
 }
 
 // grow adds an arena with room for an object. Where memory is short it tries smaller arenas.
 // A region that fails on one PE fails on all, so all try the same sizes.
-func (h *SymmetricHeap) grow(size, alignment int) (*arena, error) {
+func (h *SymmetricHeap) grow(size, alignment int) error {
 	total := 0
 	for _, a := range h.arenas {
 		total += len(a.mem)
 	}
 	least := max(roundUp(size, pageAlignment), smallestArena)
 	for size := max(least, min(total, largestStep)); ; size = max(least, roundUp(size/2, pageAlignment)) {
-		a, err := h.addArena(size, max(alignment, pageAlignment))
+		err := h.addArena(size, max(alignment, pageAlignment))
 		if size == least || !errors.Is(err, errs.NoMem) {
-			return a, err
+			return err
 		}
 	}
 }
 
-func (h *SymmetricHeap) addArena(size, alignment int) (*arena, error) {
+func (h *SymmetricHeap) addArena(size, alignment int) error {
 	r, padded, err := h.team.allocateAligned(size, alignment)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	h.arenasMade++
-	a := &arena{segment: newSegment(r, h.team), id: h.arenasMade, alignment: alignment, padded: padded, live: map[uintptr]object{}}
+	a := &arena{segment: newSegment(r, h.team), alignment: alignment, padded: padded}
 	a.holes.Add(extent.Range{End: size})
 	h.arenas = append(h.arenas, a)
 	h.segments.add(a.segment)
-	return a, nil
+	return nil
 }
 
 // allocateAligned makes an arena's region. An alignment beyond a page needs padding, which
@@ -133,15 +130,15 @@ func (h *SymmetricHeap) deallocate(o object) error {
 	if a == nil {
 		return nil
 	}
-	delete(a.live, addressOf(o.mem))
-	if len(a.live) == 0 && len(a.mem)+len(a.padded) >= largeArena {
+	delete(h.live, addressOf(o.mem))
+	hole := a.holes.Add(extent.Range{Start: o.offset, End: o.offset + roundUp(len(o.mem), granule)})
+	if hole == (extent.Range{End: len(a.mem)}) && len(a.mem)+len(a.padded) >= largeArena {
 		h.arenas = slices.DeleteFunc(h.arenas, func(other *arena) bool { return other == a })
 		h.segments.remove(func(s *segment) bool { return s == a.segment })
 		return a.free()
 	}
 	a.objects.remove(o.offset, o.offset+len(o.mem))
 	clear(o.mem)
-	a.holes.Add(extent.Range{Start: o.offset, End: o.offset + roundUp(len(o.mem), granule)})
 	return nil
 }
 
@@ -150,10 +147,8 @@ func (h *SymmetricHeap) objectAt(mem []byte) (object, error) {
 	if len(mem) == 0 {
 		return object{}, nil
 	}
-	for _, a := range h.arenas {
-		if o, ok := a.live[addressOf(mem)]; ok {
-			return o, nil
-		}
+	if o, ok := h.live[addressOf(mem)]; ok {
+		return o, nil
 	}
 	return object{}, errs.New(errs.Buffer,
 		"the address %#x is not the start of an object from Malloc, Align or Realloc, or that is already freed", addressOf(mem))

@@ -24,19 +24,18 @@ type SymmetricHeap struct {
 	first     Region // lasts as long as the heap
 
 	// Only a goroutine that has entered a collective call on team touches these.
-	arenas     []*arena // oldest first
-	arenasMade int
+	arenas []*arena           // oldest first
+	live   map[uintptr]object // by address
 }
 
 // NewSymmetricHeap is collective. The heap's collective calls are calls on t, which the caller still owns.
 func NewSymmetricHeap(t *Team) (*SymmetricHeap, error) {
-	h := &SymmetricHeap{team: t, immediate: t.Immediate()}
-	first, err := h.grow(smallestArena, granule)
-	if err != nil {
+	h := &SymmetricHeap{team: t, immediate: t.Immediate(), live: map[uintptr]object{}}
+	if err := h.grow(smallestArena, granule); err != nil {
 		return nil, err
 	}
-	h.first = first.region
-	first.team.AtFinalize(func() { _ = h.flushAll() }) // an error here is Finalize's too
+	h.first = h.arenas[0].region
+	h.first.Team().AtFinalize(func() { _ = h.flushAll() }) // an error here is Finalize's too
 	return h, nil
 }
 
@@ -47,7 +46,7 @@ func (h *SymmetricHeap) Free() (err error) {
 	for _, a := range h.arenas {
 		err = cmp.Or(err, a.free())
 	}
-	h.arenas = nil
+	h.arenas, h.live = nil, nil
 	return err
 }
 
@@ -120,17 +119,16 @@ func (h *SymmetricHeap) Realloc(call string, old []byte, size, alignment int, lo
 
 // agree returns once every PE has given its arguments, with the same error on all if they differ.
 func (h *SymmetricHeap) agree(old object, size, alignment int, localErr error) error {
-	type arguments struct{ size, alignment, arena, offset int }
-	mine := arguments{size: size, alignment: alignment, offset: old.offset}
-	if old.arena != nil {
-		mine.arena = old.arena.id
+	type arguments struct {
+		size, alignment int
+		old             objectName
 	}
-	all, err := Exchange(h.team, mine, localErr)
+	all, err := Exchange(h.team, arguments{size, alignment, old.objectName}, localErr)
 	for pe, other := range all {
 		switch first := all[0]; {
 		case other.size != first.size:
 			return errs.New(errs.Size, "PE 0 asks for %d bytes and PE %d for %d; all must ask for the same", first.size, pe, other.size)
-		case other.arena != first.arena || other.offset != first.offset:
+		case other.old != first.old:
 			return errs.New(errs.Buffer, "PEs 0 and %d give different objects; all must give the same", pe)
 		case other.alignment != first.alignment:
 			return errs.New(errs.Arg, "PE 0 asks for an alignment of %d and PE %d for %d; all must ask for the same",

@@ -11,13 +11,18 @@ import (
 func fitsWord(size int) bool { return size == 8 || size == 4 || size == 2 || size == 1 || size == 16 }
 
 // P puts one element, and is complete at the target on return.
-func P[T any](p *PE, dest *T, value T, pe int) error {
+func P[T any](p *PE, dest *T, value T, pe int) error { return store(p, "P", dest, value, pe) }
+
+// IntP is P for an int32.
+func (p *PE) IntP(dest *int32, value int32, pe int) error { return store(p, "IntP", dest, value, pe) }
+
+func store[T any](p *PE, call string, dest *T, value T, pe int) error {
 	if size := sizeOf[T](); fitsWord(size) {
 		if to, offset, err := p.heap().Resolve(addressOf(dest), size, pe); err == nil {
-			return p.fail("P", to.Store(offset, size, layout.ToWord(value)))
+			return p.fail(call, to.Store(offset, size, layout.ToWord(value)))
 		}
 	}
-	return p.fail("P", moveElement(p, dest, &value, pe, put))
+	return p.fail(call, moveElement(p, dest, &value, pe, put))
 }
 
 // G gets one element.
@@ -31,15 +36,6 @@ func G[T any](p *PE, source *T, pe int) (T, error) {
 	var value T
 	err := moveElement(p, source, &value, pe, get)
 	return value, p.fail("G", err)
-}
-
-// IntP is P for an int32.
-func (p *PE) IntP(dest *int32, value int32, pe int) error {
-	to, offset, err := p.heap().Resolve(addressOf(dest), 4, pe)
-	if err == nil {
-		err = to.Store(offset, 4, layout.ToWord(value))
-	}
-	return p.fail("IntP", err)
 }
 
 // moveElement is the slow path of P and G, and finds their errors. The element goes through a pooled buffer, so that local can stay on its stack.

@@ -46,7 +46,7 @@ func (w lockWord) apply(op kernel.Op, operand, compare claim) (claim, error) {
 	return claim(old.Lo), err
 }
 
-// lockTable is a PE's claims.
+// lockTable is a PE's claims. Their numbers become tags, which are limited, so it reuses those of retired claims.
 type lockTable struct {
 	mu    sync.Mutex
 	held  map[lockWord]claim
@@ -75,9 +75,6 @@ func (t *lockTable) retire(c claim) {
 func (t *lockTable) hold(w lockWord, c claim) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.held == nil {
-		t.held = map[lockWord]claim{}
-	}
 	t.held[w] = c
 }
 
@@ -109,6 +106,7 @@ func (p *PE) setLock(lock *int64) error {
 	return err
 }
 
+// follow queues behind the claim ahead, and returns once that has granted the lock.
 func (p *PE) follow(w lockWord, mine, ahead claim) error {
 	if ahead.pe() < 0 || ahead.pe() >= p.NPEs() || ahead.grantTag() > backend.MaxTag {
 		_, err := w.apply(kernel.CompareSwap, ahead, mine)

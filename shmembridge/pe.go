@@ -64,6 +64,7 @@ func open(parent *comm.Comm) (*PE, error) {
 		return nil, err
 	}
 	p := &PE{waiter: ranks.Runtime().Waiter(), reporter: parent.Reporter().Inherit(ranks.Rank())}
+	p.locks.held = map[lockWord]claim{}
 	p.waiter.Annotator.SetStrict()
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())

@@ -65,8 +65,8 @@ func planBlocks[T any](t *transfer, p *PE, sym, local []T, b Blocks, pe int, how
 		return shortLocal(span, len(localBytes))
 	}
 	t.local = localBytes
-	if t.localShape, err = p.strides.shape(b.Count, b.Len*size, localStride*size); err == nil {
-		t.remoteShape, err = p.strides.shape(b.Count, b.Len*size, symStride*size)
+	if t.localShape, err = p.strides.shape(b.Count, run{b.Len * size, localStride * size}); err == nil {
+		t.remoteShape, err = p.strides.shape(b.Count, run{b.Len * size, symStride * size})
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func (b Blocks) span(stride, size int) int {
 
 // strideCache keeps the datatypes of strided transfers, so that a loop makes each once.
 type strideCache struct {
-	mu    sync.RWMutex
+	mu    sync.Mutex
 	types map[run]*layout.Type
 }
 
@@ -117,33 +117,22 @@ type run struct{ length, stride int } // in bytes
 
 const cachedRuns = 1024
 
-func (c *strideCache) shape(count, length, stride int) (layout.Shape, error) {
-	if count == 1 || length == stride {
-		return layout.Shape{Type: layout.Basic(kernel.Uint8), Count: count * length}, nil
-	}
-	c.mu.RLock()
-	t := c.types[run{length, stride}]
-	c.mu.RUnlock()
-	var err error
-	if t == nil {
-		t, err = c.add(run{length, stride})
-	}
-	return layout.Shape{Type: t, Count: count}, err
-}
-
-func (c *strideCache) add(r run) (*layout.Type, error) {
-	t, err := layout.Basic(kernel.Uint8).Contiguous(r.length)
-	if err == nil {
-		t, err = t.Resized(0, r.stride)
-	}
-	if err != nil {
-		return nil, err
+// shape describes count runs.
+func (c *strideCache) shape(count int, r run) (_ layout.Shape, err error) {
+	if count == 1 || r.length == r.stride {
+		return layout.Shape{Type: layout.Basic(kernel.Uint8), Count: count * r.length}, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.types == nil || len(c.types) == cachedRuns {
-		c.types = map[run]*layout.Type{}
+	t := c.types[r]
+	if t == nil {
+		if t, err = layout.Basic(kernel.Uint8).Contiguous(r.length); err == nil {
+			t, err = t.Resized(0, r.stride)
+		}
+		if c.types == nil || len(c.types) == cachedRuns {
+			c.types = map[run]*layout.Type{}
+		}
+		c.types[r] = t // nil after an error
 	}
-	c.types[r] = t
-	return t, nil
+	return layout.Shape{Type: t, Count: count}, err
 }

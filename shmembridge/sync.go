@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -48,22 +49,20 @@ func (p *PE) SyncVec(t Team) error { return p.fail("SyncVec", p.sync(t, syncOnly
 const withQuiet, syncOnly = true, false
 
 // sync goes on after an error of the quiet, or the other PEs would be left waiting.
-func (p *PE) sync(t Team, quiet bool) (first error) {
+func (p *PE) sync(t Team, quiet bool) error {
 	on, err := p.enter(t)
 	if err != nil {
 		return err
 	}
+	var quietErr error
 	if quiet {
-		first = p.heap().FlushAll()
+		quietErr = p.heap().FlushAll()
 	}
 	if err = on.members.Announce("shmembridge.Sync"); err == nil { // one name, because a barrier may meet a sync
 		err = on.members.Barrier()
 	}
 	on.members.LeaveCollective()
-	if first != nil {
-		return first
-	}
-	return err
+	return cmp.Or(quietErr, err)
 }
 
 // SyncPEs is Sync for the PEs listed, in any order. Only they call it.

@@ -2,11 +2,13 @@ package shmembridge
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/shmemop"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -46,7 +48,7 @@ func (p *PE) observe(mem []byte, offset, size int) uint64 {
 // watchOne is a wait or a test on one element. It returns the bits that it saw last.
 func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen uint64, met bool, err error) {
 	if _, _, err = p.heap().Resolve(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
-		err = cmp.check()
+		err = shmemop.Cmp(cmp).Check()
 	}
 	if err != nil {
 		return 0, false, err
@@ -54,7 +56,7 @@ func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen ui
 	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
 	err = p.until(how, mem, func() bool {
 		seen = p.observe(mem, 0, len(mem))
-		met = cmp.holds(k, seen, wanted)
+		met = shmemop.Cmp(cmp).Holds(k, seen, wanted)
 		return met
 	})
 	return seen, met, err
@@ -67,14 +69,14 @@ type waitSet struct {
 	n      int
 	kind   kernel.Kind
 	status []int
-	cmp    Cmp
+	cmp    shmemop.Cmp
 	value  uint64
 	values []byte // if each element has its own
 	err    error  // why the set can't be used
 }
 
 func setOf[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) waitSet {
-	s := waitSet{p: p, ivars: layout.BytesOf(ivars), n: len(ivars), kind: kindOf[T](), status: status, cmp: cmp, value: layout.ToWord(value).Lo}
+	s := waitSet{p: p, ivars: layout.BytesOf(ivars), n: len(ivars), kind: kindOf[T](), status: status, cmp: shmemop.Cmp(cmp), value: layout.ToWord(value).Lo}
 	s.err = s.check()
 	return s
 }
@@ -99,18 +101,13 @@ func (s *waitSet) check() error {
 	case s.status != nil && len(s.status) < s.n:
 		return errs.New(errs.Count, "there are %d elements and %d entries in status; each element needs one, unless status is nil", s.n, len(s.status))
 	}
-	return s.cmp.check()
+	return s.cmp.Check()
 }
 
 func (s *waitSet) includes(i int) bool { return s.status == nil || s.status[i] == 0 }
 
 func (s *waitSet) empty() bool {
-	for i := range s.n {
-		if s.includes(i) {
-			return false
-		}
-	}
-	return true
+	return s.n == 0 || s.status != nil && !slices.Contains(s.status[:s.n], 0)
 }
 
 // met reports whether element i takes part and meets its condition.
@@ -122,31 +119,35 @@ func (s *waitSet) met(i int) bool {
 	if s.values != nil {
 		wanted = peek(s.values, i*size, size)
 	}
-	return s.cmp.holds(s.kind, s.p.observe(s.ivars, i*size, size), wanted)
+	return s.cmp.Holds(s.kind, s.p.observe(s.ivars, i*size, size), wanted)
+}
+
+// watch is until for a set, as the call named. It does nothing if no element takes part.
+func (s *waitSet) watch(call string, how blocking, done func() bool) error {
+	err := s.err
+	if err == nil && !s.empty() {
+		err = s.p.until(how, s.ivars, done)
+	}
+	return s.p.fail(call, err)
 }
 
 // all needs each element to have met its condition once, not all at the same time.
-func (s waitSet) all(call string, how blocking) (bool, error) {
-	if s.err != nil {
-		return false, s.p.report(call, s.err)
-	}
-	next := 0
-	err := s.p.until(how, s.ivars, func() bool {
+func (s waitSet) all(call string, how blocking) (met bool, err error) {
+	met, next := s.err == nil, 0
+	err = s.watch(call, how, func() bool {
 		for next < s.n && (!s.includes(next) || s.met(next)) {
 			next++
 		}
-		return next == s.n
+		met = next == s.n
+		return met
 	})
-	return next == s.n, s.p.fail(call, err)
+	return met, err
 }
 
 // any starts at a random element, so that a series of calls returns each one that meets its condition.
 func (s waitSet) any(call string, how blocking) (index int, err error) {
-	if index = -1; s.err != nil || s.empty() {
-		return index, s.p.fail(call, s.err)
-	}
-	first := rand.IntN(s.n)
-	err = s.p.until(how, s.ivars, func() bool {
+	index, first := -1, rand.IntN(max(s.n, 1))
+	err = s.watch(call, how, func() bool {
 		for i := first; i < first+s.n && index < 0; i++ {
 			if s.met(i % s.n) {
 				index = i % s.n
@@ -154,14 +155,11 @@ func (s waitSet) any(call string, how blocking) (index int, err error) {
 		}
 		return index >= 0
 	})
-	return index, s.p.fail(call, err)
+	return index, err
 }
 
 func (s waitSet) some(call string, how blocking) (indices []int, err error) {
-	if s.err != nil || s.empty() {
-		return nil, s.p.fail(call, s.err)
-	}
-	err = s.p.until(how, s.ivars, func() bool {
+	err = s.watch(call, how, func() bool {
 		indices = indices[:0]
 		for i := range s.n {
 			if s.met(i) {
@@ -170,5 +168,5 @@ func (s waitSet) some(call string, how blocking) (indices []int, err error) {
 		}
 		return len(indices) > 0
 	})
-	return indices, s.p.fail(call, err)
+	return indices, err
 }

@@ -24,13 +24,9 @@ const (
 // Check refuses a value that is no comparison.
 func (c Cmp) Check() error {
 	if c < CmpEQ || c > CmpLE {
-		return c.invalid()
+		return errs.New(errs.Arg, "the comparison is %d; it must be CmpEQ (0), CmpNE (1), CmpGT (2), CmpGE (3), CmpLT (4) or CmpLE (5)", c)
 	}
 	return nil
-}
-
-func (c Cmp) invalid() error {
-	return errs.New(errs.Arg, "the comparison is %d; it must be CmpEQ (0), CmpNE (1), CmpGT (2), CmpGE (3), CmpLT (4) or CmpLE (5)", c)
 }
 
 // Holds compares two elements of kind k, given as their bits.
