@@ -1,10 +1,16 @@
 package backend
 
+// A barrier has three steps, of which a team on one node needs only the first:
+//
+//  1. The members of each node count their arrivals in shared memory.
+//  2. The nodes' leaders run a dissemination barrier, with empty messages.
+//  3. Each leader releases its node, in shared memory.
+
 import (
 	"slices"
 
-	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -16,14 +22,12 @@ var (
 // Barrier returns once every member has called it.
 func (t *Team) Barrier() error { return t.barrier(forBarrier, nil) }
 
-// barrier counts a node's arrivals on one word that only grows: nobody can
-// arrive twice before all have arrived once, so round r is complete when the count
-// is r times the node's size. With several nodes, their leaders then meet by
-// messages, and each releases its own.
+// barrier counts a node's arrivals on one word that only grows: nobody can arrive twice before
+// all have arrived once, so the nth barrier is complete when the count is n times the node's size.
 //
-// A leader may give a port to nextLeader(1) whose operations precede its next message. They
-// are complete before anybody leaves, and an error of theirs is returned after a whole barrier.
-func (t *Team) barrier(s wait.Reason, ahead *wire.Port) error {
+// A leader calls meanwhile, if that is not nil, between its message to firstPartner and any
+// other. An error from meanwhile is returned after a whole barrier, so that no rank hangs.
+func (t *Team) barrier(reason wait.Reason, meanwhile func() error) error {
 	if t.rt.abandoned() {
 		return t.rt.Err()
 	}
@@ -43,19 +47,43 @@ func (t *Team) barrier(s wait.Reason, ahead *wire.Port) error {
 	}
 	late := func() int { return t.late(round) }
 	if len(t.leaders) > 1 && !t.leads() {
-		return waiter.Until(s, late, func() bool { return shared.released.Load() == round })
+		return waiter.Until(reason, late, func() bool { return shared.released.Load() == round })
 	}
-	err := waiter.Until(s, late, func() bool { return arrivals == complete || shared.arrivals.Load() >= complete })
+	err := waiter.Until(reason.On(&shared.arrivals), late, func() bool { return arrivals == complete || shared.arrivals.Load() >= complete })
 	if err != nil || len(t.leaders) == 1 {
 		return err
 	}
-	met, err := t.meetLeaders(s, ahead)
-	if met {
-		waiter.Annotator.Sync()
-		shared.released.Store(round)
-		t.ring()
+	return t.joinNodes(reason, meanwhile)
+}
+
+// joinNodes is steps 2 and 3, for a leader whose node has arrived.
+func (t *Team) joinNodes(reason wait.Reason, meanwhile func() error) (err error) {
+	me, _ := slices.BinarySearch(t.leaders, t.rank)
+	for step := range pattern.Dissemination(me, len(t.leaders)) {
+		t.notify(t.leaders[step.To], barrierTag)
+		heard := t.expect(t.leaders[step.From], barrierTag, reason)
+		if step.Distance == 1 && meanwhile != nil {
+			if err = meanwhile(); t.rt.abandoned() {
+				return t.rt.Err()
+			}
+		}
+		if failure := heard.Wait(); failure != nil {
+			return failure
+		}
 	}
+	t.rt.waiter.Annotator.Sync()
+	t.shared.released.Store(t.round)
+	t.ring()
 	return err
+}
+
+// firstPartner is the rank that gets this rank's first message in a barrier, if it sends any.
+func (t *Team) firstPartner() (rank int, ok bool) {
+	if len(t.leaders) == 1 {
+		return 0, false
+	}
+	me, leads := slices.BinarySearch(t.leaders, t.rank)
+	return t.leaders[(me+1)%len(t.leaders)], leads
 }
 
 // late is the rank in the job of a member on this node that has not arrived,
@@ -70,28 +98,4 @@ func (t *Team) late(round uint32) int {
 		return wait.Nobody
 	}
 	return t.members[t.node[0]]
-}
-
-// meetLeaders is a dissemination barrier: after step k a leader has heard, at first or second hand, from 2^k others.
-// Our first message arrives behind the operations of ahead, and the rest leave after them, so all news of us implies them.
-func (t *Team) meetLeaders(s wait.Reason, ahead *wire.Port) (met bool, err error) {
-	for distance := 1; distance < len(t.leaders); distance *= 2 {
-		t.notify(t.nextLeader(distance), barrierTag)
-		heard := t.expect(t.nextLeader(-distance), barrierTag, s)
-		if distance == 1 && ahead != nil {
-			if err = ahead.Flush(); t.rt.abandoned() {
-				return false, t.rt.Err()
-			}
-		}
-		if failure := heard.Wait(); failure != nil {
-			return false, failure
-		}
-	}
-	return true, err
-}
-
-// nextLeader is the leader so many places after this rank, which is one too.
-func (t *Team) nextLeader(distance int) int {
-	me, _ := slices.BinarySearch(t.leaders, t.rank)
-	return t.leaders[(me+distance+len(t.leaders))%len(t.leaders)]
 }

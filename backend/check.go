@@ -72,16 +72,16 @@ func (c *checkedRegion) Fence(a epoch.Assert) error {
 	return c.window.Fence(a, func() error { return c.region.Fence(a) })
 }
 
-func (c *checkedRegion) Start(targets []int, a epoch.Assert) error {
+func (c *checkedRegion) Start(targets []int) {
 	c.window.Start(targets)
-	return c.region.Start(targets, a)
+	c.region.Start(targets)
 }
 
 func (c *checkedRegion) Complete() error { return cmp.Or(c.window.Complete(), c.region.Complete()) }
 
-func (c *checkedRegion) Post(origins []int, a epoch.Assert) error {
+func (c *checkedRegion) Post(origins []int, a epoch.Assert) {
 	c.window.Post(origins, a)
-	return c.region.Post(origins, a)
+	c.region.Post(origins, a)
 }
 
 func (c *checkedRegion) Wait(block bool) (done bool, err error) {

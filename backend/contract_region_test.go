@@ -137,7 +137,9 @@ func closingCallsComplete(f *fixture) {
 		},
 		{
 			func() error {
-				return cmp.Or(f.Post([]int{previous}, 0), f.Start([]int{f.peer}, 0), f.AwaitPost(f.peer))
+				f.Post([]int{previous}, 0)
+				f.Start([]int{f.peer})
+				return new(f.PostFrom(f.peer)).Await()
 			},
 			func() error {
 				f.ok(f.Complete())

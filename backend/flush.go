@@ -1,32 +1,41 @@
 package backend
 
-import (
-	"cmp"
+// A flush completes this rank's operations. Those on mapped memory were complete at their calls, and need only
+// a CPU fence. For the rest, every target is asked before any is awaited, so that the round trips overlap:
+//
+//	origin                          target A      target B
+//	operations, flush  ---------->  applies
+//	operations, flush  ------------------------>  applies
+//	                   <----------  reply
+//	                   <------------------------  reply
+//	CPU fence
+//
+// A local flush asks nothing. It waits until the origin's buffers have been sent or filled.
 
-	"github.com/oriel-rma/oriel/backend/internal/wire"
-	"github.com/oriel-rma/oriel/internal/cpu"
-)
+import "cmp"
 
-func (r *region) FlushAll() error { return cmp.Or(r.flushRemote(nil), r.Sync()) }
+func (r *region) FlushAll() error {
+	r.pushExcept(nil)
+	return cmp.Or(r.flushExcept(nil), r.rt.waiter.Polled())
+}
 
-// flushRemote completes all operations, but those of ahead, if it is not nil, only precede our next message.
-func (r *region) flushRemote(ahead *wire.Port) (err error) {
-	if len(r.remote) > 1 {
-		for _, p := range r.remote {
-			if p != Port(ahead) {
-				p.Push()
-			}
+// pushExcept starts the flush of every port but one, which may be nil. A lone port needs no head start.
+func (r *region) pushExcept(skipped Port) {
+	for _, p := range r.remote {
+		if p != skipped && len(r.remote) > 1 {
+			p.Push()
 		}
 	}
-	if ahead != nil {
-		err = ahead.OrderedFlush()
-	}
+}
+
+// flushExcept completes the operations of every port but one, which may be nil. It ends with a full CPU fence.
+func (r *region) flushExcept(skipped Port) (err error) {
 	for _, p := range r.remote {
-		if p != Port(ahead) {
+		if p != skipped {
 			err = cmp.Or(err, p.Flush())
 		}
 	}
-	return err
+	return cmp.Or(err, r.rt.waiter.CompletedAll(r.team.doors))
 }
 
 func (r *region) FlushLocalAll() (err error) {
@@ -34,27 +43,13 @@ func (r *region) FlushLocalAll() (err error) {
 		err = cmp.Or(err, p.FlushLocal())
 	}
 	r.rt.waiter.Annotator.Sync()
-	return cmp.Or(err, r.rt.waiter.Tick())
+	return cmp.Or(err, r.rt.waiter.Polled())
 }
 
 func (r *region) Sync() error { return r.team.Sync() }
 
-// Sync is a full CPU fence, which wakes the members that wait on memory.
-func (t *Team) Sync() error {
-	t.rt.waiter.Annotator.Sync()
-	cpu.Fence()
-	if t.rt.waiter.HostWatchers.Load() != 0 {
-		t.wakeWatchers()
-	}
-	return t.rt.waiter.Tick()
-}
-
-// wakeWatchers follows a fence, for whoever waits on memory that we may have written.
-func (t *Team) wakeWatchers() {
-	for _, door := range t.doors {
-		door.WakeWatchers()
-	}
-}
+// Sync is a full CPU fence, which wakes the members that wait on memory. A program may poll with it.
+func (t *Team) Sync() error { return cmp.Or(t.rt.waiter.CompletedAll(t.doors), t.rt.waiter.Polled()) }
 
 // Immediate reports whether every operation on the members' heaps is complete at the call, so that Sync flushes them all.
 func (t *Team) Immediate() bool {

@@ -25,8 +25,6 @@ type region struct {
 	ports    []Port
 	requests []*wire.Port // by rank, for those that need their owner's runtime
 	remote   []Port       // the ports that can have operations outstanding
-	// toldFirst is the port to the rank that gets our first message in a barrier, if it is in order with that.
-	toldFirst *wire.Port
 
 	generalActive
 	registration
@@ -63,9 +61,6 @@ func (r *region) connect() error {
 			}
 			r.remote = append(r.remote, r.ports[rank])
 		}
-	}
-	if len(r.team.leaders) > 1 && r.team.leads() {
-		r.toldFirst = r.inOrder(r.team.nextLeader(1))
 	}
 	return nil
 }

@@ -1,39 +1,41 @@
 package backend
 
+// Post, start, complete and wait take two empty messages between each origin and each of its targets:
+//
+//	origin                                   target
+//	Start                                    Post
+//	                         <-------------  "post"
+//	the first operation, or else Complete, awaits "post"
+//	operations               ------------->
+//	Complete: flush          ------------->
+//	"complete"               ------------->  Wait returns once it has one from each origin
+//
+// "Complete" must not arrive before the operations are applied. It waits for the flush's reply, unless it follows
+// the operations on their own stream. Both messages are sent under NoCheck too, so the two sides stay in step.
+
 import (
 	"cmp"
 
 	"github.com/oriel-rma/oriel/epoch"
-	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
 var (
-	forFence    = wait.Reason{Text: "every rank to reach this call", Mode: wait.NeedsProgram}
 	forPost     = wait.Reason{Text: "a Post", Mode: wait.NeedsProgram}
 	forComplete = wait.Reason{Text: "a Complete", Mode: wait.NeedsProgram}
 )
 
-// Fence takes no short cut for any assertion: no access may reach a rank before it has entered.
-// Operations on the rank that the barrier tells first go just ahead of that message, which saves their round trip.
-func (r *region) Fence(epoch.Assert) error {
-	err := r.flushRemote(r.toldFirst)
-	if r.rt.waiter.HostWatchers.Load() != 0 {
-		cpu.Fence()
-		r.team.wakeWatchers()
-	}
-	return cmp.Or(r.team.barrier(forFence, r.toldFirst), err)
-}
-
-// generalActive is the state of post, start, complete and wait, each of which is an empty message.
+// generalActive is the receives of the two messages. It has no lock, because
+// epoch.Rules lets one call at a time reach the origin's side, and one the target's.
 type generalActive struct {
-	targets     []int
-	posts       []request.Request // by rank
-	completions []request.Request
+	targets []int             // the origin's side: Start's group
+	posts   []request.Request // and "post" from each of that group, by rank
+
+	completions []request.Request // the target's side: each "complete" that Wait has yet to see
 }
 
-func (r *region) Start(targets []int, _ epoch.Assert) error {
+func (r *region) Start(targets []int) {
 	if r.posts == nil {
 		r.posts = make([]request.Request, len(r.parts))
 	}
@@ -41,11 +43,11 @@ func (r *region) Start(targets []int, _ epoch.Assert) error {
 	for _, rank := range targets {
 		r.posts[rank] = r.team.expect(rank, postTag, forPost)
 	}
-	return nil
 }
 
-func (r *region) AwaitPost(target int) error { return r.posts[target].Await() }
+func (r *region) PostFrom(target int) request.Request { return r.posts[target] }
 
+// Complete makes three passes over the targets, so that their round trips overlap.
 func (r *region) Complete() (err error) {
 	for _, rank := range r.targets {
 		if r.inOrder(rank) == nil {
@@ -66,29 +68,30 @@ func (r *region) Complete() (err error) {
 	}
 	for _, rank := range r.targets {
 		if p := r.inOrder(rank); p != nil {
-			err = cmp.Or(err, p.Flush())
+			err = cmp.Or(err, p.Flush()) // the reply carries the operations' errors
 		}
 	}
 	return err
 }
 
-func (r *region) Post(origins []int, _ epoch.Assert) error {
-	r.completions = r.completions[:0]
+func (r *region) Post(origins []int, _ epoch.Assert) {
 	for _, rank := range origins {
 		r.completions = append(r.completions, r.team.expect(rank, completeTag, forComplete))
 		r.team.notify(rank, postTag)
 	}
-	return nil
 }
 
+// Wait finishes no receive until it can finish all, so that a call which leaves the epoch open has changed nothing.
 func (r *region) Wait(block bool) (done bool, err error) {
-	for ; len(r.completions) > 0; r.completions = r.completions[:len(r.completions)-1] {
-		last := &r.completions[len(r.completions)-1]
-		if !block && !last.Poll() {
-			return false, err
+	for i := 0; !block && i < len(r.completions); i++ {
+		if !r.completions[i].Poll() {
+			return false, nil
 		}
-		err = cmp.Or(err, last.Wait())
 	}
+	for i := range r.completions {
+		err = cmp.Or(err, r.completions[i].Wait())
+	}
+	r.completions = r.completions[:0]
 	r.rt.waiter.Annotator.Sync()
 	return true, err
 }

@@ -26,27 +26,8 @@ type Region interface {
 	Attach(mem []byte) error
 	Detach(mem []byte) error
 
-	// FlushAll and FlushLocalAll are those of every port.
-	FlushAll() error
-	FlushLocalAll() error
 	// Sync orders this rank's loads and stores against those of others.
 	Sync() error
 
-	// The unlocks, Fence, Complete and Free first complete this rank's operations.
-	Lock(rank int, t epoch.LockType, a epoch.Assert) error
-	Unlock(rank int, t epoch.LockType, a epoch.Assert) error
-	LockAll(a epoch.Assert) error
-	UnlockAll(a epoch.Assert) error
-	Fence(a epoch.Assert) error
-
-	// Start does not wait: AwaitPost must come before an operation on a target.
-	Start(targets []int, a epoch.Assert) error
-	AwaitPost(target int) error
-	Complete() error
-	Post(origins []int, a epoch.Assert) error
-	// Wait ends the epoch of Post if every origin has completed, or block is set.
-	Wait(block bool) (done bool, err error)
-
-	// Free is collective.
-	Free() error
+	epoch.Protocol
 }

@@ -1,8 +1,11 @@
 package epoch
 
 import (
-	"github.com/oriel-rma/oriel/internal/cpu"
+	"cmp"
+	"runtime"
+
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
 )
 
 // Fence closes a fence epoch and, without NoSucceed, lets another begin.
@@ -10,105 +13,142 @@ func (r *Rules) Fence(a Assert) error {
 	if err := checkAsserts(a, NoStore|NoPut|NoPrecede|NoSucceed); err != nil {
 		return err
 	}
-	r.enter()
-	defer r.leave()
-	if err := r.checkOnlyFenced(); err != nil {
-		return err
+	// Fast path: the last call was a fence too.
+	if access := r.access.Load(); !followsFence(access) || !r.access.CompareAndSwap(access, fencing) {
+		if _, err := r.lockAndBegin(fencing); err != nil {
+			return err
+		}
 	}
+	err, next := r.protocol.Fence(a), fenced
 	if a&NoSucceed != 0 {
-		cpu.StoreRelease(&r.access, none)
-	} else {
-		cpu.StoreRelease(&r.access, fenced)
+		next = idle
 	}
-	return nil
+	r.access.CompareAndSwap(fencing, next) // unless Close has come between
+	return err
 }
 
-// Free checks that the window may be freed.
-func (r *Rules) Free() error { return r.Fence(NoSucceed) }
-
-func (r *Rules) checkOnlyFenced() error {
-	if access := r.epoch(); access > fenceOps {
-		return stillOpen(access)
-	}
-	return r.checkNotExposed()
-}
-
-func (r *Rules) checkNotExposed() error {
-	if r.exposed {
-		return errs.New(errs.RMASync, "the epoch of an earlier Post is open; call Wait first")
-	}
-	return nil
-}
+var errExposed = errs.New(errs.RMASync, "the epoch of an earlier Post is open; call Wait first")
 
 // Start opens an access epoch on the targets.
-func (r *Rules) Start(targets []int, a Assert) error {
-	if err := checkAsserts(a, NoCheck); err != nil {
+func (r *Rules) Start(targets group.Group, a Assert) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ranks, err := r.ranksOf(targets)
+	if err = cmp.Or(err, checkAsserts(a, NoCheck)); err != nil {
 		return err
 	}
-	r.enter()
-	defer r.leave()
-	if access := r.epoch(); access > fenced {
-		return stillOpen(access)
+	if _, err := r.begin(started); err != nil {
+		return err
 	}
-	r.targets = append(r.targets[:0], targets...)
-	for _, rank := range targets {
-		cpu.StoreRelease(&r.ranks[rank], unposted)
+	r.protocol.Start(ranks)
+	r.started = append(r.started[:0], ranks...)
+	for _, rank := range ranks {
+		r.targets[rank].Store(unposted)
 	}
-	cpu.StoreRelease(&r.access, started)
 	return nil
+}
+
+// ranksOf returns g's members as ranks of the window. The slice is valid while the caller holds mu.
+func (r *Rules) ranksOf(g group.Group) ([]int, error) {
+	if r.rankOf == nil {
+		r.rankOf = map[int]int{}
+		for rank, member := range r.members {
+			r.rankOf[member] = rank
+		}
+	}
+	r.scratch = r.scratch[:0]
+	for i, member := range group.Members(g) {
+		rank, ok := r.rankOf[member]
+		if !ok {
+			return nil, errs.New(errs.Group, "the group's rank %d, which is rank %d of the job, is not in the window", i, member)
+		}
+		r.scratch = append(r.scratch, rank)
+	}
+	return r.scratch, nil
+}
+
+// awaitPost moves a target from unposted to posted if its Post has come. If not, it gives up mu and
+// waits; the epoch may be over by then, so the caller has to look at the state again.
+func (r *Rules) awaitPost(rank int) error {
+	post := r.protocol.PostFrom(rank)
+	if post.Ready() {
+		defer r.targets[rank].Store(posted)
+	} else {
+		r.mu.Unlock()
+		defer r.mu.Lock()
+	}
+	return post.Await() // even if it is ready, this orders the target's stores before our operation
 }
 
 // Complete closes the epoch of Start.
 func (r *Rules) Complete() error {
-	r.enter()
-	defer r.leave()
-	if r.access.Load() != started {
-		return errs.New(errs.RMASync, "no epoch of Start is open; call Start first")
+	r.mu.Lock()
+	if !r.access.CompareAndSwap(started, completing) {
+		defer r.mu.Unlock()
+		return r.refuse("no epoch of Start is open; call Start first")
 	}
-	for _, rank := range r.targets {
-		cpu.StoreRelease(&r.ranks[rank], outside)
+	for _, rank := range r.started {
+		r.targets[rank].Store(outside)
 	}
-	cpu.StoreRelease(&r.access, none)
-	return nil
+	r.mu.Unlock()
+	err := r.protocol.Complete()
+	r.access.CompareAndSwap(completing, idle)
+	return err
 }
 
-// Post opens an exposure epoch.
-func (r *Rules) Post(a Assert) error {
-	if err := checkAsserts(a, NoCheck|NoStore|NoPut); err != nil {
+// Post opens an exposure epoch for the origins.
+func (r *Rules) Post(origins group.Group, a Assert) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ranks, err := r.ranksOf(origins)
+	if err = cmp.Or(err, checkAsserts(a, NoCheck|NoStore|NoPut)); err != nil {
 		return err
 	}
-	r.enter()
-	defer r.leave()
-	if err := r.checkNotExposed(); err != nil {
-		return err
+	if r.exposed.Load() {
+		return errExposed
 	}
-	if r.access.Load() == fenceOps {
-		return stillOpen(fenceOps)
+	if access := r.access.Load(); followsFence(access) || access == fencing || access == freed {
+		if _, err := r.begin(idle); err != nil {
+			return err
+		}
 	}
-	r.access.CompareAndSwap(fenced, none)
-	r.exposed = true
+	r.protocol.Post(ranks, a)
+	r.exposed.Store(true)
 	return nil
 }
 
-// CheckPosted says why Wait and Test are illegal, if they are.
-func (r *Rules) CheckPosted() error {
-	r.enter()
-	defer r.leave()
-	if !r.exposed {
-		return errs.New(errs.RMASync, "no epoch of Post is open; call Post first")
+// Wait closes the epoch of Post, once every origin has completed.
+func (r *Rules) Wait() error {
+	r.waiting.Lock()
+	defer r.waiting.Unlock()
+	_, err := r.endExposure(true)
+	return err
+}
+
+// Test is Wait if that would not block. While another goroutine is in
+// Wait or Test, the end of the epoch is that goroutine's to report.
+func (r *Rules) Test() (done bool, err error) {
+	if !r.waiting.TryLock() {
+		runtime.Gosched() // the caller may be looping on the only P
+		return false, r.checkExposed()
 	}
-	return nil
+	defer r.waiting.Unlock()
+	return r.endExposure(false)
 }
 
-// Waited closes the epoch of Post.
-func (r *Rules) Waited() {
-	r.enter()
-	r.exposed = false
-	r.leave()
+func (r *Rules) endExposure(block bool) (done bool, err error) {
+	if err := r.checkExposed(); err != nil {
+		return false, err
+	}
+	if done, err = r.protocol.Wait(block); done {
+		r.exposed.Store(false)
+	}
+	return done, err
 }
 
-// Close ends whatever access epoch is open, when the job ends.
-func (r *Rules) Close() {
-	_ = r.Complete() // it fails only where there is nothing to do
-	r.access.Store(none)
+func (r *Rules) checkExposed() error {
+	if r.exposed.Load() {
+		return nil
+	}
+	return r.refuse("no epoch of Post is open; call Post first")
 }

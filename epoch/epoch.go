@@ -1,7 +1,3 @@
-// Package epoch holds the rules of MPI's access and exposure epochs: which
-// call is legal when. It moves no data.
-//
-// Programs use its constants. [Rules] is package win's, and may change.
 package epoch
 
 import (

@@ -1,113 +1,148 @@
 package epoch
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
+// SetNoLocks says whether Lock and LockAll are illegal, as the info key no_locks does.
+func (r *Rules) SetNoLocks(noLocks bool) { r.noLocks.Store(noLocks) }
+
+func (r *Rules) checkLocksAllowed() error {
+	if r.noLocks.Load() {
+		return r.refuse("the window's info has no_locks=true; set it to false before taking a lock")
+	}
+	return r.Check()
+}
+
 // Lock opens a passive epoch on rank.
 func (r *Rules) Lock(rank int, t LockType, a Assert) error {
-	state := lockedShared
-	switch {
-	case t != Shared && t != Exclusive:
-		return errs.New(errs.LockType, "the lock type is %d; it must be epoch.Exclusive or epoch.Shared", t)
-	case a == NoCheck:
-		state = lockedNoCheck
-	case a != 0:
-		return checkAsserts(a, NoCheck)
-	case t == Exclusive:
-		state = lockedExclusive
+	target, locked := &r.targets[rank], lockedShared
+	if a == NoCheck {
+		locked = lockedNoCheck
+	} else if t == Exclusive {
+		locked = lockedExclusive
 	}
-	if r.access.Load() != locking {
-		if err := r.beginLocking(); err != nil {
+	// Fast path: the arguments are good, and the last access epoch had a lock on rank too.
+	if t != Shared && t != Exclusive || a&^NoCheck != 0 || r.noLocks.Load() || !target.CompareAndSwap(lockable, locking) {
+		if err := r.beginLock(rank, t, a); err != nil {
 			return err
 		}
 	}
-	if !r.ranks[rank].CompareAndSwap(outside, state) {
-		return errs.New(errs.RMASync, "rank %d is already locked by this rank; call Unlock first", rank)
+	if err := r.protocol.Lock(rank, t, a); err != nil {
+		target.Store(outside)
+		return err
+	}
+	cpu.StoreRelease(target, locked)
+	return nil
+}
+
+// beginLock is the slow path to the state locking.
+func (r *Rules) beginLock(rank int, t LockType, a Assert) error {
+	var typeErr error
+	if t != Shared && t != Exclusive {
+		typeErr = errs.New(errs.LockType, "the lock type is %d; it must be epoch.Exclusive or epoch.Shared", t)
+	}
+	if err := cmp.Or(r.checkLocksAllowed(), typeErr, checkAsserts(a, NoCheck)); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.access.Load() != passive {
+		if _, err := r.begin(passive); err != nil {
+			return err
+		}
+	}
+	if target := &r.targets[rank]; !target.CompareAndSwap(outside, locking) && !target.CompareAndSwap(lockable, locking) {
+		return r.refuse("rank %d is already locked by this rank; call Unlock first", rank)
 	}
 	return nil
 }
 
-// TryLock is Lock with no assertion, in the usual case. If it reports false, Lock has to decide.
-func (r *Rules) TryLock(rank int, t LockType) bool {
-	return uint(t-Exclusive) <= 1 && r.access.Load() == locking &&
-		r.ranks[rank].CompareAndSwap(outside, lockedExclusive-uint32(t-Exclusive)*step)
-}
-
-// TryUnlock is Unlock for a lock with no assertion. If it returns 0, Unlock has to decide.
-func (r *Rules) TryUnlock(rank int) LockType {
-	state := r.ranks[rank].Load()
-	if state < lockedShared {
-		return 0
+// Unlock closes the passive epoch on rank.
+func (r *Rules) Unlock(rank int) error {
+	target := &r.targets[rank]
+	locked := target.Load()
+	if locked < lockedShared || !target.CompareAndSwap(locked, unlocking) {
+		if r.access.Load() >= lockedAll {
+			return r.refuse("rank %d was locked by LockAll; call UnlockAll", rank)
+		}
+		return r.refuse("rank %d is not locked; call Lock first", rank)
 	}
-	cpu.StoreRelease(&r.ranks[rank], outside)
-	return Exclusive + LockType((lockedExclusive-state)/step)
-}
-
-func (r *Rules) beginLocking() error {
-	r.enter()
-	defer r.leave()
-	if access := r.access.Load(); access > fenced && access != locking {
-		return stillOpen(access)
-	}
-	cpu.StoreRelease(&r.access, locking)
-	return nil
-}
-
-// Unlock closes the passive epoch on rank, and returns how its lock was taken.
-// Under NoCheck the type is Shared, whatever it was.
-func (r *Rules) Unlock(rank int) (LockType, Assert, error) {
-	state := r.ranks[rank].Load()
-	if state < lockedNoCheck {
-		return 0, 0, r.notLocked(rank)
-	}
-	cpu.StoreRelease(&r.ranks[rank], outside)
-	switch state {
+	t, a := Shared, Assert(0) // under NoCheck no lock was taken, so its type does not matter
+	switch locked {
 	case lockedExclusive:
-		return Exclusive, 0, nil
+		t = Exclusive
 	case lockedNoCheck:
-		return Shared, NoCheck, nil
+		a = NoCheck
 	}
-	return Shared, 0, nil
-}
-
-func (r *Rules) notLocked(rank int) error {
-	if r.access.Load() >= lockedAll {
-		return errs.New(errs.RMASync, "rank %d was locked by LockAll; call UnlockAll", rank)
-	}
-	return errs.New(errs.RMASync, "rank %d is not locked; call Lock first", rank)
+	err := r.protocol.Unlock(rank, t, a)
+	cpu.StoreRelease(target, lockable)
+	return err
 }
 
 // LockAll opens a passive epoch on every rank.
 func (r *Rules) LockAll(a Assert) error {
-	if err := checkAsserts(a, NoCheck); err != nil {
+	if err := cmp.Or(r.checkLocksAllowed(), checkAsserts(a, NoCheck)); err != nil {
 		return err
 	}
-	r.enter()
-	defer r.leave()
-	if access := r.epoch(); access > fenced {
-		return stillOpen(access)
+	if _, err := r.lockAndBegin(lockingAll); err != nil {
+		return err
 	}
-	if a == NoCheck {
-		cpu.StoreRelease(&r.access, lockedAllNoCheck)
-	} else {
-		cpu.StoreRelease(&r.access, lockedAll)
+	err, next := r.protocol.LockAll(a), lockedAll
+	if err != nil {
+		next = idle
+	} else if a == NoCheck {
+		next = lockedAllNoCheck
 	}
-	return nil
+	r.access.CompareAndSwap(lockingAll, next)
+	return err
 }
 
-// UnlockAll closes the epoch of LockAll, and returns what that was promised.
-func (r *Rules) UnlockAll() (Assert, error) {
-	r.enter()
-	defer r.leave()
-	access := r.access.Load()
-	if access < lockedAll {
-		return 0, errs.New(errs.RMASync, "no epoch of LockAll is open; call LockAll first")
+// UnlockAll closes the epoch of LockAll.
+func (r *Rules) UnlockAll() error {
+	var a Assert
+	locked := r.access.Load()
+	if locked < lockedAll || !r.access.CompareAndSwap(locked, unlockingAll) {
+		return r.refuse("no epoch of LockAll is open; call LockAll first")
 	}
-	cpu.StoreRelease(&r.access, none)
-	if access == lockedAllNoCheck {
-		return NoCheck, nil
+	if locked == lockedAllNoCheck {
+		a = NoCheck
 	}
-	return 0, nil
+	err := r.protocol.UnlockAll(a)
+	r.access.CompareAndSwap(unlockingAll, idle)
+	return err
+}
+
+// Locked reports whether this rank has a lock on that one. It is the one
+// question of Flush, FlushLocal and the atomics by value, which change no state.
+func (r *Rules) Locked(rank int) bool {
+	return r.access.Load() >= lockedAll || r.targets[rank].Load() >= lockedShared
+}
+
+// NotLocked is the error of a call for which Locked has reported false.
+func (r *Rules) NotLocked(rank int) error {
+	return r.refuse("rank %d is not locked, and this call needs a passive epoch; call Lock or LockAll first", rank)
+}
+
+// FlushAll completes the operations of a passive epoch at both ends.
+func (r *Rules) FlushAll() error { return r.whilePassive(Protocol.FlushAll) }
+
+// FlushLocalAll completes the operations of a passive epoch at the origin.
+func (r *Rules) FlushLocalAll() error { return r.whilePassive(Protocol.FlushLocalAll) }
+
+// whilePassive calls flush if any rank is locked. Without mu, a look at each target in
+// turn could miss a lock that other goroutines pass from one target to another.
+func (r *Rules) whilePassive(flush func(Protocol) error) error {
+	if r.access.Load() < lockedAll {
+		r.mu.Lock()
+		access := r.currentAccess()
+		r.mu.Unlock()
+		if access != passive && access < lockedAll {
+			return r.refuse("no rank is locked, and this call needs a passive epoch; call Lock or LockAll first")
+		}
+	}
+	return flush(r.protocol)
 }

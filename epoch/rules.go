@@ -1,151 +1,256 @@
 package epoch
 
 import (
-	"runtime"
+	"cmp"
+	"sync"
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/internal/request"
 )
 
-// Each state below has these bits, so that an operation tests the epoch and its target at once.
-const (
-	isOpen   = 1 << iota // an operation may go ahead with nothing more to do
-	isLocked             // under a lock
-	step                 // from one state to the next
-)
+// Protocol carries out the calls that [Rules] allows. Calls reach it only in an order that is legal.
+// The flushes aside, two calls overlap only if each is legal both before and after the other.
+//
+// The unlocks, Fence, Complete and Free first complete this rank's operations.
+type Protocol interface {
+	Fence(a Assert) error
 
-// The kinds of access epoch. Those from locking on are passive.
+	// Start and Post neither wait nor fail, and keep no slice that they are given.
+	Start(targets []int)
+	// PostFrom is the arrival of the Post of one of Start's targets. The caller may await it, but not finish it.
+	PostFrom(target int) request.Request
+	Complete() error
+	Post(origins []int, a Assert)
+	// Wait ends the epoch of Post if every origin has completed, or block is set.
+	Wait(block bool) (done bool, err error)
+
+	Lock(rank int, t LockType, a Assert) error
+	Unlock(rank int, t LockType, a Assert) error
+	LockAll(a Assert) error
+	UnlockAll(a Assert) error
+
+	// FlushAll and FlushLocalAll are those of every target.
+	FlushAll() error
+	FlushLocalAll() error
+
+	// Free is collective. Freed reports whether a Free has taken effect, as one that fails may have.
+	Free() error
+	Freed() bool
+}
+
+// The states of the access epoch. Their order lets one comparison answer each question of a hot path.
 const (
-	none      uint32 = iota * step
-	fenced                                // after a fence, with no operation yet: any epoch may still follow
-	fenceOps  uint32 = iota*step | isOpen // after a fence and an operation
-	started   uint32 = iota * step
-	locking          // until another epoch opens, so that Lock and Unlock change one word; see epoch
-	lockedAll uint32 = iota*step | isOpen | isLocked
+	idle    uint32 = iota
+	started        // each target has its own state
+	passive        // so it does here; see currentAccess for when this state ends
+	freed
+
+	// A call is under way.
+	fencing
+	completing
+	lockingAll
+	unlockingAll
+
+	// These three follow a fence. An operation moves each of the first two on to the next.
+	fenced  // no operation yet, so any epoch may still follow
+	oneOp   // one operation, which Retract can take back
+	manyOps // from here on an operation may go to any rank, and changes no state
+
+	// From here on every rank is locked.
+	lockedAll
 	lockedAllNoCheck
 )
 
-// What a rank is to this one, in the started and locking epochs.
+// The states of a target, in the same kind of order.
 const (
-	outside uint32 = iota * step
-	unposted
-	posted        uint32 = iota*step | isOpen
-	lockedNoCheck uint32 = iota*step | isOpen | isLocked
+	outside  uint32 = iota
+	unposted        // in Start's group; its Post may be yet to come
+	lockable        // outside, and the access epoch is passive, so that Lock needs no mutex
+
+	// A call is under way.
+	locking
+	unlocking
+
+	// From here on an operation may go to the target.
+	posted
+
+	// From here on the target is locked.
 	lockedShared
 	lockedExclusive
+	lockedNoCheck
 )
 
-// Rules is the epochs of one rank on one window. A method that returns an error
-// has changed nothing. Operations only read the state. Changes of epoch, which are
-// a few stores, take turns under a spin lock, at half the cost of a mutex.
+// Rules is the state machine of one rank on one window. Each MPI call is a method, which
+// makes its transition and has the Protocol do the work.
+//
+// The state is a word for the access epoch, a word for each target, and a flag for exposure.
+// A transition that concerns one word is a compare-and-swap, which is all that the hot
+// paths need. One that concerns several is made under mu. Two invariants join the words:
+//
+//   - No target is lockable, locked or between the two unless the access epoch is passive. The epoch
+//     leaves passive only under mu, after every target has been moved to outside, from where Lock has to take mu.
+//   - The rank is not exposed in a fence's states. Post, under mu, leaves fenced and is illegal
+//     in the others, and a Fence from idle looks at the flag under mu.
+//
+// A state in which a call is under way is left by that call alone, or by Close. Nothing waits while it holds mu.
 type Rules struct {
-	access atomic.Uint32
-	ranks  []atomic.Uint32
+	access   atomic.Uint32
+	targets  []atomic.Uint32 // by rank
+	noLocks  atomic.Bool
+	protocol Protocol
 
-	busy    atomic.Uint32
-	targets []int
-	exposed bool
+	exposed atomic.Bool // set under mu, and cleared under waiting
+	waiting sync.Mutex  // held by Wait and Test
+
+	mu      sync.Mutex
+	members []int       // each rank's rank in the job
+	rankOf  map[int]int // the reverse, made at first use
+	started []int       // the targets of the last Start
+	scratch []int       // for ranksOf
 }
 
 // NewRules returns the rules of a new window over g.
-func NewRules(g group.Group) *Rules {
-	return &Rules{ranks: make([]atomic.Uint32, len(group.Members(g)))}
+func NewRules(g group.Group, p Protocol) *Rules {
+	return &Rules{targets: make([]atomic.Uint32, g.Size()), protocol: p, members: group.Members(g)}
 }
 
-func (r *Rules) enter() {
-	for !r.busy.CompareAndSwap(0, 1) {
-		runtime.Gosched()
-	}
-}
-
-func (r *Rules) leave() { cpu.StoreRelease(&r.busy, 0) }
-
-// epoch is the kind of access epoch that is open.
-func (r *Rules) epoch() uint32 {
-	access := r.access.Load()
-	if access != locking {
+// currentAccess is the state of the access epoch; the caller holds mu. The last Unlock leaves the
+// word at passive, which makes the next Lock cheap, so it is here that passive ends.
+func (r *Rules) currentAccess() uint32 {
+	if access := r.access.Load(); access != passive {
 		return access
 	}
-	for i := range r.ranks {
-		if r.ranks[i].Load() != outside {
-			return locking
+	for i := range r.targets {
+		if t := &r.targets[i]; t.Load() != outside && !t.CompareAndSwap(lockable, outside) {
+			return passive
 		}
 	}
-	return none
+	r.access.Store(idle)
+	return idle
 }
 
-// Open reports whether an operation on rank may go ahead with nothing more to do.
-// If not, CheckAccess says whether it is illegal or merely the first.
-func (r *Rules) Open(rank int) bool {
-	return r.access.Load()&isOpen != 0 || r.ranks[rank].Load()&isOpen != 0
-}
-
-// Admit is Open, but also lets in and records the first operation after a fence, which has passed all other checks.
-func (r *Rules) Admit(rank int) bool {
-	return r.Open(rank) || r.access.CompareAndSwap(fenced, fenceOps)
-}
-
-// CheckAccess says why an operation on rank is illegal, if it is.
-func (r *Rules) CheckAccess(rank int) error {
-	if r.ranks[rank].Load() != outside {
-		return nil
+// begin moves the access epoch on from idle or fenced, and returns the state that it leaves; the caller
+// holds mu. Fence and Free may also follow a fence's operations, and are illegal while the rank is exposed.
+func (r *Rules) begin(next uint32) (before uint32, err error) {
+	for collective := next == fencing || next == freed; ; {
+		switch before = r.currentAccess(); {
+		case before != idle && before != fenced && !(collective && followsFence(before)):
+			return before, forbiddenIn(before)
+		case collective && r.exposed.Load():
+			return before, errExposed
+		case r.access.CompareAndSwap(before, next):
+			return before, nil
+		}
 	}
-	switch r.epoch() {
-	case none:
-		return errs.New(errs.RMASync, "no access epoch is open for rank %d; call Fence, Start, Lock or LockAll first", rank)
-	case started:
-		return errs.New(errs.RMASync, "rank %d is not in the group that was given to Start", rank)
-	case locking:
-		return errs.New(errs.RMASync, "rank %d is not locked; Lock it first", rank)
+}
+
+// lockAndBegin is begin for a caller that has nothing else to do under mu.
+func (r *Rules) lockAndBegin(next uint32) (before uint32, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.begin(next)
+}
+
+func followsFence(access uint32) bool { return fenced <= access && access <= manyOps }
+
+// Admit lets an operation on rank go ahead, if that takes no waiting. It is the one question of an operation's
+// fast path, and is asked after the arguments have been checked. If the answer is no, AdmitSlow has to decide.
+func (r *Rules) Admit(rank int) bool {
+	access := r.access.Load()
+	return access >= manyOps || r.targets[rank].Load() >= posted || access >= fenced && r.access.CompareAndSwap(access, access+1)
+}
+
+// AdmitSlow is Admit for every case. It says why an operation is illegal, or else returns localErr, the
+// fault that the caller has found in its range. The first operation on a target of Start waits for that target's Post.
+func (r *Rules) AdmitSlow(rank int, localErr error) error {
+	for localErr != nil || !r.Admit(rank) {
+		r.mu.Lock()
+		err := cmp.Or(r.checkAccess(rank), localErr)
+		if err == nil && r.targets[rank].Load() == unposted {
+			err = r.awaitPost(rank)
+		}
+		if r.mu.Unlock(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// Unposted reports whether an operation on rank must first wait for that rank's Post.
-func (r *Rules) Unposted(rank int) bool { return r.ranks[rank].Load() == unposted }
+// Retract follows an operation that was admitted and then failed, as one does if a dynamic window has no memory
+// at its address. If that was the only operation since a fence, any epoch may follow that fence again.
+func (r *Rules) Retract() { r.access.CompareAndSwap(oneOp, fenced) }
 
-// Access records that an operation on rank goes ahead.
-func (r *Rules) Access(rank int) {
-	if !r.access.CompareAndSwap(fenced, fenceOps) {
-		r.ranks[rank].CompareAndSwap(unposted, posted)
-	}
-}
-
-// Locked reports whether this rank has a lock on that one.
-func (r *Rules) Locked(rank int) bool {
-	return r.access.Load()&isLocked != 0 || r.ranks[rank].Load()&isLocked != 0
-}
-
-// CheckLocked says why a call that needs a lock on rank is illegal, if it is.
-func (r *Rules) CheckLocked(rank int) error {
-	if r.Locked(rank) {
+func (r *Rules) checkAccess(rank int) error {
+	switch access, target := r.currentAccess(), r.targets[rank].Load(); {
+	case access >= fenced || target == unposted || target >= posted:
 		return nil
+	case access == idle:
+		return errs.New(errs.RMASync, "no access epoch is open for rank %d; call Fence, Start, Lock or LockAll first", rank)
+	case access == started:
+		return errs.New(errs.RMASync, "rank %d is not in the group that was given to Start", rank)
+	case access == passive:
+		return errs.New(errs.RMASync, "rank %d is not locked; Lock it first", rank)
+	default:
+		return forbiddenIn(access)
 	}
-	return errs.New(errs.RMASync, "rank %d is not locked, and this call needs a passive epoch; call Lock or LockAll first", rank)
 }
 
-// CheckPassive says why a call that needs some lock is illegal, if it is.
-func (r *Rules) CheckPassive() error {
-	if r.epoch() >= locking {
-		return nil
+// Free ends the window. It is legal where a Fence is.
+func (r *Rules) Free() error {
+	before, err := r.lockAndBegin(freed)
+	if err != nil {
+		return err
 	}
-	return errs.New(errs.RMASync, "no rank is locked, and this call needs a passive epoch; call Lock or LockAll first")
+	if err = r.protocol.Free(); !r.protocol.Freed() {
+		r.access.Store(before) // the checker has found that another rank is in a different call
+	}
+	return err
 }
 
-// stillOpen is the error of a call that the access epoch forbids.
-func stillOpen(access uint32) error {
+// Close ends the window from any state, and tells no other rank. It is for the end of the job.
+func (r *Rules) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.access.Store(freed)
+	r.exposed.Store(false)
+	for i := range r.targets {
+		r.targets[i].Store(outside)
+	}
+}
+
+// Check returns the error of every call on a window that is freed, or else nil.
+func (r *Rules) Check() error {
+	if r.access.Load() == freed {
+		return errFreed
+	}
+	return nil
+}
+
+var errFreed = errs.New(errs.Win, "the window has been freed, by Free or by Finalize")
+
+// refuse is the error of a call that its epoch forbids, unless the window is freed, which comes first.
+func (r *Rules) refuse(format string, args ...any) error {
+	return cmp.Or(r.Check(), errs.New(errs.RMASync, format, args...))
+}
+
+// forbiddenIn is the error of a call that needs the access epoch to be in another state.
+func forbiddenIn(access uint32) error {
 	switch access {
-	case fenceOps:
+	case freed:
+		return errFreed
+	case oneOp, manyOps:
 		return errs.New(errs.RMASync, "operations have followed the last Fence; complete them with another Fence first")
 	case started:
 		return errs.New(errs.RMASync, "the epoch of an earlier Start is open; call Complete first")
-	case locking:
+	case passive:
 		return errs.New(errs.RMASync, "a Lock is held; call Unlock first")
-	default:
+	case lockedAll, lockedAllNoCheck:
 		return errs.New(errs.RMASync, "the epoch of an earlier LockAll is open; call UnlockAll first")
 	}
+	call := [...]string{fencing: "Fence", completing: "Complete", lockingAll: "LockAll", unlockingAll: "UnlockAll"}[access]
+	return errs.New(errs.RMASync, "another goroutine is in %s on this window; wait for that call to return", call)
 }
 
 func checkAsserts(given, allowed Assert) error {

@@ -35,10 +35,11 @@ func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.O
 	return w.request("RgetAccumulate", rank, ticket, err)
 }
 
+// accumulate has the one fast path of an accumulate: one element, in range, in an open epoch.
 func (w *Win) accumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target []Layout) (backend.Ticket, error) {
 	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp && takes(k, op) && w.has(rank) {
 		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
-			return t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, nil)
+			return w.issued(t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, nil))
 		}
 	}
 	src, shape, err := w.resolve(origin, rank, target)
@@ -66,6 +67,7 @@ func (w *Win) getAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op
 	return w.apply(src, dst, rank, disp, op, shape)
 }
 
+// apply is the slow path of every accumulate. Either of src and result may be empty.
 func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape layout.Shape) (backend.Ticket, error) {
 	k, size := shape.Type.Kind(), shape.Bytes()
 	if err := checkKind("origin", src, k); err != nil {
@@ -80,7 +82,7 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 	if err := checkFits(src.Bytes(), "origin", size, "target layout"); err != nil {
 		return 0, err
 	}
-	t, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.admit(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
@@ -88,9 +90,9 @@ func (w *Win) apply(src, result layout.Data, rank, disp int, op mpi.Op, shape la
 		src, op = layout.Data{}, mpi.NoOp
 	}
 	if size == k.Size() && result.Bytes() <= size && w.device == nil { // Atomic reads src with the CPU
-		return t.Atomic(at.Offset, kernel.Op(op), k, src.Ptr, 0, result.Ptr)
+		return w.issued(t.Atomic(at.Offset, kernel.Op(op), k, src.Ptr, 0, result.Ptr))
 	}
-	return t.Accumulate(at, kernel.Op(op), src, result)
+	return w.issued(t.Accumulate(at, kernel.Op(op), src, result))
 }
 
 func checkKind(side string, data layout.Data, target kernel.Kind) error {

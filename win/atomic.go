@@ -18,7 +18,7 @@ func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) e
 	}
 	if originKind == k && takes(k, op) && w.has(rank) {
 		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
-			_, err := t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, dst)
+			_, err := w.issued(t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, dst))
 			return w.fail("FetchAndOp", err)
 		}
 	}
@@ -26,7 +26,7 @@ func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) e
 }
 
 func (w *Win) fetchAndOpSlow(origin, result mpi.Buffer, rank, disp int, op mpi.Op) error {
-	if proceed, err := w.checkRank(rank); !proceed {
+	if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
 		return err
 	}
 	var src layout.Data
@@ -35,7 +35,7 @@ func (w *Win) fetchAndOpSlow(origin, result mpi.Buffer, rank, disp int, op mpi.O
 		src, err = oneElement("origin", origin)
 	}
 	if err == nil {
-		_, err = w.apply(src, dst, rank, disp, op, layout.Shape{Type: layout.Basic(dst.Type.Kind()), Count: 1})
+		_, err = w.apply(src, dst, rank, disp, op, element(dst.Type.Kind()))
 	}
 	return err
 }
@@ -61,35 +61,34 @@ func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int)
 	src, k := layout.Buffer(origin).Element()
 	expected, compareKind := layout.Buffer(compare).Element()
 	dst, resultKind := layout.Buffer(result).Element()
-	if compareKind != k || resultKind != k || !k.IsInteger() && k != kernel.Bool {
-		return w.fail("CompareAndSwap", w.refuseSwap(origin, compare, result, rank))
-	}
-	if !w.has(rank) || !w.targets[rank].holds(disp, k.Size()) || !w.rules.Admit(rank) {
-		if proceed, err := w.admitElement(rank, disp, k); !proceed {
+	good := compareKind == k && resultKind == k && swappable(k)
+	if !good || !w.has(rank) || !w.targets[rank].holds(disp, k.Size()) || !w.rules.Admit(rank) {
+		if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
+			return w.fail("CompareAndSwap", err)
+		}
+		if !good {
+			return w.fail("CompareAndSwap", badSwap(origin, compare, result))
+		}
+		if _, _, err := w.admit(rank, disp, element(k)); err != nil {
 			return w.fail("CompareAndSwap", err)
 		}
 	}
 	t := &w.targets[rank]
-	_, err := t.Atomic(disp*t.unit, kernel.CompareSwap, k, src, kernel.Load(expected, k.Size()).Lo, dst)
+	_, err := w.issued(t.Atomic(disp*t.unit, kernel.CompareSwap, k, src, kernel.Load(expected, k.Size()).Lo, dst))
 	return w.fail("CompareAndSwap", err)
 }
 
-func swappable(t *layout.Type) bool {
-	return t.IsBasic() && (t.Kind().IsInteger() || t.Kind() == kernel.Bool)
-}
+func swappable(k kernel.Kind) bool { return k.IsInteger() || k == kernel.Bool }
 
 func checkSwappable(t *layout.Type) error {
-	if swappable(t) {
+	if t.IsBasic() && swappable(t.Kind()) {
 		return nil
 	}
 	return errs.New(errs.Type, "compare-and-swap does not take %v; it takes the predefined integers and bool", t)
 }
 
-// refuseSwap says what is wrong with buffers that are not three of one swappable element.
-func (w *Win) refuseSwap(origin, compare, result mpi.Buffer, rank int) error {
-	if proceed, err := w.checkRank(rank); !proceed {
-		return err
-	}
+// badSwap says what is wrong with buffers that are not three of one swappable element.
+func badSwap(origin, compare, result mpi.Buffer) error {
 	var types [3]*layout.Type
 	for i, buffer := range []mpi.Buffer{origin, compare, result} {
 		types[i] = layout.Buffer(buffer).Shape().Type
@@ -101,10 +100,4 @@ func (w *Win) refuseSwap(origin, compare, result mpi.Buffer, rank int) error {
 	return errs.New(errs.Type, "origin, compare and result are %v, %v and %v; they must be of one type", types[0], types[1], types[2])
 }
 
-// admitElement is the slow path's checks for one element. It reports whether there is anything to do.
-func (w *Win) admitElement(rank, disp int, k kernel.Kind) (proceed bool, err error) {
-	if proceed, err = w.checkRank(rank); proceed {
-		_, _, err = w.locate(rank, disp, layout.Shape{Type: layout.Basic(k), Count: 1})
-	}
-	return proceed && err == nil, err
-}
+func element(k kernel.Kind) layout.Shape { return layout.Shape{Type: layout.Basic(k), Count: 1} }

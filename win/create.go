@@ -115,7 +115,7 @@ func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mp
 func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, hints mpi.Info, parent *errs.Reporter) *Win {
 	team := region.Team()
 	w := &Win{region: region, team: team, device: device, flavor: flavor, reporter: parent.Inherit(team.Rank())}
-	w.rules = epoch.NewRules(group.Group(w.Group()))
+	w.rules = epoch.NewRules(group.Group(w.Group()), region)
 	if flavor == FlavorShared && region.Block() == nil {
 		hints[noncontiguous] = "true" // one rank's wish is enough
 	}
@@ -129,34 +129,25 @@ func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, h
 		w.targets[rank] = target{region.Target(rank), part.Size, part.Unit, part.Size / part.Unit}
 	}
 	team.AtFinalize(w.abandon)
+	team.AtClose(w.rules.Close)
 	return w
 }
 
 // Free is collective: it completes this rank's operations, waits for every rank,
 // and returns allocated memory to the system. Its epoch errors are local and
-// immediate. A slice of that memory has unspecified contents afterwards.
-func (w *Win) Free() error {
-	err := w.check()
-	if err == nil {
-		err = w.rules.Free()
-	}
-	if err == nil {
-		err = w.region.Free()
-	}
-	return w.fail("Free", err)
-}
+// immediate. A slice of that memory has unspecified contents afterwards. Other
+// goroutines' calls give mpi.ErrWin from the moment that Free is called.
+func (w *Win) Free() error { return w.do("Free", (*epoch.Rules).Free) }
 
 // abandon closes what the program left open at Finalize, so that nobody waits for its locks.
 // An error here is either one that the program did not ask about, or Finalize's too.
 func (w *Win) abandon() {
-	if a, err := w.rules.UnlockAll(); err == nil {
-		_ = w.region.UnlockAll(a)
-	}
+	_ = w.rules.UnlockAll()
 	for rank := range w.targets {
 		if w.rules.Locked(rank) {
-			_ = w.unlock(rank)
+			_ = w.rules.Unlock(rank)
 		}
 	}
-	_ = w.region.FlushAll()
 	w.rules.Close()
+	_ = w.region.FlushAll()
 }

@@ -63,7 +63,7 @@ func parseHint(key, given string) (value, allowed string) {
 
 func (w *Win) setHints(hints mpi.Info) {
 	w.hints = hints
-	w.noLocks.Store(hints[noLocks] == "true")
+	w.rules.SetNoLocks(hints[noLocks] == "true")
 }
 
 // Info is the hints in force, defaults included: no_locks, accumulate_ordering,

@@ -52,7 +52,7 @@ func (w *Win) SharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 }
 
 func (w *Win) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
-	if _, err := w.checkRank(rank); err != nil {
+	if err := w.checkRank(rank); err != nil {
 		return nil, 0, err
 	}
 	if w.flavor == FlavorDynamic {

@@ -38,22 +38,23 @@ func (w *Win) Rget(origin mpi.Buffer, rank, disp int, target ...Layout) (req.Req
 func (w *Win) put(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		if t, size := &w.targets[rank], src.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
-			return t.PutBytes(disp*t.unit, src.Ptr, size)
+			return w.issued(t.PutBytes(disp*t.unit, src.Ptr, size))
 		}
 	}
 	return w.putSlow(origin, rank, disp, target)
 }
 
-// get is as put.
+// get has the one fast path of a get, for the same case as that of put.
 func (w *Win) get(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		if t, size := &w.targets[rank], dst.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
-			return t.GetBytes(disp*t.unit, dst.Ptr, size)
+			return w.issued(t.GetBytes(disp*t.unit, dst.Ptr, size))
 		}
 	}
 	return w.getSlow(origin, rank, disp, target)
 }
 
+// request is what the call named returns for an operation that has been issued, or has failed.
 func (w *Win) request(call string, rank int, ticket backend.Ticket, err error) (req.Request, error) {
 	switch {
 	case err != nil:
@@ -68,7 +69,7 @@ func (w *Win) request(call string, rank int, ticket backend.Ticket, err error) (
 
 // resolve checks the window, the rank, a buffer and the layout that goes with it.
 func (w *Win) resolve(buffer mpi.Buffer, rank int, target []Layout) (data layout.Data, shape layout.Shape, err error) {
-	if proceed, err := w.checkRank(rank); !proceed {
+	if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
 		return data, shape, err // both are empty
 	}
 	data, bufferErr := w.dataOf(buffer)
@@ -84,11 +85,11 @@ func (w *Win) putSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backe
 	if err := checkFits(src.Bytes(), "origin", shape.Bytes(), "target layout"); err != nil {
 		return 0, err
 	}
-	t, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.admit(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
-	return t.Put(at, src)
+	return w.issued(t.Put(at, src))
 }
 
 func (w *Win) getSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
@@ -99,9 +100,9 @@ func (w *Win) getSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backe
 	if err := checkFits(shape.Bytes(), "target layout", dst.Bytes(), "origin"); err != nil {
 		return 0, err
 	}
-	t, at, err := w.locate(rank, disp, shape)
+	t, at, err := w.admit(rank, disp, shape)
 	if err != nil {
 		return 0, err
 	}
-	return t.Get(at, dst)
+	return w.issued(t.Get(at, dst))
 }

@@ -1,6 +1,7 @@
 package win
 
 import (
+	"errors"
 	"math/big"
 	"math/bits"
 
@@ -18,6 +19,13 @@ type Layout struct{ shape layout.Shape }
 // As is count items of t at the target.
 func As(count int, t mpi.Datatype) Layout {
 	return Layout{layout.Shape{Type: layout.Unwrap(layout.Datatype(t)), Count: count}}
+}
+
+// target is what an operation needs to know of a rank.
+type target struct {
+	backend.Target
+	size, unit int // of its part, in bytes
+	maxDisp    int // size/unit; a displacement up to that can be scaled without overflow
 }
 
 // holds reports whether size bytes at disp lie in t's part.
@@ -44,33 +52,42 @@ func checkFits(size int, from string, room int, to string) error {
 	return nil
 }
 
-// locate makes the last checks of an operation, those of the epoch and the range,
-// and then lets it go ahead. The shape is valid and not empty.
-func (w *Win) locate(rank, disp int, shape layout.Shape) (*target, backend.Span, error) {
+// admit makes the last checks of an operation's slow path, those of the epoch and
+// the range, and then lets it go ahead. The shape is valid and not empty.
+func (w *Win) admit(rank, disp int, shape layout.Shape) (*target, backend.Span, error) {
 	t := &w.targets[rank]
-	if err := w.rules.CheckAccess(rank); err != nil {
-		return nil, backend.Span{}, t.OutsideEpoch(err)
+	at, err := w.span(rank, disp, shape)
+	if err = w.rules.AdmitSlow(rank, err); err != nil && errors.Is(err, errs.RMASync) {
+		err = t.OutsideEpoch(err)
 	}
-	if disp < 0 {
-		return nil, backend.Span{}, errs.New(errs.Disp, "the displacement is %d; it must not be negative", disp)
-	}
-	lo, hi, _ := shape.Bounds()
-	// A layout that reaches back may have its origin past the end, so only its bytes count.
-	origin, overflow := multiply(disp, t.unit)
-	if overflow || lo < -origin || hi > t.size-origin {
-		return nil, backend.Span{}, w.outOfRange(rank, disp, lo, hi)
-	}
-	if w.rules.Unposted(rank) {
-		if err := w.region.AwaitPost(rank); err != nil {
-			return nil, backend.Span{}, err
-		}
-	}
-	if !w.rules.Open(rank) {
-		w.rules.Access(rank)
-	}
-	return t, backend.Span{Offset: origin + lo, Shape: shape}, nil
+	return t, at, err
 }
 
+// issued passes on the outcome of an operation that was admitted. One that has failed must leave the epoch as it was.
+func (w *Win) issued(ticket backend.Ticket, err error) (backend.Ticket, error) {
+	if err != nil {
+		w.rules.Retract()
+	}
+	return ticket, err
+}
+
+// span is the memory that shape covers at disp, if all of it lies in rank's part.
+func (w *Win) span(rank, disp int, shape layout.Shape) (backend.Span, error) {
+	if disp < 0 {
+		return backend.Span{}, errs.New(errs.Disp, "the displacement is %d; it must not be negative", disp)
+	}
+	t := &w.targets[rank]
+	lo, hi, _ := shape.Bounds()
+	// A layout that reaches back may have its origin past the end, so only its bytes count.
+	overflow, product := bits.Mul(uint(disp), uint(t.unit))
+	origin := int(product)
+	if overflow != 0 || origin < 0 || lo < -origin || hi > t.size-origin {
+		return backend.Span{}, w.outOfRange(rank, disp, lo, hi)
+	}
+	return backend.Span{Offset: origin + lo, Shape: shape}, nil
+}
+
+// outOfRange counts in big numbers, since overflow is one way to be out of range.
 func (w *Win) outOfRange(rank, disp, lo, hi int) error {
 	t := &w.targets[rank]
 	at := func(offset int) *big.Int {
@@ -82,10 +99,4 @@ func (w *Win) outOfRange(rank, disp, lo, hi int) error {
 	}
 	return errs.New(errs.RMARange, "bytes %d..%d are outside rank %d's window of %d bytes (disp %d, unit %d)",
 		at(lo), at(hi), rank, t.size, disp, t.unit)
-}
-
-// multiply is for numbers that are not negative.
-func multiply(a, b int) (product int, overflow bool) {
-	high, low := bits.Mul(uint(a), uint(b))
-	return int(low), high != 0 || int(low) < 0
 }

@@ -32,7 +32,8 @@ func FetchOp[T any](w *Win, value T, rank, disp int, op mpi.Op) (T, error) {
 // CompareSwap replaces one integer or bool with new if it equals old, and returns
 // its earlier value. The arguments are in sync/atomic's order.
 func CompareSwap[T any](w *Win, old, new T, rank, disp int) (T, error) {
-	earlier, err := w.swap(layout.Of[T](), layout.ToWord(old), layout.ToWord(new), rank, disp)
+	t := layout.Of[T]()
+	earlier, err := w.byValue(t, kernel.CompareSwap, layout.ToWord(new), layout.ToWord(old).Lo, rank, disp, checkSwappable(t))
 	return layout.FromWord[T](earlier), w.fail("CompareSwap", err)
 }
 
@@ -46,22 +47,18 @@ func (w *Win) fetch(t *layout.Type, operand kernel.Word, rank, disp int, op mpi.
 	return w.byValue(t, kernel.Op(op), operand, 0, rank, disp, localErr)
 }
 
-func (w *Win) swap(t *layout.Type, old, replacement kernel.Word, rank, disp int) (kernel.Word, error) {
-	return w.byValue(t, kernel.CompareSwap, replacement, old.Lo, rank, disp, checkSwappable(t))
-}
-
+// byValue is the one path of the atomics by value. LocalErr is what is wrong with the type or the op, if anything.
 func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, localErr error) (kernel.Word, error) {
-	if localErr != nil || !w.has(rank) || !w.targets[rank].holds(disp, t.Size()) || !w.rules.Locked(rank) {
-		if proceed, err := w.checkRank(rank); !proceed {
-			return kernel.Word{}, err
-		}
-		if err := cmp.Or(localErr, w.rules.CheckLocked(rank)); err != nil {
-			return kernel.Word{}, err
-		}
-		if proceed, err := w.admitElement(rank, disp, t.Kind()); !proceed {
-			return kernel.Word{}, err
-		}
+	to := w.lockedTarget(rank)
+	if localErr == nil && to != nil && to.holds(disp, t.Size()) {
+		return to.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
 	}
-	to := &w.targets[rank]
-	return to.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
+	if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
+		return kernel.Word{}, err
+	}
+	if localErr != nil || to == nil {
+		return kernel.Word{}, cmp.Or(localErr, w.notLocked(rank))
+	}
+	_, err := w.span(rank, disp, element(t.Kind()))
+	return kernel.Word{}, err
 }

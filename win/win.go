@@ -4,7 +4,8 @@
 // A window is memory on each rank of a communicator that the others put to, get
 // from and accumulate into. Operations are legal inside an epoch, and complete by
 // its end: between two calls of [Win.Fence]; from [Win.Start] to [Win.Complete];
-// or under [Win.Lock] or [Win.LockAll], in which the target takes no part.
+// or under [Win.Lock] or [Win.LockAll], in which the target takes no part. Package
+// epoch has the states, and says which call is legal in which.
 //
 // Every call checks its arguments. One that fails changes nothing and leaves the
 // window usable. A count of 0 and the target mpi.ProcNull succeed and do nothing.
@@ -12,7 +13,6 @@ package win
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
@@ -21,7 +21,8 @@ import (
 	"github.com/oriel-rma/oriel/mpi"
 )
 
-// Win is a window. Any number of goroutines may use it at once.
+// Win is a window. Any number of goroutines may use it at once. If their calls
+// conflict, such as two Unlocks for one Lock, one succeeds and the others get an error.
 type Win struct {
 	targets  []target
 	rules    *epoch.Rules
@@ -30,21 +31,10 @@ type Win struct {
 	device   backend.DeviceMemory // nil if the window is in host memory
 	reporter *errs.Reporter
 	flavor   Flavor
-	noLocks  atomic.Bool
 
 	mu    sync.Mutex
 	hints mpi.Info
 	name  string
-
-	active sync.Mutex // held by Start and Post
-	rankOf map[int]int
-	ranks  []int
-}
-
-// target is what an operation needs to know of a rank.
-type target struct {
-	backend.Target
-	size, unit, maxDisp int
 }
 
 // Flavor says which constructor made a window.
@@ -75,6 +65,7 @@ func (w *Win) fail(call string, err error) error {
 	return w.report(call, err)
 }
 
+// report is the part of fail that is off the hot path.
 func (w *Win) report(call string, err error) error {
 	var reporter *errs.Reporter
 	if w != nil {
@@ -83,34 +74,44 @@ func (w *Win) report(call string, err error) error {
 	return reporter.Fail("win."+call, err)
 }
 
+// exists reports whether a constructor has made w.
 func (w *Win) exists() bool { return w != nil && w.team != nil }
 
+// has reports whether rank is one of the window's. A nil or zero Win has none.
 func (w *Win) has(rank int) bool { return w != nil && uint(rank) < uint(len(w.targets)) }
 
 // check says why w can't be used, if it can't.
 func (w *Win) check() error {
-	if w.exists() && !w.team.Freed() {
-		return nil
-	}
-	return w.unusable()
-}
-
-func (w *Win) unusable() error {
 	if !w.exists() {
-		return errs.New(errs.Win, "the window is nil; make one with Create, Allocate, AllocateShared or CreateDynamic")
+		return errNil
 	}
-	return errs.New(errs.Win, "the window has been freed, by Free or by Finalize")
+	return w.rules.Check()
 }
 
-// checkRank is check for a call that names a rank. It reports whether there is anything to do.
-func (w *Win) checkRank(rank int) (proceed bool, err error) {
-	if err := w.check(); err != nil || rank == mpi.ProcNull {
-		return false, err
+var errNil = errs.New(errs.Win, "the window is nil; make one with Create, Allocate, AllocateShared or CreateDynamic")
+
+// checkRank is check for a call that names a rank, which may be mpi.ProcNull.
+func (w *Win) checkRank(rank int) error {
+	if err := w.check(); err != nil || w.has(rank) || rank == mpi.ProcNull {
+		return err
 	}
-	if !w.has(rank) {
-		return false, errs.New(errs.Rank, "rank %d is outside the window, whose ranks are 0 to %d", rank, len(w.targets)-1)
+	return errs.New(errs.Rank, "rank %d is outside the window, whose ranks are 0 to %d", rank, len(w.targets)-1)
+}
+
+// do is a whole synchronisation call that takes no arguments.
+func (w *Win) do(call string, transition func(*epoch.Rules) error) error {
+	err := w.check()
+	if err == nil {
+		err = transition(w.rules)
 	}
-	return true, nil
+	return w.fail(call, err)
+}
+
+func joined(asserts []epoch.Assert) (all epoch.Assert) {
+	for _, a := range asserts {
+		all |= a
+	}
+	return all
 }
 
 // Flavor says which constructor made the window.
