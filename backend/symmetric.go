@@ -50,22 +50,23 @@ func (h *SymmetricHeap) Free() (err error) {
 	return err
 }
 
+var (
+	errNilPE      = errs.New(errs.Comm, "the PE is nil; make one with Open")
+	errClosedPE   = errs.New(errs.Comm, "the PE has been closed")
+	errFreedWorld = errs.New(errs.Comm, "TeamWorld's communicator has been freed, by Free or by Finalize")
+)
+
 // Check says why h, which may be nil, can't be used. It is nil if h can.
 func (h *SymmetricHeap) Check() error {
-	if h != nil && !h.team.Freed() {
-		return nil
-	}
-	return h.unusable()
-}
-
-func (h *SymmetricHeap) unusable() error {
 	switch {
 	case h == nil:
-		return errs.New(errs.Comm, "the PE is nil; make one with Open")
+		return errNilPE
+	case !h.team.Freed():
+		return nil
 	case h.freed.Load():
-		return errs.New(errs.Comm, "the PE has been closed")
+		return errClosedPE
 	}
-	return errs.New(errs.Comm, "TeamWorld's communicator has been freed, by Free or by Finalize")
+	return errFreedWorld
 }
 
 // CheckPE is Check for a call that names a PE.
@@ -231,11 +232,11 @@ func (h *SymmetricHeap) Flush(pe int) (err error) {
 
 // FlushAll is shmem's quiet: it completes all of this PE's earlier operations at both ends, and ends with a full CPU fence.
 func (h *SymmetricHeap) FlushAll() error {
-	if h != nil && h.immediate && !h.team.Freed() { // fast path
-		return h.team.Sync()
-	}
 	if err := h.Check(); err != nil {
 		return err
+	}
+	if h.immediate { // fast path
+		return h.team.Sync()
 	}
 	return h.flushAll()
 }

@@ -1,7 +1,6 @@
 package shmembridge
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
@@ -62,7 +61,10 @@ func (p *PE) sync(t Team, quiet bool) error {
 		err = on.members.Barrier()
 	}
 	on.members.LeaveCollective()
-	return cmp.Or(quietErr, err)
+	if quietErr != nil { // cmp.Or would cost a barrier two calls
+		return quietErr
+	}
+	return err
 }
 
 // SyncPEs is Sync for the PEs listed, in any order. Only they call it.
