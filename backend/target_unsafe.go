@@ -68,7 +68,7 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 	case !ok && t.observer != nil:
 		return t.observer.Atomic(offset, op, k, origin, compare, result)
 	case !ok:
-		return t.Port.Update(offset, op, k, operand, compare, result)
+		return t.Update(offset, op, k, operand, compare, result)
 	case result == nil:
 		return 0, nil
 	}
@@ -136,6 +136,14 @@ func (t *Target) flush(slow func(Port) error) error {
 		return nil
 	}
 	return slow(t.Port)
+}
+
+// Complete is Flush, except that it need not complete more than one operation, whose ticket may be 0.
+func (t *Target) Complete(ticket Ticket) error {
+	if t.mapped.TryFlush() {
+		return nil
+	}
+	return t.Port.Complete(ticket)
 }
 
 // OutsideEpoch is given the error of an operation that no epoch allows, and returns it with whatever an observer can add.

@@ -2,7 +2,6 @@
 package direct
 
 import (
-	"cmp"
 	"sync/atomic"
 	"unsafe"
 
@@ -211,5 +210,11 @@ func (p *Port) Flush() (err error) {
 	if p.usedFallback.Load() {
 		err = p.fallback.Flush()
 	}
-	return cmp.Or(err, p.mapped.atomics.Waiter.Completed(p.mapped.owner), p.mapped.Polled())
+	if failure := p.mapped.atomics.Waiter.Completed(p.mapped.owner); failure != nil {
+		return failure
+	}
+	if err != nil {
+		return err
+	}
+	return p.mapped.Polled()
 }
