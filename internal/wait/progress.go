@@ -57,7 +57,7 @@ func (w *Waiter) progress() {
 			w.traffic.WakeReaders(false)
 			w.traffic.Arm()
 			limit := forever
-			if activity == Timed || dormant { // a plain store to a dormant wait's word wakes nobody
+			if activity == Timed || dormant && w.Door.Watched() { // a plain store to user memory wakes nobody
 				limit = lastRepoll
 			}
 			// A wake-up for the dormant counts as traffic, so that a stream of them costs one system call in each nap.

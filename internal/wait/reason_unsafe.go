@@ -44,6 +44,10 @@ func (r Reason) OnElement(element []byte) Reason {
 	return r
 }
 
+// mayBeDormant reports whether the progress goroutine would see r's word change. It looks
+// when woken, and by the clock only while a wait on user memory sleeps.
+func (r Reason) mayBeDormant() bool { return r.word != nil && r.Mode&OnMemory != Repoll }
+
 // peek reads a word that others may be writing. The value is only a hint of whom to wake, so the
 // race detector is not told; the doorbell's atomics order the load. A call keeps the load in its place.
 //

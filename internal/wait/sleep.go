@@ -52,7 +52,7 @@ func (w *Waiter) sleep(r Reason, peer func() int, done func() bool) error {
 	defer w.removeSleeper(r, p)
 	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
 		age := now() - start
-		dormant := r.word != nil && age >= dormantAge && w.makeDormant(p, r.word)
+		dormant := r.mayBeDormant() && age >= dormantAge && w.makeDormant(p, r.word)
 		var seen uint32
 		if !dormant {
 			seen = w.Door.program.listen()
