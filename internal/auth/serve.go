@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"context"
 	"errors"
 	"net"
 	"slices"
@@ -34,7 +35,8 @@ func serve(l net.Listener, limit limits, handle func(*Guest)) {
 	waiting := &unproven{limit: limit, left: make(chan struct{}, 1)}
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
-	defer waiting.dropAll()
+	open, dropAll := context.WithCancel(context.Background())
+	defer dropAll()
 	for {
 		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -47,6 +49,7 @@ func serve(l net.Listener, limit limits, handle func(*Guest)) {
 		g := waiting.enter(conn)
 		handlers.Go(func() {
 			defer waiting.drop(g)
+			defer context.AfterFunc(open, func() { waiting.drop(g) })()
 			if conn.SetDeadline(g.deadline()) == nil {
 				handle(g)
 			}
@@ -139,13 +142,4 @@ func (u *unproven) drop(g *Guest) {
 	if u.leave(g) {
 		_ = g.Conn.Close()
 	}
-}
-
-func (u *unproven) dropAll() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, g := range u.guests {
-		_ = g.Conn.Close()
-	}
-	u.guests = nil
 }

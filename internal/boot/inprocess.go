@@ -5,7 +5,7 @@ import "github.com/oriel-rma/oriel/internal/boot/pmi"
 // InProcess returns the n ranks of a job that lives in this process. An Abort or
 // a Close on one fails every Allgather that has not completed.
 func InProcess(n int) []Job {
-	table, secret := pmi.NewTable(n), newSecret()
+	table, secret := pmi.NewTable(n), pmi.NewSecret()
 	jobs := make([]Job, n)
 	for rank := range jobs {
 		jobs[rank] = &inProcess{member{place{rank, n}, secret}, table}

@@ -3,7 +3,6 @@
 package boot
 
 import (
-	"crypto/rand"
 	"os"
 	"strconv"
 
@@ -123,12 +122,6 @@ func (*member) Supervised() bool          { return false }
 func (*member) Blame(int)                 {}
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }
-
-func newSecret() []byte {
-	secret := make([]byte, pmi.SecretSize)
-	_, _ = rand.Read(secret) // never fails
-	return secret
-}
 
 func errLeft(rank int) error {
 	return errs.New(errs.ProcFailed, "rank %d left the job during start-up", rank)

@@ -51,7 +51,7 @@ func joinStore(conn *pmi.Conn, m member, timeout time.Duration) (Job, error) {
 	}
 	s.pieceSize = min(valueMax-1, longestRequest-putOverhead-len(s.name)) - len(lastPiece)
 
-	text, err := s.broadcast("oriel-secret", pmi.Encode(newSecret()))
+	text, err := s.broadcast("oriel-secret", pmi.Encode(pmi.NewSecret()))
 	if err != nil {
 		return nil, err
 	}

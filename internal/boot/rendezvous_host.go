@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"context"
 	"math"
 	"net"
 	"sync"
@@ -18,9 +19,10 @@ type host struct {
 	table    *pmi.Table
 	timeout  time.Duration
 	listener net.Listener
+	open     context.Context // its end closes every caller's connection
+	shut     context.CancelFunc
 
 	mu      sync.Mutex
-	conns   map[*pmi.Conn]struct{} // all that proved the token; nil once closed
 	joined  map[int]bool
 	running sync.WaitGroup
 }
@@ -43,7 +45,7 @@ func (r *rendezvous) host() (Job, error) {
 		})
 	})
 
-	nonce := newSecret()
+	nonce := pmi.NewSecret()
 	if _, err := h.Allgather(nonce); err != nil {
 		_ = h.Close()
 		return nil, err
@@ -53,19 +55,17 @@ func (r *rendezvous) host() (Job, error) {
 }
 
 func newHost(size int, timeout time.Duration, listener net.Listener) *host {
+	open, shut := context.WithCancel(context.Background())
 	return &host{
 		member: member{place: place{0, size}}, table: pmi.NewTable(size), timeout: timeout, listener: listener,
-		conns: map[*pmi.Conn]struct{}{}, joined: map[int]bool{0: true},
+		open: open, shut: shut, joined: map[int]bool{0: true},
 	}
 }
 
 // serve attends to a caller that has proved the token.
 func (h *host) serve(conn *pmi.Conn) {
 	defer conn.Close()
-	if !h.track(conn) {
-		return
-	}
-	defer h.untrack(conn)
+	defer context.AfterFunc(h.open, func() { _ = conn.Close() })()
 	hello, err := conn.Expect("hello")
 	if err != nil {
 		return
@@ -117,22 +117,6 @@ func (h *host) register(hello pmi.Line) (rank int, err error) {
 	return rank, nil
 }
 
-func (h *host) track(conn *pmi.Conn) (open bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.conns == nil {
-		return false
-	}
-	h.conns[conn] = struct{}{}
-	return true
-}
-
-func (h *host) untrack(conn *pmi.Conn) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.conns, conn)
-}
-
 func (h *host) Allgather(value []byte) ([][]byte, error) {
 	return h.table.Gather(0, value, h.timeout)
 }
@@ -142,12 +126,7 @@ func (h *host) Abort(status int) { h.table.Fail(errAborted(0, status)) }
 func (h *host) Close() error {
 	h.table.Fail(errLeft(0))
 	_ = h.listener.Close() // closed already if everyone came
-	h.mu.Lock()
-	for conn := range h.conns {
-		_ = conn.Close()
-	}
-	h.conns = nil
-	h.mu.Unlock()
+	h.shut()
 	h.running.Wait()
 	return nil
 }

@@ -1,7 +1,7 @@
 package launch
 
 import (
-	"crypto/rand"
+	"context"
 	"fmt"
 	"math"
 	"net"
@@ -22,16 +22,17 @@ type server struct {
 	size     int
 	listener net.Listener // nil where ranks inherit a socket
 	running  sync.WaitGroup
+	open     context.Context // its end makes each connection's reader reach the end
+	shut     context.CancelFunc
 
 	mu      sync.Mutex
 	store   map[string]string
 	secrets map[int][]byte // for the first, second, ... program that the ranks run
-	finish  []func()       // each makes a connection's reader reach the end
-	closed  bool
 }
 
 func newServer(m *monitor, overPort bool) (*server, error) {
 	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}}
+	s.open, s.shut = context.WithCancel(context.Background())
 	s.store = map[string]string{"PMI_process_mapping": fmt.Sprintf("(vector,(0,1,%d))", s.size)}
 	if !overPort {
 		return s, nil
@@ -48,8 +49,7 @@ func (s *server) secret(program int) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.secrets[program] == nil {
-		s.secrets[program] = make([]byte, pmi.SecretSize)
-		_, _ = rand.Read(s.secrets[program]) // never fails
+		s.secrets[program] = pmi.NewSecret()
 	}
 	return s.secrets[program]
 }
@@ -68,21 +68,12 @@ func (s *server) connect(rank int) (socket *os.File, env []string, err error) {
 		return nil, nil, err
 	}
 	from := &source{File: ours}
-	s.track(from.finish)
+	context.AfterFunc(s.open, from.finish)
 	s.running.Go(func() {
 		defer ours.Close()
 		s.serve(pmi.NewConn(from), rank)
 	})
 	return theirs, []string{"PMI_FD=3"}, nil
-}
-
-func (s *server) track(finish func()) (open bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.finish = append(s.finish, finish)
-	}
-	return !s.closed
 }
 
 // serveCaller serves a rank that came by the port, if it proves the secret.
@@ -92,9 +83,7 @@ func (s *server) serveCaller(guest *auth.Guest) {
 	}
 	conn := pmi.NewConn(guest.Conn)
 	defer conn.Close()
-	if !s.track(func() { _ = conn.SetReadDeadline(time.Now().Add(lingerTime)) }) {
-		return
-	}
+	defer context.AfterFunc(s.open, func() { _ = conn.SetReadDeadline(time.Now().Add(lingerTime)) })()
 	hello, err := conn.Expect("initack")
 	if err != nil {
 		return
@@ -195,11 +184,6 @@ func (s *server) close() {
 	if s.listener != nil {
 		_ = s.listener.Close()
 	}
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	for _, finish := range s.finish {
-		finish()
-	}
+	s.shut()
 	s.running.Wait()
 }

@@ -77,9 +77,3 @@ func (b *bell) unparkAll() {
 		p.unpark()
 	}
 }
-
-func (b *bell) prime() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.parked.give(b.parked.take())
-}

@@ -10,7 +10,7 @@ import (
 type Doorbell struct {
 	program, progress atomic.Uint32 // the words of two bells
 	progressIdle      atomic.Bool   // the progress goroutine sleeps for longer than a nap
-	dormant           atomic.Uint32 // waits whose words the progress goroutine watches
+	dormant           atomic.Int32  // waits whose words the progress goroutine watches
 	attention         atomic.Int32  // counts the sleeping waits on user memory, and has jobFailed
 	_                 [cpu.CacheLine - 20]byte
 	yielding          atomic.Int32 // waits that poll between yields; each looks again as it stops
@@ -34,12 +34,6 @@ func NewDoor(state *Doorbell, shared bool) *Door {
 
 // WakeWaiters has the rank's waits test their conditions again.
 func (d *Door) WakeWaiters() {
-	if d.state.program.Load()&1|d.state.dormant.Load() != 0 {
-		d.wakeWaitersSlow()
-	}
-}
-
-func (d *Door) wakeWaitersSlow() {
 	if d.program.wake(); d.state.dormant.Load() != 0 {
 		d.WakeIdleProgress()
 	}
@@ -51,7 +45,7 @@ func (d *Door) Watched() bool { return d.state.attention.Load() != 0 }
 // WakeWatchers is WakeWaiters if any wait on user memory sleeps.
 func (d *Door) WakeWatchers() {
 	if d.Watched() {
-		d.wakeWaitersSlow()
+		d.WakeWaiters()
 	}
 }
 

@@ -39,42 +39,32 @@ func (w *Waiter) progress() {
 		programPolls := w.polled.Swap(false)
 		activity := w.poll(true)
 		w.traffic.Tend()
-		dormant := w.tendDormant()
-		switch {
-		case w.stopped.Load():
+		dormant := w.wakeDormant()
+		if w.stopped.Load() {
 			return
-		case activity&Moved != 0 && !programPolls:
+		}
+		if idle = idle && activity&^Timed == 0; !idle {
 			state.progressIdle.Store(false)
+		}
+		if activity&Moved != 0 && !programPolls {
 			w.linger()
-		case !idle || activity&^Timed != 0:
-			state.progressIdle.Store(false)
-			if !programPolls {
-				w.traffic.WakeReaders(false)
-				w.traffic.Arm()
-			}
-			bell.sleep(seen, nap)
-		default:
+			continue
+		}
+		if idle || !programPolls {
 			w.traffic.WakeReaders(false)
 			w.traffic.Arm()
-			limit := forever
-			if activity == Timed || dormant && w.Door.Watched() { // a plain store to user memory wakes nobody
-				limit = lastRepoll
-			}
-			// A wake-up for the dormant counts as traffic, so that a stream of them costs one system call in each nap.
-			if bell.sleep(seen, limit); dormant && !state.progressIdle.Load() {
-				w.active.Store(true)
-			}
+		}
+		limit := forever
+		if !idle {
+			limit = nap
+		} else if activity == Timed || dormant && w.Door.Watched() { // a plain store to user memory wakes nobody
+			limit = lastRepoll
+		}
+		// A wake-up for the dormant counts as traffic, so that a stream of them costs one system call in each nap.
+		if bell.sleep(seen, limit); idle && dormant && !state.progressIdle.Load() {
+			w.active.Store(true)
 		}
 	}
-}
-
-// tendDormant wakes the dormant waits that may be over, and reports whether any wait is dormant.
-func (w *Waiter) tendDormant() bool {
-	if w.Door.state.dormant.Load() == 0 {
-		return false
-	}
-	w.wakeDormant()
-	return true
 }
 
 // linger serves until operations stop coming or the program takes over.

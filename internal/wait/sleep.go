@@ -113,7 +113,7 @@ func (w *Waiter) removeSleeper(r Reason, p *parking[sleeper]) {
 	defer w.sleepers.mu.Unlock()
 	if p.value.word != nil {
 		p.value.word = nil
-		w.Door.state.dormant.Add(^uint32(0))
+		w.Door.state.dormant.Add(-1)
 	}
 	w.sleepers.give(p)
 }
@@ -142,7 +142,11 @@ func (w *Waiter) makeDormant(p *parking[sleeper], word *uint64) bool {
 }
 
 // wakeDormant wakes the dormant waits whose words have changed, or all of them in a failed job.
-func (w *Waiter) wakeDormant() {
+// It reports whether any wait is dormant.
+func (w *Waiter) wakeDormant() bool {
+	if w.Door.state.dormant.Load() == 0 {
+		return false
+	}
 	failed := w.Job.Err() != nil
 	w.sleepers.mu.Lock()
 	defer w.sleepers.mu.Unlock()
@@ -151,6 +155,7 @@ func (w *Waiter) wakeDormant() {
 			p.unpark()
 		}
 	}
+	return true
 }
 
 // Blocked has a line for each call that is blocked: its name, its place in the

@@ -103,8 +103,11 @@ func New(c Config) *Waiter {
 	}
 	// The first sleep can come at any time, so it too should find its memory ready.
 	w.sleepers.give(w.sleepers.take())
-	c.Door.program.prime()
-	c.Door.progress.prime()
+	for _, b := range [...]*bell{&c.Door.program, &c.Door.progress} {
+		b.mu.Lock()
+		b.parked.give(b.parked.take())
+		b.mu.Unlock()
+	}
 	return w
 }
 

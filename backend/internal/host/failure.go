@@ -1,8 +1,6 @@
 package host
 
-import (
-	"github.com/oriel-rma/oriel/internal/errs"
-)
+import "github.com/oriel-rma/oriel/internal/errs"
 
 // Failure is the first thing that went wrong in a job.
 type Failure struct {
@@ -21,8 +19,9 @@ func (f *Failure) Err() error {
 const MaxCause = 480
 
 type failureRecord struct {
-	rank, status, length, reported int
-	cause                          [MaxCause]byte
+	rank, status, length int
+	reported             bool
+	cause                [MaxCause]byte // with the rest it fills whole cache lines
 }
 
 // Fail records f on behalf of self and wakes every rank, unless another failure came first.
@@ -34,10 +33,7 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 	}
 	// The record is whole before it is named, so dying in between harms nobody.
 	r := &h.ranks[self].failure
-	r.rank, r.status, r.length = f.Rank, f.Status, copy(r.cause[:], f.Cause)
-	if f.Reported {
-		r.reported = 1
-	}
+	r.rank, r.status, r.length, r.reported = f.Rank, f.Status, copy(r.cause[:], f.Cause), f.Reported
 	if !h.header.failed.CompareAndSwap(0, int32(self+1)) {
 		return false
 	}
@@ -63,6 +59,6 @@ func (h *Host) Failure() *Failure {
 		return nil
 	}
 	r := &h.ranks[index-1].failure
-	h.failure.CompareAndSwap(nil, &Failure{r.rank, r.status, string(r.cause[:r.length]), r.reported != 0})
+	h.failure.CompareAndSwap(nil, &Failure{r.rank, r.status, string(r.cause[:r.length]), r.reported})
 	return h.failure.Load()
 }

@@ -4,6 +4,7 @@ package pmi
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -23,6 +24,13 @@ const (
 	// SecretSize is the length of a job's secret.
 	SecretSize = 32
 )
+
+// NewSecret returns a secret for a job.
+func NewSecret() []byte {
+	secret := make([]byte, SecretSize)
+	_, _ = rand.Read(secret) // never fails
+	return secret
+}
 
 // MaxLine is the longest line that a Conn accepts, newline included.
 const MaxLine = 4096

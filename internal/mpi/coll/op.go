@@ -131,7 +131,7 @@ func (r *reduction) combine(dst, mine, theirs []byte, before bool) {
 		copy(dst, result)
 		r.scratch.used = mark
 	default:
-		fill(dst, b)
+		copy(dst, b)
 		r.user.apply(a, dst)
 	}
 }

@@ -157,7 +157,7 @@ func (r *reduction) butterfly(c *circle, result, mine []byte) {
 	}
 	switch q := (cube{c, corners, pairs, c.member - min(c.member/2, pairs)}); {
 	case corners == 1:
-		fill(result, mine)
+		copy(result, mine)
 	case len(mine) >= halvingFrom:
 		// In slices, which stay in the cache from their arrival to their departure. The
 		// odd one is first, so that ranks whose sizes differ find that out before they part.

@@ -1,7 +1,6 @@
 package coll
 
 import (
-	"slices"
 	"weak"
 
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -95,12 +94,3 @@ func (g *Group) deliver(d layout.Data, mem []byte) {
 }
 
 func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
-
-func fill(dst, src []byte) {
-	if !same(dst, src) {
-		copy(dst, src)
-	}
-}
-
-// sized is s with length n, and whatever contents.
-func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"math"
+	"slices"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -38,7 +39,8 @@ func (g *Group) cut(v Varying, parts []layout.Data) {
 
 // borrowParts is room for sets blocks for each rank, until the call's end.
 func (g *Group) borrowParts(sets int) []layout.Data {
-	g.parts = sized(g.parts, sets*g.all.size())
+	n := sets * g.all.size()
+	g.parts = slices.Grow(g.parts[:0], n)[:n]
 	return g.parts
 }
 
