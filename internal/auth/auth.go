@@ -57,15 +57,11 @@ type (
 	proof [sha256.Size]byte
 )
 
-// Prove is the dialer's side. Both ends must give the same secret and purpose.
+// Prove is the dialer's side, and Guest.Verify the acceptor's.
+// Both ends must give the same secret and purpose.
 // On success conn has no deadline; on failure the caller closes it.
 func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
 	return handshake{conn, secret, purpose, Version}.run(handshake.prove, deadline)
-}
-
-// Verify is the acceptor's side of Prove.
-func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
 }
 
 // ProveBoot is Prove for a connection to a launcher or a rendezvous, which calls Guest.VerifyBoot.

@@ -195,3 +195,8 @@ func TestServeQueuesACrowdOfRanks(t *testing.T) {
 		assertHears(t, rank, "!")
 	}
 }
+
+// Verify is Guest.Verify on any connection.
+func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
+}

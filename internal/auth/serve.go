@@ -66,7 +66,7 @@ type Guest struct {
 	arrived time.Time
 }
 
-// Verify is the package's Verify, in the time that the guest has left.
+// Verify is the acceptor's side of Prove, in the time that the guest has left.
 func (g *Guest) Verify(secret []byte, purpose string) error {
 	return g.verify(handshake{g.Conn, secret, purpose, Version})
 }
