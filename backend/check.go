@@ -20,9 +20,17 @@ func (rt *Runtime) newChecker() checker {
 	return checker{check.New((*checkersTeam)(rt.last), rt.waiter)}
 }
 
-func (c checker) collective(t *Team, call string, root int) error {
-	return c.Announce((*checkersTeam)(t), call, root)
+func (c checker) collective(t *Team, call Collective) error {
+	switch {
+	case t.Size() == 1:
+		return nil
+	case call.Nonblocking:
+		return c.AnnounceNonblocking((*checkersTeam)(t))
+	}
+	return c.Announce((*checkersTeam)(t), call.Name, call.Root)
 }
+
+func (c checker) program() { c.MarkProgram() }
 
 func (c checker) observe(r *region) Region {
 	return &checkedRegion{r, c.NewWindow((*checkersTeam)(r.team), checkersMemory{r})}

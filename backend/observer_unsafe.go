@@ -9,8 +9,10 @@ import (
 // observer is the one seam for whatever watches a rank's calls, such as the checker. It hears of each
 // collective call, and wraps each region, and through that each port. Without one, a call pays a test for nil.
 type observer interface {
-	// collective begins the call named on t. An error ends the call.
-	collective(t *Team, call string, root int) error
+	// collective begins a call on t. An error ends the call.
+	collective(t *Team, call Collective) error
+	// program is called on the goroutine that runs the rank's program.
+	program()
 	// observe returns what the caller is to use in place of a new region.
 	observe(r *region) Region
 	// order delivers the puts to a rank of the job that the observer holds back.
@@ -27,13 +29,27 @@ type targetObserver interface {
 	OutsideEpoch(err error) error
 }
 
-// Announce begins every collective call on t, which it names. With checking on, it fails if the ranks' calls differ.
-func (t *Team) Announce(call string) error { return t.AnnounceRooted(call, 0) }
+// Collective describes a collective call to an observer.
+type Collective struct {
+	Name        string
+	Root        int  // 0 if it has none
+	Nonblocking bool // it must not wait for other ranks
+}
 
-// AnnounceRooted is Announce for a call with a root, which must not differ either.
-func (t *Team) AnnounceRooted(call string, root int) error {
+// Announce begins every collective call on t, which it names. With checking on, it fails if the ranks' calls differ.
+func (t *Team) Announce(call string) error { return t.AnnounceCall(Collective{Name: call}) }
+
+// AnnounceCall is Announce for a call that has more to it than a name.
+func (t *Team) AnnounceCall(call Collective) error {
 	if t.rt.observer == nil {
 		return nil
 	}
-	return t.rt.observer.collective(t, call, root)
+	return t.rt.observer.collective(t, call)
+}
+
+// AnnounceProgram says that the calling goroutine is the one that runs the rank's program.
+func (rt *Runtime) AnnounceProgram() {
+	if rt.observer != nil {
+		rt.observer.program()
+	}
 }

@@ -54,7 +54,7 @@ func Join(job boot.Job, cfg config.Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = rt.meet(socket, cfg)
+	err = rt.joinHost(socket, cfg)
 	socket.Close()
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func Join(job boot.Job, cfg config.Config) (*Runtime, error) {
 	return rt, rt.start(cfg)
 }
 
-func (rt *Runtime) meet(socket *host.BootstrapSocket, cfg config.Config) error {
+func (rt *Runtime) joinHost(socket *host.BootstrapSocket, cfg config.Config) error {
 	mine := peerInfo{auth.Version, uint8(rt.forced), cfg.Check, host.Identity(), socket.Name}
 	peerInfos, err := exchangePeerInfo(rt.boot, mine)
 	if err != nil {
@@ -83,7 +83,7 @@ func (rt *Runtime) meet(socket *host.BootstrapSocket, cfg config.Config) error {
 		}
 	}
 	rt.index = int(rt.places[rt.rank].index)
-	rt.host, err = socket.Join(host.Meeting{
+	rt.host, err = socket.Join(host.Peers{
 		Ranks: rt.neighbours, Self: rt.index, BootstrapSocket: peerInfos[rt.neighbours[0]].BootstrapSocket,
 		Secret: rt.boot.Secret(), Deadline: time.Now().Add(cfg.StartTimeout),
 	})
@@ -102,7 +102,7 @@ func exchangePeerInfo(job boot.Job, mine peerInfo) ([]peerInfo, error) {
 	peerInfos := make([]peerInfo, len(all))
 	for rank, encoded := range all {
 		c := &peerInfos[rank]
-		_, _ = binary.Decode(encoded, binary.LittleEndian, &c.Version) // a peerInfo too short for that has version 0
+		_, _ = binary.Decode(encoded, binary.LittleEndian, &c.Version) // a record too short for that has version 0
 		if _, err := binary.Decode(encoded, binary.LittleEndian, c); err != nil || c.Version != mine.Version {
 			return nil, errs.New(errs.Unsupported,
 				"rank %d speaks protocol version %d and rank %d version %d; build all ranks with the same release of Oriel",

@@ -44,10 +44,11 @@ func Open(comm *mpi.Comm) (*PE, error) {
 func open(c *mpi.Comm, openDevice func(process int) (symmetric.Device, error)) (*PE, error) {
 	const call = "gpu.Open"
 	parent := (*comm.Comm)(c)
-	team, err := parent.Collective(call)
-	if err == nil {
-		team, err = team.Dup()
-	}
+	var team *backend.Team
+	err := parent.Run(call, 0, func(ranks *backend.Team) (err error) {
+		team, err = ranks.Dup()
+		return err
+	})
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)
 	}
@@ -87,18 +88,22 @@ func (p *PE) abandon() {
 
 // collective runs the body of a collective call, once this PE's kernel has ended.
 func (p *PE) collective(call string, body func() error) error {
-	err := p.announce(call)
-	if err == nil {
-		err = p.exclusively(body)
-	}
-	return p.fail(call, err)
+	return p.fail(call, p.together(call, func() error { return p.exclusively(body) }))
 }
 
-func (p *PE) announce(call string) error {
+// together runs the body of a collective call, unless another goroutine is in one.
+func (p *PE) together(call string, body func() error) error {
 	if err := p.check(); err != nil {
 		return err
 	}
-	return p.team.Announce("gpu." + call)
+	if err := p.team.EnterCollective(); err != nil {
+		return err
+	}
+	defer p.team.LeaveCollective()
+	if err := p.team.Announce("gpu." + call); err != nil {
+		return err
+	}
+	return body()
 }
 
 func (p *PE) exclusively(body func() error) error {
@@ -112,11 +117,7 @@ func (p *PE) exclusively(body func() error) error {
 
 // BarrierAll is collective, and returns once every PE has called it. It does not wait for kernels.
 func (p *PE) BarrierAll() error {
-	err := p.announce("BarrierAll")
-	if err == nil {
-		err = p.team.Barrier()
-	}
-	return p.fail("BarrierAll", err)
+	return p.fail("BarrierAll", p.together("BarrierAll", func() error { return p.team.Barrier() }))
 }
 
 // MyPE is the caller's number, or -1 if p is nil.

@@ -18,11 +18,11 @@ func (c *Comm) collective(call string, root int, algorithm func(*coll.Group) err
 // Several may be under way, with other collective calls in between.
 func (c *Comm) Ibarrier() (req.Request, error) {
 	var r req.Request
-	err := c.collective("mpi.Ibarrier", 0, func(g *coll.Group) error {
-		r = c.request(g.Ibarrier())
+	err := c.inner().RunCall(backend.Collective{Name: "mpi.Ibarrier", Nonblocking: true}, func(t *backend.Team) error {
+		r = c.request(c.inner().Collectives().On(t).Ibarrier())
 		return nil
 	})
-	return r, err
+	return r, c.fail("mpi.Ibarrier", err)
 }
 
 // Bcast copies root's buf into every other rank's.

@@ -23,6 +23,13 @@ func Here() Site {
 	return Of(stack[:runtime.Callers(2, stack[:])])
 }
 
+// Goroutine names the calling goroutine as its stack trace does, such as "goroutine 7".
+func Goroutine() string {
+	trace := make([]byte, 64)
+	name, _, _ := strings.Cut(string(trace[:runtime.Stack(trace, false)]), " [")
+	return name
+}
+
 // Of is the site of the innermost call from outside the library in a stack from
 // runtime.Callers. Main and Run, which call Finalize for the program, are passed over.
 func Of(stack []uintptr) Site {

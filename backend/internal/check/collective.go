@@ -39,12 +39,6 @@ type judge func(all []arrival, blame blamer)
 // Announce begins the collective call named, and fails if another rank of t is in a
 // different one, or names another root. The root of a call that has none is 0.
 func (c *Checker) Announce(t Team, name string, callsRoot int) error {
-	switch {
-	case t.Size() == 1:
-		return nil
-	case name == ibarrier:
-		return c.AnnounceNonblocking(t)
-	}
 	_, err := c.checkCollective(t, arrival{Name: name, Root: callsRoot, Call: c.here(t)}, func([]arrival, blamer) {})
 	return err
 }

@@ -1,12 +1,12 @@
 package check
 
 import (
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -52,11 +52,15 @@ type stall struct {
 type detector struct {
 	checker *Checker
 	job     Team
+	program string // the goroutine that runs the rank's program
 
 	mu      sync.Mutex
 	current *stall
 	waiters map[int]uint64 // the last stall in which each rank has waited for this one
 }
+
+// MarkProgram says that the calling goroutine runs the rank's program. It comes before any collective call.
+func (c *Checker) MarkProgram() { c.detector.program = caller.Goroutine() }
 
 func (p *detector) newStall(peer int, c call, arrived func() bool) *stall {
 	c.Rank = p.job.Rank()
@@ -75,7 +79,7 @@ func (p *detector) end(s *stall) {
 func (p *detector) look(s *stall) (deadlock, err error) {
 	age := time.Since(s.since)
 	if !s.slow && age >= slow {
-		s.slow, s.watched = true, runsProgram()
+		s.slow, s.watched = true, caller.Goroutine() == p.program
 	}
 	if !s.watched {
 		return nil, nil
@@ -92,19 +96,6 @@ func (p *detector) look(s *stall) (deadlock, err error) {
 	}
 	err = p.drain()
 	return s.deadlock, err
-}
-
-// runsProgram reports whether this goroutine is the process's first, or the one that Main or Run calls a rank's body on.
-func runsProgram() bool {
-	stack := make([]uintptr, 512)
-	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack)])
-	for more := true; more; {
-		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == "runtime.main" || strings.HasSuffix(frame.Function, "/job.(*Rank).Guard") {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *detector) send(rank int, m notice) { p.checker.send(p.job, rank, detectorTag, m) }

@@ -5,7 +5,6 @@ import "maps"
 // An Ibarrier must not wait, so it holds no collective check. It leaves a note with the root,
 // or the root's with every member; whoever waits at a collective check for a rank that
 // has begun more Ibarriers than itself is in the wrong call.
-const ibarrier = "mpi.Ibarrier"
 
 type note struct {
 	Count int // of its sender's Ibarriers on the team, with this one

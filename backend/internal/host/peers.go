@@ -10,6 +10,3 @@ type Peers struct {
 	Secret          []byte
 	Deadline        time.Time
 }
-
-// Meeting is the former name of Peers.
-type Meeting = Peers

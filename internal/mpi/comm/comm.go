@@ -18,9 +18,10 @@ type Comm struct {
 	collectives coll.Group
 }
 
-// World returns the communicator of all of r's job.
+// World returns the communicator of all of r's job. The calling goroutine is the one that runs r's program.
 func World(r *job.Rank) *Comm {
 	rt := r.Runtime
+	rt.AnnounceProgram()
 	self := &Comm{team: rt.Self(), reporter: errs.NewReporter(0, r), rank: r}
 	self.self = self
 	return &Comm{team: rt.World(), reporter: errs.NewReporter(rt.Rank(), r), rank: r, self: self}
@@ -51,6 +52,11 @@ func (c *Comm) Collective(call string) (*backend.Team, error) {
 // Run runs body as the collective call named, whose root is 0 if it has none. It
 // refuses a call that overlaps another on c, whose steps could pair with the wrong ones.
 func (c *Comm) Run(call string, root int, body func(*backend.Team) error) error {
+	return c.RunCall(backend.Collective{Name: call, Root: root}, body)
+}
+
+// RunCall is Run for any kind of collective call.
+func (c *Comm) RunCall(call backend.Collective, body func(*backend.Team) error) error {
 	t, err := c.Team()
 	if err == nil {
 		err = t.EnterCollective()
@@ -59,7 +65,7 @@ func (c *Comm) Run(call string, root int, body func(*backend.Team) error) error 
 		return err
 	}
 	defer t.LeaveCollective()
-	if err := t.AnnounceRooted(call, root); err != nil {
+	if err := t.AnnounceCall(call); err != nil {
 		return err
 	}
 	return body(t)
