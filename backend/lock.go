@@ -83,19 +83,13 @@ func (r *region) unlock(rank int, exclusive bool) (err error) {
 }
 
 func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
-	p := r.requests[rank]
-	leased := p.CloseLease()
-	if leased || r.inOrder(rank) == nil {
+	if r.inOrder(rank) == nil {
 		err = r.ports[rank].Flush()
 	}
 	if r.rt.abandoned() {
 		return r.rt.Err()
 	}
-	if !leased {
-		return cmp.Or(p.Unlock(exclusive), err)
-	}
-	p.ShelveLease()
-	return cmp.Or(err, r.rt.waiter.Tick()) // a loop of empty epochs waits for nothing, and must still hear a recall
+	return cmp.Or(r.requests[rank].Unlock(exclusive), err, r.rt.waiter.Tick())
 }
 
 // LockAll gives back what it holds before it waits, so that it can't deadlock

@@ -63,7 +63,7 @@ func (t *Team) SendEagerly(lane Lane, data layout.Data, dest, tag int) (sent boo
 
 // ReceiveNow is Receive and the wait for it.
 func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request.Status, error) {
-	if status, ok := t.rt.endpoint.ReceiveQuickly(t.envelope(lane, source, tag), data); ok {
+	if status, ok := t.rt.endpoint.TryReceive(t.envelope(lane, source, tag), data); ok {
 		return status, nil
 	}
 	r := t.Receive(lane, data, source, tag)

@@ -10,11 +10,11 @@ import (
 
 const (
 	slotCount, roomCheck = 128, 32
-	// InlineSize lets a request with its operand, or a reply, cross in one cache line.
+	// InlineSize lets a frame with a small payload, or a reply, cross in one cache line.
 	InlineSize = 56
 	// Large writes go in pieces, so that the reader copies one out while the writer copies the next in.
 	firstPiece, pieceSize = 4 << 10, 64 << 10
-	// A ring that has carried more than start-up needs takes its page faults at once, and not one with every few requests.
+	// A ring that has carried more than start-up needs takes its page faults at once, and not one with every few writes.
 	populateAfter = 8 << 10
 )
 
@@ -32,7 +32,7 @@ type ring struct {
 type progress struct {
 	slots, bulk atomic.Uint32 // what the reader has finished with
 	_           [cpu.CacheLine - 8]byte
-	offer       atomic.Int64 // where in the host's space the wide area starts, or 0
+	wideStart   atomic.Int64 // where in the host's space the wide area starts, or 0
 	wantsRoom   atomic.Bool
 	_           [cpu.CacheLine - 12]byte
 }
@@ -71,7 +71,7 @@ type Writer struct {
 	bulkUsed            uint32
 	position            int
 	seenSlots, seenBulk uint32
-	nudgedAt            atomic.Uint32
+	stalledAt           atomic.Uint32 // how far the reader was when WakeReaders last looked
 	copier              copier
 	populated           bool
 	mapWide             func(start int) []byte // nil once it has been called
@@ -115,7 +115,7 @@ func (w *Writer) Publish(n int) {
 	cpu.StoreRelease(&w.sequence, sequence+1)
 }
 
-// Announce wakes the reader for what has been written, and if that is urgent its service too.
+// Announce wakes the reader for what has been written, and if that is urgent its progress goroutine too.
 func (w *Writer) Announce(urgent bool) {
 	cpu.Fence()
 	w.peer.WakeWaiters()
@@ -130,7 +130,7 @@ func (w *Writer) write(p []byte) (written int) {
 		w.populated = true
 	}
 	if w.mapWide != nil {
-		w.takeOffer()
+		w.followReader()
 	}
 	// The first pieces are small, so that the reader can start soon.
 	for size := firstPiece; written < len(p); size = min(2*size, pieceSize, len(w.bulk)/4) {
@@ -164,7 +164,7 @@ type Reader struct {
 	position int
 	rest     []byte                         // of the slot after that
 	makeWide func() (start int, mem []byte) // nil once it has been called
-	offered  []byte                         // the wide area, until the writer moves there
+	wide     []byte                         // the wide area, until the writer moves there
 }
 
 // Peer is the writer's rank in the job.
@@ -220,10 +220,10 @@ func (r *Reader) read(p []byte) (n int) {
 
 func (r *Reader) open(length int) []byte {
 	if r.makeWide != nil && r.bulkUsed >= widenAfter {
-		r.makeOffer()
+		r.widen()
 	}
-	if length&inWide != 0 && r.offered != nil {
-		r.bulk, r.position, r.offered = r.offered, 0, nil
+	if length&inWide != 0 && r.wide != nil {
+		r.bulk, r.position, r.wide = r.wide, 0, nil
 	}
 	length &^= inWide
 	start, used := r.place(r.position, length)

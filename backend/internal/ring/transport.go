@@ -15,10 +15,10 @@ import (
 type Transport struct {
 	host    *host.Host
 	self    int
-	ranks   []int   // in the job, by the host's index
-	indexes []int32 // the reverse
-	size    int     // of a ring
-	callers *atomic.Uint32
+	ranks   []int          // in the job, by the host's index
+	indexes []int32        // the reverse
+	size    int            // of a ring
+	callers *atomic.Uint32 // how many ranks have made a ring to this one
 
 	writers  []*Writer // by the host's index
 	readers  []*Reader
@@ -129,10 +129,10 @@ func (c *Transport) openReaders(failed []int) []int {
 }
 
 // Idle implements transport.Transport.
-func (c *Transport) Idle() bool { return !c.Called() && c.FirstReady() == nil }
+func (c *Transport) Idle() bool { return !c.HasNewRing() && c.FirstReady() == nil }
 
-// Called reports whether there is a ring that Ready has yet to see. Any goroutine may call it.
-func (c *Transport) Called() bool { return c.callers.Load() != c.seenCallers.Load() }
+// HasNewRing reports whether there is a ring that Ready has yet to see. Any goroutine may call it.
+func (c *Transport) HasNewRing() bool { return c.callers.Load() != c.seenCallers.Load() }
 
 // FirstReady is a ring that has bytes, or nil. It knows only the rings that Ready has seen. Any goroutine may call it.
 func (c *Transport) FirstReady() *Reader {
@@ -144,12 +144,12 @@ func (c *Transport) FirstReady() *Reader {
 	return nil
 }
 
-// WakeReaders wakes the peers that have not read all we wrote; if patient, only those
+// WakeReaders wakes the peers that have not read all we wrote; if onlyStalled, just those
 // that have read nothing since the last call. Any goroutine may call it.
-func (c *Transport) WakeReaders(patient bool) {
+func (c *Transport) WakeReaders(onlyStalled bool) {
 	for _, w := range *c.writing.Load() {
 		read := w.progress.slots.Load()
-		if read != w.sequence.Load() && (!patient || w.nudgedAt.Swap(read) == read) {
+		if read != w.sequence.Load() && (!onlyStalled || w.stalledAt.Swap(read) == read) {
 			w.peer.WakePoller()
 		}
 	}

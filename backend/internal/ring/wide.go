@@ -4,7 +4,7 @@ import "github.com/oriel-rma/oriel/backend/internal/shm"
 
 // To overwrite a line that is still in the reader's own cache, the writer has to take it from
 // there, which makes a transfer three times slower. So a ring that has carried much moves to a bulk
-// area wider than that cache. The reader offers one, and the writer marks the pieces that it puts
+// area wider than that cache. The reader makes one, and the writer marks the pieces that it puts
 // there; if either can't have the memory, the ring stays as it is. What is still unread in the old
 // area counts against the new one, so the books on room need not know of the move.
 const (
@@ -18,14 +18,14 @@ const (
 // wideAreas is how many each of a host's ranks may make. They only buy speed, so together they get a small share of the memory.
 func wideAreas(memory, ranks int) int { return min(memory/64/ranks/wideSize, maxWide) }
 
-func (r *Reader) makeOffer() {
+func (r *Reader) widen() {
 	start, mem := r.makeWide()
-	r.makeWide, r.offered = nil, mem
-	r.progress.offer.Store(int64(start))
+	r.makeWide, r.wide = nil, mem
+	r.progress.wideStart.Store(int64(start))
 }
 
-func (w *Writer) takeOffer() {
-	start := int(w.progress.offer.Load())
+func (w *Writer) followReader() {
+	start := int(w.progress.wideStart.Load())
 	if start == 0 {
 		return
 	}

@@ -25,8 +25,8 @@ const (
 type Lock struct {
 	holders   atomic.Int32 // readers, or exclusively
 	waiters   atomic.Int32
-	claim     atomic.Uint64 // the ticket of the claim that stands, or 0
-	tickets   atomic.Uint64
+	claim     atomic.Uint64 // the arrival of the waiter whose claim stands, or 0
+	arrivals  atomic.Uint64 // numbers the waiters
 	overtakes atomic.Uint32
 	// Proxied counts the waiters for which the owner's runtime waits.
 	Proxied atomic.Int32
@@ -79,7 +79,7 @@ func (l *Lock) EndLease(exclusive bool) (wake bool) {
 	return l.Release(exclusive)
 }
 
-// Forever is the patience of a waiter that never gives up.
+// Forever is the timeout of a waiter that never gives up.
 const Forever = time.Duration(1<<63 - 1)
 
 // Waiter is someone whose Try failed. It must call Retry whenever it is woken,
@@ -87,40 +87,40 @@ const Forever = time.Duration(1<<63 - 1)
 type Waiter struct {
 	lock      *Lock
 	exclusive bool
-	ticket    uint64
+	arrival   uint64
 	since     time.Time
-	patience  time.Duration
+	timeout   time.Duration
 }
 
-// Join starts to wait, for at most patience.
-func (l *Lock) Join(exclusive bool, patience time.Duration) Waiter {
+// Join starts to wait, for at most timeout.
+func (l *Lock) Join(exclusive bool, timeout time.Duration) Waiter {
 	l.waiters.Add(1)
-	return Waiter{l, exclusive, l.tickets.Add(1), time.Now(), patience}
+	return Waiter{l, exclusive, l.arrivals.Add(1), time.Now(), timeout}
 }
 
 // Retry tries again. When the wait is over the caller must call Leave.
 func (w *Waiter) Retry() (over, acquired bool) {
 	l := w.lock
 	claim := l.claim.Load()
-	if (claim == 0 || claim >= w.ticket) && l.take(w.exclusive) {
+	if (claim == 0 || claim >= w.arrival) && l.take(w.exclusive) {
 		return true, true
 	}
 	waited := time.Since(w.since)
-	if waited >= starvation && (claim == 0 || claim > w.ticket) {
-		l.claim.CompareAndSwap(claim, w.ticket)
+	if waited >= starvation && (claim == 0 || claim > w.arrival) {
+		l.claim.CompareAndSwap(claim, w.arrival)
 	}
 	if !w.exclusive && waited >= standstill<<min(l.overtakes.Load(), 6) && l.holders.Load() > 0 && l.take(false) {
 		l.overtakes.Add(1)
 		return true, true
 	}
-	return waited >= w.patience, false
+	return waited >= w.timeout, false
 }
 
 // Leave ends the wait, and reports whether there are waiters to wake.
 func (w *Waiter) Leave() (wake bool) {
 	l := w.lock
 	others := l.waiters.Add(-1) != 0
-	if !l.claim.CompareAndSwap(w.ticket, 0) {
+	if !l.claim.CompareAndSwap(w.arrival, 0) {
 		return false
 	}
 	l.overtakes.Store(0)

@@ -1,6 +1,6 @@
 // Package transport says what the Copy, TCP and Fabric engines have to provide:
-// an ordered stream of bytes to and from each peer. The request format and its
-// server, in package wire, are the same on all of them.
+// an ordered stream of bytes to and from each peer. The frames on those streams,
+// which package wire defines, are the same on all of them.
 package transport
 
 // Transport moves bytes between this rank and its peers, which it knows by their

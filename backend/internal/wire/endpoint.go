@@ -7,7 +7,6 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
-	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -29,52 +28,66 @@ type Config struct {
 	IsLocal        func(peer int) bool
 }
 
-// Endpoint is a rank's end of all its streams. One lock covers all of it. A poller that
-// spins only tries that lock, and stands back while anyone waits for it.
+// Endpoint is a rank's end of all its streams. One lock covers the endpoint, its conns and its
+// ports, except for their atomic fields, which a wait reads without the lock.
 type Endpoint struct {
-	config     Config
-	waiter     *wait.Waiter
-	transports []transport.Transport
-	rings      *ring.Transport // Local, if it is that
+	config Config
+	waiter *wait.Waiter
+	rings  rings
 
-	held       atomic.Uint32
-	line       sync.Mutex
+	held       atomic.Uint32 // the lock
+	line       sync.Mutex    // where all contenders but one sleep
 	contenders atomic.Int32
-	pending    atomic.Bool // dirty or lockQueue is not empty
+	hasWork    atomic.Bool // dirty or lockQueue is not empty
 
-	conns     []*conn // by peer
-	opened    []*conn
-	dirty     []*conn // those that may have something to write
-	ready     []int
-	inbox     []byte
-	exposures exposures
+	conns  []*conn // by peer
+	opened []*conn
+	dirty  []*conn // those that may have something to write
+	ready  []int   // scratch space for Transport.Ready
+	inbox  []byte  // scratch space for Transport.Read
+
+	regions   registry
+	words     wordPool
+	messages  messagePool
+	matcher   matcher
 	lockQueue []queuedLock
-	matcher
-	operations
 
-	finalizing, aborted, closed bool
+	finalizing, closed bool
+}
+
+// conn is the pair of streams to one peer, with each protocol's state for that peer.
+type conn struct {
+	e         *Endpoint
+	peer      int
+	transport transport.Transport
+	networked bool
+
+	out outbound
+	in  inbound
+	ringEnds
+
+	originState
+	serverState
+	messageState
+	lockState
+	shutdownState
 }
 
 // NewEndpoint returns an endpoint with no stream open.
 func NewEndpoint(c Config) *Endpoint {
-	e := &Endpoint{config: c, waiter: c.AtomicContext.Waiter, transports: []transport.Transport{c.Local}, conns: make([]*conn, c.Size)}
-	e.rings, _ = c.Local.(*ring.Transport)
-	if c.Network != nil {
-		e.transports = append(e.transports, c.Network)
-	}
-	return e
+	return &Endpoint{config: c, waiter: c.AtomicContext.Waiter, rings: ringsOf(c.Local), conns: make([]*conn, c.Size)}
 }
 
-// The lock is a word and not a sync.Mutex, whose release costs a locked instruction.
+// lock uses a word and not a sync.Mutex, whose release costs a locked instruction.
 func (e *Endpoint) lock() {
 	if !e.held.CompareAndSwap(0, 1) {
-		e.contend()
+		e.lockSlow()
 	}
 	e.waiter.Annotator.Enter()
 }
 
-// contend lets one goroutine spin for the lock, and the rest sleep behind it.
-func (e *Endpoint) contend() {
+// lockSlow lets one goroutine spin for the lock, and the rest sleep behind it.
+func (e *Endpoint) lockSlow() {
 	e.contenders.Add(1)
 	e.line.Lock()
 	for e.waiter.SpinWithoutPolling(func() bool { return e.held.Load() == 0 && e.held.CompareAndSwap(0, 1) }) != nil {
@@ -97,87 +110,80 @@ func (e *Endpoint) conn(peer int) *conn {
 }
 
 func (e *Endpoint) open(peer int) *conn {
-	c := &conn{e: e, peer: peer, transport: e.config.Local, credit: eagerCredit(e.config.Size)}
-	c.patchable = -1
+	c := &conn{e: e, peer: peer, transport: e.config.Local}
 	if !e.config.IsLocal(peer) {
 		c.transport, c.networked = e.config.Network, true
 	}
+	c.lastOperation, c.credit = notInBatch, eagerCredit(e.config.Size)
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
 }
 
-// Poll serves what has arrived and sends what is waiting. Only if it insists does it wait for the lock.
-func (e *Endpoint) Poll(insist bool) wait.Activity {
-	var first *ring.Reader
-	if e.rings != nil {
-		first = e.rings.FirstReady()
-	}
-	if first == nil && e.idle() {
+// await waits for something that c's peer has to do.
+func (c *conn) await(why wait.Reason, done func() bool) error {
+	return c.e.waiter.Until(why, func() int { return c.peer }, done)
+}
+
+// Poll serves what has arrived and sends what is waiting. Unless it insists, it stands back
+// while another goroutine holds the lock or waits for it, so that a spinning poller delays no call.
+func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
+	first, local := e.localInput()
+	network := e.config.Network != nil && !e.config.Network.Idle()
+	if !local && !network && !e.hasWork.Load() {
 		return 0
 	}
 	if e.contenders.Load() != 0 || !e.held.CompareAndSwap(0, 1) {
 		if !insist {
 			return 0
 		}
-		e.contend()
+		e.lockSlow()
 	}
 	e.waiter.Annotator.Enter()
-	var activity wait.Activity
-	if first != nil && !e.closed && e.serveSlot(first) {
+	if first != nil && !e.closed && e.serveRing(first) {
 		activity = wait.Moved
+		_, local = e.localInput()
 	}
-	if !e.closed && (activity == 0 || !e.idle() || e.rings.FirstReady() != nil) {
-		activity |= e.poll()
+	if local && !e.closed {
+		activity |= e.readFrom(e.config.Local)
+	}
+	if network && !e.closed {
+		activity |= e.readFrom(e.config.Network)
+	}
+	if e.hasWork.Load() && !e.closed {
+		activity |= e.retryLocks()
+		activity |= e.writeDirty()
+		e.hasWork.Store(len(e.dirty)+len(e.lockQueue) > 0)
 	}
 	e.unlock()
 	return activity
 }
 
-// idle reports whether a poll would find nothing, but for what FirstReady finds.
-func (e *Endpoint) idle() bool {
-	if e.pending.Load() || e.config.Network != nil && !e.config.Network.Idle() {
-		return false
-	}
-	if e.rings != nil {
-		return !e.rings.Called()
-	}
-	return e.config.Local.Idle()
-}
-
-func (e *Endpoint) poll() (activity wait.Activity) {
-	for _, transport := range e.transports {
-		e.ready = transport.Ready(e.ready[:0])
-		for _, peer := range e.ready {
-			if c := e.conn(peer); c.receive() {
-				if activity |= wait.Moved; c.hasOutput() {
-					c.push()
-				}
+// readFrom serves the streams of t that have input, and sends the replies.
+func (e *Endpoint) readFrom(t transport.Transport) (activity wait.Activity) {
+	e.ready = t.Ready(e.ready[:0])
+	for _, peer := range e.ready {
+		if c := e.conn(peer); c.receive() {
+			if activity = wait.Moved; c.hasOutput() {
+				c.push()
 			}
-		}
-	}
-	if e.pending.Load() {
-		if len(e.lockQueue) > 0 {
-			activity |= e.retryLocks()
-		}
-		if activity |= e.flush(); len(e.dirty) == 0 && len(e.lockQueue) == 0 {
-			e.pending.Store(false)
 		}
 	}
 	return activity
 }
 
-func (e *Endpoint) flush() (activity wait.Activity) {
+// writeDirty gives each conn that has output a turn to write.
+func (e *Endpoint) writeDirty() (activity wait.Activity) {
 	stillDirty := e.dirty[:0]
 	for _, c := range e.dirty {
 		backlog := c.backlogged()
-		moved := c.pump()
+		moved := c.write()
 		switch {
 		case moved && backlog:
 			activity |= wait.Moved
 		case moved:
 			activity |= wait.Flushed
 		}
-		if c.dirty = c.hasOutput(); c.dirty {
+		if c.out.dirty = c.hasOutput(); c.out.dirty {
 			if stillDirty = append(stillDirty, c); moved {
 				e.waiter.Door.WakeIdleProgress() // its turn is over, and this may be the poller's last poll
 			}
@@ -185,14 +191,4 @@ func (e *Endpoint) flush() (activity wait.Activity) {
 	}
 	e.dirty = stillDirty
 	return activity
-}
-
-// Close stops all use of the transports.
-func (e *Endpoint) Close() {
-	e.lock()
-	defer e.unlock()
-	e.closed = true
-	for _, c := range e.opened {
-		c.mute()
-	}
 }

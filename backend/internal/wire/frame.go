@@ -1,108 +1,169 @@
-// Package wire is the request format and the server that the Copy, TCP and Fabric
-// engines share, and the tagged messages that ride beside them.
-//
-// Between two ranks runs a stream of frames in each direction. A frame is a header
-// and a payload, which is never buffered whole: it streams into its place. A rank
-// always reads, and a handler never waits for a peer, so two ranks that flood each
-// other can't deadlock. Queues are bounded at the origin, which limits both what
-// it has not sent and what it has asked for.
 package wire
 
-import "github.com/oriel-rma/oriel/internal/kernel"
+import (
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/kernel"
+)
+
+// frame is a frame of any kind, without its payload. Each family below is a view of the same bytes,
+// as they lie in a little-endian machine's memory. No family has hidden padding, so every byte sent is defined.
+type frame struct {
+	header
+	_ [4]uint64
+}
+
+const frameSize = 40
+
+// header begins every frame.
+type header struct {
+	kind    kind
+	flags   flags
+	replyID uint16 // the low bits of a pending reply's number, in a frame that asks for one or is one
+	length  uint32 // of the payload
+}
 
 type kind uint8
 
-// The kinds of frame, with the fields that each uses.
+// The kinds of frame, each with its family.
 const (
-	// Requests on a region, served in order. The target is count items of shape at
-	// offset, and the payload stands for its packed bytes from skip on.
-	putFrame        kind = iota + 1
-	getFrame             // answered by replies to id
-	accumulateFrame      // op; with wantsReply, the earlier values are sent to id
-	atomicFrame          // op on one element; skip and count are the operand and its upper half or the comparand
-	defineFrame          // the payload describes the derived type that shape will mean
-	syncFrame            // does nothing, so that it can be acknowledged
-	unlockFrame          // exclusiveLock
+	putKind        kind = iota + 1 // accessFrame
+	getKind                        // accessFrame
+	accumulateKind                 // accessFrame
+	atomicKind                     // atomicFrame
+	defineKind                     // defineFrame
+	flushKind                      // header: an operation that does nothing, so that it can be acknowledged
+	replyKind                      // header: the next bytes of a reply, or none for an acknowledgement
+	faultKind                      // faultFrame
 
-	replyFrame // the next bytes for id, or none for an acknowledgement; if failed, as a faultFrame
-	faultFrame // a request that wants no reply was refused: offset..count of region is out of range
+	eagerKind  // messageFrame: the payload is the message
+	rtsKind    // messageFrame: the message waits at its sender
+	ctsKind    // ctsFrame
+	dataKind   // dataFrame
+	creditKind // creditFrame
 
-	// Calls, answered at any time by a data frame for the operation in skip.
-	lockFrame  // region, exclusiveLock, wantsLease, patience in count
-	queryFrame // which attachment of region holds offset?
+	queryKind   // callFrame
+	lockKind    // callFrame
+	unlockKind  // holdFrame
+	contendKind // holdFrame: the sender waits for the lock, so the owner is to recall its leases
+	recallKind  // holdFrame: the receiver is to release its lease
+	releaseKind // holdFrame: the sender releases its lease
 
-	// Messages. The context is in offset, the tag in region, the sender's rank in id.
-	eagerFrame  // the payload is the message
-	offerFrame  // count bytes wait in the operation skip
-	acceptFrame // send count bytes of the operation skip to the operation offset
-	dataFrame   // the next bytes for the operation skip
-	creditFrame // count bytes of eager messages have been received
-
-	// The end of a job.
-	watchFrame    // send a finalizeFrame when it is true
-	finalizeFrame // I am in Finalize, and send no more messages
-	farewellFrame // I am through Finalize; the stream may close
-	abortFrame    // rank offset has failed with status count, for the reason in the payload
-
-	// Leases on the lock of region.
-	contendFrame // I wait for it; recall them
-	recallFrame  // give yours up
-	vacateFrame  // I give mine up
+	watchKind    // header: the receiver is to send a finalize frame once it is in Finalize
+	finalizeKind // header: the sender is in Finalize, and sends no more messages
+	farewellKind // header: the sender is through Finalize, so the stream may close
+	abortKind    // abortFrame
 )
+
+func (k kind) hasPayload() bool {
+	const kinds = 1<<putKind | 1<<accumulateKind | 1<<defineKind | 1<<replyKind | 1<<eagerKind | 1<<dataKind | 1<<abortKind
+	return uint32(kinds)>>k&1 != 0
+}
 
 type flags uint8
 
 const (
-	wantsAck flags = 1 << iota
-	wantsReply
-	failed
-	exclusiveLock
-	uncredited // an empty message of the library's own
-	reported
-	byValue // a failure is for the caller that waits for this reply, and for no flush
-	wantsLease
+	wantsAck      flags = 1 << iota // send an empty reply once this frame has been served
+	wantsData                       // reply with the target's contents, from before the operation
+	exclusiveLock                   // the lock is exclusive and not shared
+	wantsLease                      // grant the lock as a lease, if nobody waits for it
+	uncredited                      // this empty message is the library's own, and uses no credit
+	reported                        // the rank that failed has told the user
 )
 
-// header is a frame's first bytes, as they lie in a little-endian machine's memory.
-type header struct {
-	kind   kind
-	op     kernel.Op
-	shape  uint8 // a kernel.Kind, or firstSlot plus the slot of a derived type
-	flags  flags
-	length uint32 // of the payload
-	region uint32
-	id     uint32
-	offset int
-	count  int
-	skip   int
+// family is any view of a frame.
+type family interface {
+	frame | header | accessFrame | atomicFrame | defineFrame | faultFrame |
+		messageFrame | ctsFrame | dataFrame | creditFrame | callFrame | holdFrame | abortFrame
 }
 
-// set goes field by field: from has just been written that way, and wider loads would stall on those stores.
-func (h *header) set(from *header) {
-	h.kind, h.op, h.shape, h.flags, h.length = from.kind, from.op, from.shape, from.flags, from.length
-	h.region, h.id, h.offset, h.count, h.skip = from.region, from.id, from.offset, from.count, from.skip
+// accessFrame is a put, a get or an accumulate, or one piece of a large one.
+// Its target is count items of datatype, whose lowest byte is at offset.
+type accessFrame struct {
+	header
+	region   uint32
+	datatype uint8     // a kernel.Kind, or firstDerived plus the index of a defined datatype
+	op       kernel.Op // of an accumulate
+	_        uint16
+	offset   int
+	count    int
+	position int // of the payload, among the target's packed bytes
 }
 
-const (
-	headerSize = 40
-	firstSlot  = 64
-	typeSlots  = 32
+// atomicFrame applies op to one element.
+type atomicFrame struct {
+	header
+	region  uint32
+	element kernel.Kind
+	op      kernel.Op
+	_       uint16
+	offset  int
+	operand kernel.Word // CompareSwap takes at most 8 bytes, and has its comparand in the upper half
+}
 
-	// A payload up to copyLimit is copied into the batch, so that its buffer is free at once.
-	copyLimit = 16 << 10
-	// A batch leaves when it has this size.
-	batchSize = 32 << 10
-	// A larger contiguous payload is written from its own memory, in frames of bodyLimit.
-	bodyLimit = 1 << 20
-	// An accumulate that fetches goes in pieces of fetchPiece.
-	fetchPiece = 64 << 10
+// defineFrame gives an index to the derived datatype that its payload describes.
+type defineFrame struct {
+	header
+	index uint64
+}
 
-	// An origin has at most maxQueued unsent requests and maxExpected unanswered
-	// ones, whose answers make the target copy about maxOwed bytes at most.
-	maxQueued, maxExpected, maxOwed = 4096, 4096, 256 << 10
-	// A peer that makes us hold more than this has ignored those bounds.
-	maxBacklog, maxFaults = 256 << 20, 1 << 20
+// Each end of a stream remembers the last maxDerived datatypes that the origin has defined.
+const firstDerived, maxDerived = 64, 32
 
-	// One poll moves about this much on a stream, so that others get their turn.
-	pollBudget = 512 << 10
-)
+// faultFrame says that an operation was not applied, because start..end is not all in the region.
+// With wantsData it takes the place of that operation's reply.
+type faultFrame struct {
+	header
+	region, _  uint32
+	start, end int
+}
+
+// messageFrame begins a message.
+type messageFrame struct {
+	header
+	context uint64
+	tag     uint32
+	source  uint32 // the sender's rank, as the receiver's status is to give it
+	size    int    // of an RTS
+	send    handle // of an RTS
+}
+
+// ctsFrame asks for the first size bytes of a send, on behalf of a receive.
+type ctsFrame struct {
+	header
+	send, receive handle
+	size          int
+}
+
+// dataFrame carries the next bytes for a receive or a call.
+type dataFrame struct {
+	header
+	receive handle
+}
+
+// creditFrame gives back the credit of eager messages that the program has received.
+type creditFrame struct {
+	header
+	credit int
+}
+
+// callFrame asks for a region's lock, or for its attachment at an address.
+type callFrame struct {
+	header
+	region, _ uint32
+	caller    handle        // which the data frame of the reply is to name
+	timeout   time.Duration // of a lock
+	address   int           // of a query
+}
+
+// holdFrame ends a hold on a region's lock, or asks for its end.
+type holdFrame struct {
+	header
+	region, _ uint32
+}
+
+// abortFrame says that a rank has failed. Its payload is the cause.
+type abortFrame struct {
+	header
+	rank, status int
+}

@@ -5,65 +5,33 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
-	"github.com/oriel-rma/oriel/backend/internal/shm"
-	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Calls are requests whose answers can come late, and must hold up no others.
-
-// Attachment is the answer to a Query. Start equals End if there is none.
-type Attachment struct {
-	Start, End int
-	Location   shm.Location
-}
-
-// answer is room for that of any call.
-type answer struct {
-	verdict    [1]byte
-	attachment [1]Attachment
-}
-
-// The verdicts on a lockFrame.
+// The replies to a lock frame.
 const (
-	denied byte = iota
+	timedOut byte = iota
 	granted
 	leased
 )
 
+// ForLock is the reason of a wait for a window's lock.
+var ForLock = wait.Reason{Text: "a lock that another rank holds"}
+
+// lockState is what a conn knows of locks.
+type lockState struct {
+	leases map[uint32]*Port // by region, the ports that have a lease from the peer or have asked for one
+}
+
+// queuedLock is a peer's wait for one of this rank's locks.
 type queuedLock struct {
 	rwlock.Waiter
-	exposure *RegisteredRegion
-	conn     *conn
-	caller   int
+	region *RegisteredRegion
+	conn   *conn
+	caller handle
 }
 
 const maxQueuedLocks = 1 << 20
-
-var (
-	// ForLock is the subject of a wait for a window's lock.
-	ForLock       = wait.Reason{Text: "a lock that another rank holds"}
-	forAttachment = wait.Reason{Text: "the place of an attachment"}
-)
-
-func (p *Port) call(h header, s wait.Reason, room func(*answer) []byte) (answer, error) {
-	p.e.lock()
-	c := p.open()
-	o := p.e.start(c.peer, s)
-	into := room(&o.answer)
-	o.awaitData(layout.BytesData(into), len(into))
-	token := o.token
-	h.region, h.skip, c.urgent = p.region, o.handle, true
-	c.frame(&h)
-	c.push()
-	p.e.unlock()
-	if err := o.Await(token); err != nil {
-		return answer{}, err
-	}
-	a := o.answer
-	_, err := o.Finish(token)
-	return a, err
-}
 
 func lockFlags(exclusive bool) flags {
 	if exclusive {
@@ -72,82 +40,77 @@ func lockFlags(exclusive bool) flags {
 	return 0
 }
 
-// Lock takes the peer's lock, unless that takes longer than patience. The wait is at the peer.
-func (p *Port) Lock(exclusive bool, patience time.Duration) (acquired bool, err error) {
+// Lock takes the peer's lock, unless that takes longer than timeout.
+func (p *Port) Lock(exclusive bool, timeout time.Duration) (acquired bool, err error) {
 	resumed, ask := p.resumeLease(exclusive)
 	if resumed {
 		return true, nil
 	}
-	h := header{kind: lockFrame, flags: lockFlags(exclusive), count: int(patience)}
+	f := callFrame{header: header{kind: lockKind, flags: lockFlags(exclusive)}, timeout: timeout}
 	if ask {
-		h.flags |= wantsLease
+		f.flags |= wantsLease
 	}
-	a, err := p.call(h, ForLock, func(a *answer) []byte { return a.verdict[:] })
-	if ask {
-		p.settleLease(a.verdict[0])
+	var reply [1]byte
+	if err = p.call(f, ForLock, reply[:]); ask {
+		p.settleLease(reply[0] == leased)
 	}
-	return a.verdict[0] != denied, err
+	return reply[0] != timedOut, err
 }
 
-// Unlock completes the port's operations and releases the peer's lock, in one round trip if it can.
+// Unlock completes the port's operations and gives up the peer's lock, in one round trip if it can.
+// If the job fails first the lock stays held, or the next holder could take half a put for a whole one.
 func (p *Port) Unlock(exclusive bool) error {
-	// A large reply is read from the region as it leaves, which must be under the lock.
-	// Nor may the unlock wait behind a buffer, which a failure would give back to the program.
+	if p.closeLease() {
+		if err := p.awaitOperations(); err != nil {
+			return err
+		}
+		p.cacheLease()
+		return p.flushFault()
+	}
+	// The target reads a large reply from the region as the reply leaves, which must be under the lock.
+	// Nor may the unlock queue behind a buffer, which a failure would give back to the program.
 	if err := p.awaitBuffers(); err != nil {
 		return err
 	}
-	t := transfer{header: header{kind: unlockFrame, flags: wantsAck | lockFlags(exclusive), region: p.region}}
+	var t transfer
+	*as[holdFrame](&t.frame) = holdFrame{header: header{kind: unlockKind, flags: wantsAck | lockFlags(exclusive)}, region: p.region}
 	if _, err := p.submit(&t, true); err != nil {
 		return err
 	}
 	return p.Flush()
 }
 
-// Query asks the peer which attachment holds an address.
-func (p *Port) Query(address int) (Attachment, error) {
-	a, err := p.call(header{kind: queryFrame, offset: address}, forAttachment,
-		func(a *answer) []byte { return layout.BytesOf(a.attachment[:]) })
-	return a.attachment[0], err
-}
-
-func (c *conn) serveCall(h *header) error {
-	x, exclusive := c.e.exposures.find(h.region), h.flags&exclusiveLock != 0
-	switch {
-	case x == nil:
-		return violation("a call on the unknown region %d", h.region)
-	case h.kind == queryFrame:
-		var found [1]Attachment
-		if a := x.Table.Find(h.offset); a != nil {
-			found[0] = Attachment{a.Start, a.End, x.Space.Locate(a.Mem)}
+func (c *conn) serveLock(f *callFrame) error {
+	r, err := c.calledRegion(f.region)
+	switch exclusive := f.flags&exclusiveLock != 0; {
+	case r == nil:
+	case r.Lock.Try(exclusive):
+		reply := granted
+		if f.flags&wantsLease != 0 && r.grantLease(c) {
+			reply = leased
 		}
-		c.send(header{kind: dataFrame, skip: h.skip}, layout.BytesOf(found[:]))
-	case h.kind == unlockFrame:
-		if x.Lock.Release(exclusive) {
-			x.WakeLockers()
-		}
-	case x.Lock.Try(exclusive):
-		verdict := granted
-		if h.flags&wantsLease != 0 && x.grantLease(c, exclusive) {
-			verdict = leased
-		}
-		c.answerLock(h.skip, verdict)
+		c.replyToCall(f.caller, reply)
 	case len(c.e.lockQueue) >= maxQueuedLocks:
-		return violation("more than %d lock requests", maxQueuedLocks)
+		return violation("more than %d waits for locks", maxQueuedLocks)
 	default:
-		x.Lock.Proxied.Add(1)
-		c.e.lockQueue = append(c.e.lockQueue, queuedLock{x.Lock.Join(exclusive, time.Duration(h.count)), x, c, h.skip})
-		x.recallLeases(h.region)
-		c.e.pending.Store(true)
+		r.Lock.Proxied.Add(1)
+		c.e.lockQueue = append(c.e.lockQueue, queuedLock{r.Lock.Join(exclusive, f.timeout), r, c, f.caller})
+		r.recallLeases(f.region)
+		c.e.hasWork.Store(true)
 		c.e.waiter.Door.WakeIdleProgress()
 	}
-	return nil
+	return err
 }
 
-func (c *conn) answerLock(caller int, verdict byte) {
-	c.send(header{kind: dataFrame, skip: caller}, []byte{verdict})
+func (c *conn) serveUnlock(f *holdFrame) error {
+	r, err := c.calledRegion(f.region)
+	if r != nil && r.Lock.Release(f.flags&exclusiveLock != 0) {
+		r.WakeLockers()
+	}
+	return err
 }
 
-// retryLocks waits for locks on behalf of peers that can't reach them.
+// retryLocks is one round of the waits in lockQueue. It replies to those that are over.
 func (e *Endpoint) retryLocks() (activity wait.Activity) {
 	e.lockQueue = slices.DeleteFunc(e.lockQueue, func(q queuedLock) bool {
 		over, acquired := q.Retry()
@@ -155,15 +118,15 @@ func (e *Endpoint) retryLocks() (activity wait.Activity) {
 			activity |= wait.Timed
 			return false
 		}
-		q.exposure.Lock.Proxied.Add(-1)
+		q.region.Lock.Proxied.Add(-1)
 		if q.Leave() {
-			q.exposure.WakeLockers()
+			q.region.WakeLockers()
 		}
-		verdict := denied
+		reply := timedOut
 		if acquired {
-			verdict = granted
+			reply = granted
 		}
-		q.conn.answerLock(q.caller, verdict)
+		q.conn.replyToCall(q.caller, reply)
 		q.conn.push()
 		activity |= wait.Moved
 		return true

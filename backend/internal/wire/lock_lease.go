@@ -1,54 +1,48 @@
 package wire
 
 // A lock costs one round trip and its unlock another. So a rank that keeps locking a peer asks
-// for a lease: it then holds the peer's lock between its epochs too, until the peer recalls it.
-// A recall needs only the tenant's runtime, which gives the lock up at once, or else at the end of
-// the open epoch. The peer grants no lease while anyone waits, and a waiter asks it to recall those
-// that there are; rwlock makes sure that one of the two sees the other.
+// for a lease: the rank then holds the peer's lock between its epochs too, until the peer recalls it.
+//
+// No waiter is kept out by an idle lease for long. The owner grants no lease while anyone waits, a
+// waiter has the owner recall the leases that there are, and rwlock makes sure that one of the two
+// sees the other. A recall needs only the holder's runtime, which releases the lock at once, or at the end of the open epoch.
 
 type leaseState uint8
 
 const (
 	noLease      leaseState = iota
-	leaseAsked              // a Lock waits for its answer
+	leaseAsked              // a Lock waits for its reply
 	leaseInUse              // an epoch is open
-	leaseClosing            // its operations are being completed
-	leaseIdle
+	leaseClosing            // an Unlock is completing the epoch's operations
+	leaseCached             // the lock is held between epochs
 )
 
-// A recall makes a waiter wait longer, so after each one a rank takes more locks before it asks again.
-const firstAbstinence, maxAbstinence = 2, 1 << 16
+// A rank takes the lock this many times before it asks for a lease. A recall makes a waiter
+// wait longer, so each one multiplies the number by backOffFactor.
+const firstBackOff, backOffFactor, maxBackOff = 2, 8, 1 << 16
 
-// lease is the tenant's side, under the endpoint's lock.
+// lease is the holder's side, under the endpoint's lock.
 type lease struct {
 	state               leaseState
 	exclusive, recalled bool
-	locks, abstinence   int // since the last recall; how many it takes
+	locks, backOff      int // how many locks there have been since the last recall, and how many there must be
 }
 
-// tenants is the owner's side.
-type tenants struct {
-	exclusive  map[*conn]bool
-	unrecalled map[*conn]struct{}
-}
-
-// resumeLease opens an epoch under an idle lease, or else decides whether to ask for a new one.
+// resumeLease opens an epoch under a cached lease, or else decides whether to ask for a new one.
 func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
-	p.e.lock()
+	c, l := p.lock(), &p.lease
 	defer p.e.unlock()
-	l := &p.lease
-	if l.state == leaseIdle {
+	if l.state == leaseCached {
 		if l.exclusive == exclusive {
 			l.state = leaseInUse
 			return true, false
 		}
-		p.vacate()
+		p.releaseLease()
 	}
-	if l.locks++; l.state != noLease || l.locks <= max(l.abstinence, firstAbstinence) {
+	if l.locks++; l.state != noLease || l.locks <= max(l.backOff, firstBackOff) {
 		return false, false
 	}
 	l.state, l.exclusive, l.recalled = leaseAsked, exclusive, false
-	c := p.open()
 	if c.leases == nil {
 		c.leases = map[uint32]*Port{}
 	}
@@ -56,19 +50,19 @@ func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 	return false, true
 }
 
-func (p *Port) settleLease(verdict byte) {
+// settleLease takes the owner's reply to a Lock that asked for a lease.
+func (p *Port) settleLease(leased bool) {
 	p.e.lock()
 	defer p.e.unlock()
-	if verdict == leased {
+	if leased {
 		p.lease.state = leaseInUse
 	} else {
-		p.dropLease()
+		p.forgetLease()
 	}
 }
 
-// CloseLease reports whether the open epoch is under a lease. If so, the caller
-// completes its operations and calls ShelveLease, in place of Unlock.
-func (p *Port) CloseLease() bool {
+// closeLease reports whether the open epoch is under a lease. If so, cacheLease follows the epoch's completion.
+func (p *Port) closeLease() bool {
 	p.e.lock()
 	defer p.e.unlock()
 	if p.lease.state != leaseInUse {
@@ -78,13 +72,12 @@ func (p *Port) CloseLease() bool {
 	return true
 }
 
-// ShelveLease keeps the lock for the next epoch, unless it has been recalled.
-func (p *Port) ShelveLease() {
+// cacheLease keeps the lock for the next epoch, unless it has been recalled.
+func (p *Port) cacheLease() {
 	p.e.lock()
 	defer p.e.unlock()
-	if p.lease.state = leaseIdle; p.lease.recalled {
-		p.vacate()
-		p.conn.push()
+	if p.lease.state = leaseCached; p.lease.recalled {
+		p.releaseLease()
 	}
 }
 
@@ -93,83 +86,79 @@ func (p *Port) Close() {
 	p.e.lock()
 	defer p.e.unlock()
 	if p.lease.state != noLease {
-		p.dropLease()
+		p.forgetLease()
 	}
 }
 
-func (p *Port) vacate() {
-	p.conn.urgent = true
-	p.conn.frame(&header{kind: vacateFrame, region: p.region})
-	p.dropLease()
+func (p *Port) releaseLease() {
+	p.conn.sendHold(releaseKind, lockFlags(p.lease.exclusive), p.region)
+	p.forgetLease()
 }
 
-func (p *Port) dropLease() {
+func (p *Port) forgetLease() {
 	p.lease.state = noLease
 	delete(p.conn.leases, p.region)
+}
+
+func (c *conn) sendHold(k kind, f flags, region uint32) {
+	emit(c, holdFrame{header: header{kind: k, flags: f}, region: region})
+	c.pushUrgently()
 }
 
 // Contend has a rank on this node recall the leases on the lock of its region.
 func (e *Endpoint) Contend(owner int, region uint32) {
 	e.lock()
 	defer e.unlock()
-	c := e.conn(owner)
-	c.urgent = true
-	c.frame(&header{kind: contendFrame, region: region})
-	c.push()
+	e.conn(owner).sendHold(contendKind, 0, region)
 }
 
-// grantLease makes a lease of the lock that c has just taken, if it can.
-func (x *RegisteredRegion) grantLease(c *conn, exclusive bool) bool {
-	if _, has := x.tenants.exclusive[c]; has || !x.Lock.Lease() {
+// grantLease makes a lease of the lock that c's peer has just taken, if it can.
+func (r *RegisteredRegion) grantLease(c *conn) bool {
+	if _, holds := r.holders[c]; holds || !r.Lock.Lease() {
 		return false
 	}
-	if x.tenants.exclusive == nil {
-		x.tenants = tenants{map[*conn]bool{}, map[*conn]struct{}{}}
+	if r.holders == nil {
+		r.holders = map[*conn]bool{}
 	}
-	x.tenants.exclusive[c], x.tenants.unrecalled[c] = exclusive, struct{}{}
+	r.holders[c] = false
 	return true
 }
 
-func (x *RegisteredRegion) recallLeases(region uint32) {
-	for c := range x.tenants.unrecalled {
-		delete(x.tenants.unrecalled, c)
-		c.urgent = true
-		c.frame(&header{kind: recallFrame, region: region})
-		c.later()
+func (r *RegisteredRegion) recallLeases(id uint32) {
+	for c, recalled := range r.holders {
+		if !recalled {
+			r.holders[c] = true
+			c.sendHold(recallKind, 0, id)
+		}
 	}
 }
 
 // serveLease ignores a region that is gone: nothing waits for these frames, so a Free can overtake them.
-func (c *conn) serveLease(h *header) error {
-	if h.kind == recallFrame {
-		if p := c.leases[h.region]; p != nil && !p.lease.recalled {
-			p.recall()
+func (c *conn) serveLease(f *holdFrame) error {
+	switch r := c.e.regions.find(f.region); {
+	case f.kind == recallKind:
+		if p := c.leases[f.region]; p != nil && !p.lease.recalled {
+			p.recallLease()
 		}
-		return nil
-	}
-	x := c.e.exposures.find(h.region)
-	switch {
-	case x == nil:
-	case h.kind == contendFrame:
-		x.recallLeases(h.region)
+	case r == nil:
+	case f.kind == contendKind:
+		r.recallLeases(f.region)
 	default:
-		exclusive, has := x.tenants.exclusive[c]
-		if !has {
-			return violation("the end of a lease on region %d that it does not have", h.region)
+		if _, holds := r.holders[c]; !holds {
+			return violation("the end of a lease on region %d that it does not have", f.region)
 		}
-		delete(x.tenants.exclusive, c)
-		delete(x.tenants.unrecalled, c)
-		if x.Lock.EndLease(exclusive) {
-			x.WakeLockers()
+		delete(r.holders, c)
+		if r.Lock.EndLease(f.flags&exclusiveLock != 0) {
+			r.WakeLockers()
 		}
 	}
 	return nil
 }
 
-func (p *Port) recall() {
+func (p *Port) recallLease() {
 	l := &p.lease
-	l.recalled, l.locks, l.abstinence = true, 0, min(8*max(l.abstinence, firstAbstinence), maxAbstinence)
-	if l.state == leaseIdle {
-		p.vacate()
+	l.recalled, l.locks, l.backOff = true, 0, min(backOffFactor*max(l.backOff, firstBackOff), maxBackOff)
+	if l.state == leaseCached {
+		p.releaseLease()
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
 // staticRegion is the id of a rig's first.
@@ -25,15 +25,14 @@ func untilLeased(t *testing.T, origin, target *subject) (locks int) {
 		if target.lock.Leased() {
 			break
 		}
-		require.False(t, origin.static.CloseLease())
 		answered(func() { assert.NoError(t, origin.static.Unlock(true)) })
 	}
 	return locks
 }
 
-func shelve(t *testing.T, origin *subject) {
-	require.True(t, origin.static.CloseLease())
-	origin.static.ShelveLease()
+// unlockLeased ends an epoch under a lease. Any other Unlock would wait for the target, which nobody polls.
+func unlockLeased(t *testing.T, origin *subject) {
+	waittest.Finish(t, "an unlock that needs no reply", func() { assert.NoError(t, origin.static.Unlock(true)) })
 }
 
 func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
@@ -43,18 +42,18 @@ func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
 		converse(origin.rig, target.rig)
 	}
 	assert.Equal(t, 3, untilLeased(t, origin, target))
-	shelve(t, origin)
+	unlockLeased(t, origin)
 	assert.True(t, must(origin.static.Lock(true, rwlock.Forever)))
 	assert.Empty(t, origin.take())
 
 	recall()
 	assert.False(t, target.lock.Try(false), "during an epoch")
-	shelve(t, origin)
+	unlockLeased(t, origin)
 	converse(origin.rig, target.rig)
 	assert.False(t, target.lock.Leased(), "after it")
 
 	assert.Equal(t, 17, untilLeased(t, origin, target), "locks after a recall")
-	shelve(t, origin)
+	unlockLeased(t, origin)
 	recall()
 	assert.True(t, target.lock.Try(true), "between epochs")
 }
@@ -62,7 +61,7 @@ func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
 func TestRecallMayCrossAFree(t *testing.T) {
 	origin, target := newPair(t)
 	untilLeased(t, origin, target)
-	shelve(t, origin)
+	unlockLeased(t, origin)
 	origin.Contend(peer, staticRegion)
 	target.feed(origin.take())
 	target.Unregister(staticRegion)

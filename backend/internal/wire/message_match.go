@@ -12,54 +12,48 @@ const (
 	AnyTag  = -2
 )
 
-// Envelope is what a message is matched by.
+// Envelope is what a message is matched by. That of a receive may have wildcards.
 type Envelope struct {
 	Context uint64
 	Peer    int // in the job
 	Tag     int
 }
 
-func (e Envelope) wild() bool { return e.Peer == AnyPeer || e.Tag == AnyTag }
+// patterns is how many envelopes of receives accept one message.
+const patterns = 4
+
+func (e Envelope) patterns() [patterns]Envelope {
+	return [...]Envelope{e, {e.Context, AnyPeer, e.Tag}, {e.Context, e.Peer, AnyTag}, {e.Context, AnyPeer, AnyTag}}
+}
 
 func (e Envelope) accepts(m Envelope) bool {
 	return e.Context == m.Context && (e.Peer == AnyPeer || e.Peer == m.Peer) && (e.Tag == AnyTag || e.Tag == m.Tag)
 }
 
-// matcher pairs messages with receives in MPI's order: a message takes the oldest
-// receive that accepts it, and a receive the oldest message. Both are hashed by
-// envelope, so only a receive with a wildcard has to search.
+// matcher pairs messages with receives in MPI's order: a message takes the oldest receive that
+// accepts it, and a receive the oldest message. A receive is filed under its envelope, and
+// an unexpected message under each of its four patterns, so neither side has to search.
 type matcher struct {
-	receives, messages table
-	arrivals           list
-	wildReceives       int
-	posts              uint64
-	kept               atomic.Uint32 // messages.size, for those without the lock
+	receives, unexpected table
+	posts                uint64
 }
 
-func (m *matcher) post(r *operation) {
+func (m *matcher) post(r *message) {
 	m.posts++
 	r.stage, r.order = posted, m.posts
-	m.receives.add(r)
-	if r.wild() {
-		m.wildReceives++
-	}
+	m.receives.add(&r.entries[0], r.Envelope, r)
 }
 
-func (m *matcher) unpost(r *operation) {
-	m.receives.remove(r)
-	if r.stage = moving; r.wild() {
-		m.wildReceives--
-	}
+func (m *matcher) unpost(r *message) {
+	m.receives.remove(&r.entries[0])
+	r.stage = moving
 }
 
 // takeReceive removes and returns the receive for a message, or returns nil.
-func (m *matcher) takeReceive(e Envelope) *operation {
-	oldest := m.receives.first(e)
-	if m.wildReceives > 0 {
-		for _, pattern := range [...]Envelope{{e.Context, AnyPeer, e.Tag}, {e.Context, e.Peer, AnyTag}, {e.Context, AnyPeer, AnyTag}} {
-			if r := m.receives.first(pattern); r != nil && (oldest == nil || r.order < oldest.order) {
-				oldest = r
-			}
+func (m *matcher) takeReceive(e Envelope) (oldest *message) {
+	for _, pattern := range e.patterns() {
+		if r := m.receives.first(pattern); r != nil && (oldest == nil || r.order < oldest.order) {
+			oldest = r
 		}
 	}
 	if oldest != nil {
@@ -68,66 +62,32 @@ func (m *matcher) takeReceive(e Envelope) *operation {
 	return oldest
 }
 
-func (m *matcher) keep(message *operation) {
-	message.stage = unexpected
-	m.messages.add(message)
-	m.arrivals.append(message, byArrival)
-	cpu.StoreRelease(&m.kept, uint32(m.messages.size))
-}
-
-func (m *matcher) findMessage(e Envelope) *operation {
-	if !e.wild() {
-		return m.messages.first(e)
-	}
-	message := m.arrivals.head
-	for message != nil && !e.accepts(message.Envelope) {
-		message = message.links[byArrival].next
-	}
-	return message
-}
-
-func (m *matcher) forget(message *operation) {
-	m.messages.remove(message)
-	m.arrivals.remove(message, byArrival)
-	cpu.StoreRelease(&m.kept, uint32(m.messages.size))
-}
-
-// An operation can be in two lists at once.
-const byEnvelope, byArrival = 0, 1
-
-type link struct{ prev, next *operation }
-
-type list struct{ head, tail *operation }
-
-func (l *list) append(o *operation, by int) {
-	o.links[by] = link{prev: l.tail}
-	if l.tail != nil {
-		l.tail.links[by].next = o
-	} else {
-		l.head = o
-	}
-	l.tail = o
-}
-
-func (l *list) remove(o *operation, by int) {
-	prev, next := o.links[by].prev, o.links[by].next
-	if prev != nil {
-		prev.links[by].next = next
-	} else {
-		l.head = next
-	}
-	if next != nil {
-		next.links[by].prev = prev
-	} else {
-		l.tail = prev
+func (m *matcher) keep(early *message) {
+	for i, pattern := range early.patterns() {
+		m.unexpected.add(&early.entries[i], pattern, early)
 	}
 }
 
-// table keeps operations with equal envelopes in the order added. Unlike a map of
+func (m *matcher) forget(early *message) {
+	for i := range early.entries {
+		m.unexpected.remove(&early.entries[i])
+	}
+}
+
+// table keeps the messages under each envelope in the order added. Unlike a map of
 // queues, it allocates only when it grows.
 type table struct {
-	buckets []list // a power of two of them
-	size    int
+	buckets []list        // a power of two of them
+	size    atomic.Uint32 // may be read without the lock
+}
+
+type list struct{ head, tail *entry }
+
+// entry is a message's place in a table.
+type entry struct {
+	key        Envelope
+	message    *message
+	prev, next *entry
 }
 
 func (t *table) bucket(e Envelope) *list {
@@ -136,33 +96,62 @@ func (t *table) bucket(e Envelope) *list {
 	return &t.buckets[hash>>32&uint64(len(t.buckets)-1)]
 }
 
-func (t *table) add(o *operation) {
-	if t.size++; t.size > len(t.buckets) {
-		old := t.buckets
-		t.buckets = make([]list, max(16, 4*len(old)))
-		for _, bucket := range old {
-			for o := bucket.head; o != nil; {
-				next := o.links[byEnvelope].next
-				t.bucket(o.Envelope).append(o, byEnvelope)
-				o = next
-			}
+func (t *table) add(added *entry, key Envelope, m *message) {
+	if int(t.size.Load()) == len(t.buckets) {
+		t.grow()
+	}
+	added.key, added.message = key, m
+	t.bucket(key).append(added)
+	cpu.StoreRelease(&t.size, t.size.Load()+1)
+}
+
+func (t *table) grow() {
+	old := t.buckets
+	t.buckets = make([]list, max(16, 4*len(old)))
+	for _, l := range old {
+		for e := l.head; e != nil; {
+			next := e.next
+			t.bucket(e.key).append(e)
+			e = next
 		}
 	}
-	t.bucket(o.Envelope).append(o, byEnvelope)
 }
 
-func (t *table) remove(o *operation) {
-	t.size--
-	t.bucket(o.Envelope).remove(o, byEnvelope)
+func (l *list) append(e *entry) {
+	if e.prev, e.next = l.tail, nil; l.tail != nil {
+		l.tail.next = e
+	} else {
+		l.head = e
+	}
+	l.tail = e
 }
 
-func (t *table) first(e Envelope) *operation {
-	if t.size == 0 {
+func (t *table) remove(e *entry) {
+	l := t.bucket(e.key)
+	if e.prev != nil {
+		e.prev.next = e.next
+	} else {
+		l.head = e.next
+	}
+	if e.next != nil {
+		e.next.prev = e.prev
+	} else {
+		l.tail = e.prev
+	}
+	cpu.StoreRelease(&t.size, t.size.Load()-1)
+}
+
+func (t *table) empty() bool { return t.size.Load() == 0 }
+
+// first is the oldest message under key, or nil.
+func (t *table) first(key Envelope) *message {
+	if t.empty() {
 		return nil
 	}
-	o := t.bucket(e).head
-	for o != nil && o.Envelope != e {
-		o = o.links[byEnvelope].next
+	for e := t.bucket(key).head; e != nil; e = e.next {
+		if e.key == key {
+			return e.message
+		}
 	}
-	return o
+	return nil
 }

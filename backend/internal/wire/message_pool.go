@@ -1,188 +1,151 @@
 package wire
 
 import (
-	"sync"
+	"slices"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/errs"
-	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-type stage uint8
+type messageStage uint8
 
 const (
-	unused      stage = iota
-	posted            // a receive that no message has matched
-	unexpected        // a message that no receive has matched
-	offered           // a send that waits for its receive
-	wantingData       // a receive or a call that waits for data frames
-	moving            // some other part of the endpoint has it
+	unused       messageStage = iota
+	posted                    // a receive that no message has matched
+	unexpected                // a message that no receive has matched
+	awaitingCTS               // a send that waits for its receive
+	awaitingData              // a receive or a call that waits for data frames
+	moving                    // no frame may name it: it is complete, or the stream has it
 )
 
-// operation is a send, a receive, a call or an unexpected message. Operations are
-// reused; a token tells one use from the next.
-type operation struct {
+// handle names a message to a peer. It is an index in messagePool.all.
+type handle uint64
+
+// message is this rank's record of a message in flight: a send, a receive, one that came before
+// its receive, or the reply to a call. Records are reused, and a token tells one use from the next.
+type message struct {
 	e        *Endpoint
-	handle   int
+	handle   handle
 	token    uint64
-	finished atomic.Uint64 // the last token whose operation is over
-	stage    stage
-	subject  wait.Reason
+	finished atomic.Uint64 // the last token whose use is over
+	stage    messageStage
+	why      wait.Reason
 
 	Envelope
-	status request.Status
-	total  int // bytes of the message
-	order  uint64
-	links  [2]link
+	status  request.Status
+	size    int // as sent, which may be more than a receive holds
+	order   uint64
+	entries [patterns]entry
 
-	data     layout.Data
-	at, left int
-	answer   answer
+	data     layout.Data // the program's buffer
+	at, left int         // of the data frames
 
-	// An unexpected message is in buffer, or else in the sender's operation.
+	// An unexpected message is in buffer if it is eager, and otherwise in its sender's record.
+	eager  bool
 	buffer []byte
-	sender int
-	cost   int
+	cost   int // in credit
+	send   handle
 }
 
-type operations struct {
-	all, spare []*operation
-	words      wordPool
-}
+type messagePool struct{ all, spare []*message }
 
-func (e *Endpoint) start(peer int, s wait.Reason) *operation {
-	var o *operation
-	if n := len(e.spare); n > 0 {
-		o, e.spare = e.spare[n-1], e.spare[:n-1]
-	} else {
-		o = &operation{e: e, handle: len(e.all)}
-		e.all = append(e.all, o)
-	}
-	o.token++
-	o.stage, o.subject, o.Peer, o.status, o.total = moving, s, peer, request.Status{}, 0
-	return o
-}
-
-// keptBuffers is how many spare operations keep their message buffers.
+// keptBuffers is how many spare records keep a large buffer.
 const keptBuffers = 64
 
-func (e *Endpoint) recycle(o *operation) {
-	o.stage, o.data = unused, layout.Data{}
-	if len(e.spare) >= keptBuffers && cap(o.buffer) > 256 {
-		o.buffer = nil
+func (e *Endpoint) newMessage(peer int, why wait.Reason) (m *message) {
+	pool := &e.messages
+	if n := len(pool.spare); n > 0 {
+		m, pool.spare = pool.spare[n-1], pool.spare[:n-1]
+	} else {
+		m = &message{e: e, handle: handle(len(pool.all))}
+		pool.all = append(pool.all, m)
 	}
-	e.spare = append(e.spare, o)
+	m.token++
+	m.stage, m.why, m.Peer, m.status, m.size = moving, why, peer, request.Status{}, 0
+	return m
 }
 
-// find is the operation that a peer names, if it is in that stage and is with that peer.
-func (c *conn) find(handle int, s stage) *operation {
-	if all := c.e.all; handle >= 0 && handle < len(all) && all[handle].stage == s && all[handle].Peer == c.peer {
-		return all[handle]
+func (m *message) recycle() {
+	pool := &m.e.messages
+	m.stage, m.data = unused, layout.Data{}
+	if len(pool.spare) >= keptBuffers && cap(m.buffer) > 256 {
+		m.buffer = nil
+	}
+	pool.spare = append(pool.spare, m)
+}
+
+// findMessage is the record that c's peer names, if it is in that stage and concerns that peer, or else nil.
+func (c *conn) findMessage(h handle, stage messageStage) *message {
+	if all := c.e.messages.all; h < handle(len(all)) && all[h].stage == stage && all[h].Peer == c.peer {
+		return all[h]
 	}
 	return nil
 }
 
-func (o *operation) complete() {
-	o.stage = moving
-	o.finished.Store(o.token)
+// reserve makes m's own buffer size bytes long, and returns it.
+func (m *message) reserve(size int) layout.Data {
+	m.buffer = slices.Grow(m.buffer[:0], size)[:size]
+	return layout.BytesData(m.buffer)
 }
 
-func (o *operation) awaitData(into layout.Data, n int) {
-	o.stage, o.data, o.at, o.left = wantingData, into, 0, n
+func (m *message) awaitData(into layout.Data, n int) {
+	m.stage, m.data, m.at, m.left = awaitingData, into, 0, n
 }
 
-func (c *conn) beginData(h *header) error {
-	o := c.find(h.skip, wantingData)
-	if o == nil || int(h.length) > o.left {
-		return violation("%d bytes of data that were not asked for", h.length)
-	}
-	c.in.operation = o
-	c.in.into(o.data, o.at, int(h.length))
-	return nil
-}
-
-func (c *conn) endData(h *header) {
-	o := c.in.operation
-	o.at += int(h.length)
-	if o.left -= int(h.length); o.left == 0 {
-		o.complete()
-	}
+func (m *message) complete() {
+	m.stage = moving
+	m.finished.Store(m.token)
 }
 
 // Ready implements request.Source.
-func (o *operation) Ready(token uint64) bool { return o.finished.Load() >= token }
+func (m *message) Ready(token uint64) bool { return m.finished.Load() >= token }
 
 // Waiter implements request.Source.
-func (o *operation) Waiter() *wait.Waiter { return o.e.waiter }
+func (m *message) Waiter() *wait.Waiter { return m.e.waiter }
 
 // Await implements request.Source.
-func (o *operation) Await(token uint64) error {
-	done := func() bool { return o.finished.Load() >= token }
-	if done() || o.e.waiter.Spin(done) {
-		o.e.waiter.Annotator.Sync()
+func (m *message) Await(token uint64) error {
+	done := func() bool { return m.Ready(token) }
+	if done() || m.e.waiter.Spin(done) {
+		m.e.waiter.Annotator.Sync()
 		return nil
 	}
-	o.e.lock()
-	subject := o.subject
-	o.e.unlock()
-	return o.e.waiter.Until(subject, func() int { return o.blocker(subject) }, done)
+	m.e.lock()
+	why := m.why
+	m.e.unlock()
+	return m.e.waiter.Until(why, func() int { return m.blocker(why) }, done)
 }
 
-// blocker is the peer that o waits for. Once a message is matched it needs nothing more of the peer's program.
-func (o *operation) blocker(s wait.Reason) int {
-	o.e.lock()
-	defer o.e.unlock()
-	if s.Mode&wait.NeedsProgram != 0 && o.stage != posted && o.stage != offered {
+// blocker is the peer that m waits for. Once a message is matched it needs nothing more of the peer's program.
+func (m *message) blocker(why wait.Reason) int {
+	m.e.lock()
+	defer m.e.unlock()
+	if why.Mode&wait.NeedsProgram != 0 && m.stage != posted && m.stage != awaitingCTS {
 		return wait.Nobody
 	}
-	return o.Peer
+	return m.Peer
 }
 
-// Finish implements request.Source.
-func (o *operation) Finish(token uint64) (request.Status, error) {
-	o.e.lock()
-	defer o.e.unlock()
-	if o.token != token || o.stage == unused {
+// Finish implements request.Source. It cancels a receive that nothing has matched.
+func (m *message) Finish(token uint64) (request.Status, error) {
+	m.e.lock()
+	defer m.e.unlock()
+	if m.token != token || m.stage == unused {
 		return request.Status{}, nil
 	}
-	if o.stage == posted {
-		o.e.unpost(o)
-		o.complete()
+	if m.stage == posted {
+		m.e.matcher.unpost(m)
+		m.complete()
 	}
-	status, total := o.status, o.total
-	if o.Ready(token) { // or else frames may still name it
-		o.e.recycle(o)
+	if m.Ready(token) { // or else frames may still name it
+		m.recycle()
 	}
-	if total > status.Bytes {
-		return status, errs.New(errs.Truncate, "the message from rank %d has %d bytes, but the buffer holds only %d",
-			status.Source, total, status.Bytes)
+	if m.size > m.status.Bytes {
+		return m.status, errs.New(errs.Truncate, "the message from rank %d has %d bytes, but the buffer holds only %d",
+			m.status.Source, m.size, m.status.Bytes)
 	}
-	return status, nil
-}
-
-// wordPool has places for results that are returned by value; a stack can move while a reply is on its way.
-type wordPool struct {
-	mu    sync.Mutex
-	spare []*kernel.Word
-}
-
-func (p *wordPool) get() (w *kernel.Word) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if n := len(p.spare); n > 0 {
-		w, p.spare = p.spare[n-1], p.spare[:n-1]
-		return w
-	}
-	return new(kernel.Word)
-}
-
-func (p *wordPool) put(w *kernel.Word) (value kernel.Word) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	value, *w = *w, kernel.Word{}
-	p.spare = append(p.spare, w)
-	return value
+	return m.status, nil
 }

@@ -6,8 +6,11 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 )
 
-// faults is the range errors that a peer has reported and no call has yet returned.
-// A fetch's is for whichever call completes it first; the rest are for a flush.
+// maxFaults bounds the memory that a peer's fault frames can take.
+const maxFaults = 1 << 20
+
+// faults is the range errors that a target has reported and no call has yet returned. The fault
+// of a fetch is for whichever call completes that fetch first. Any other fault is for the next flush.
 type faults struct {
 	byRegion map[uint32]map[uint64]fault // and then by the fetch's number, or 0
 	count    atomic.Int32
@@ -18,21 +21,37 @@ type fault struct {
 	byValue    bool
 }
 
-func (f *faults) note(h *header, seq uint64) {
-	if _, known := f.byRegion[h.region][seq]; known || f.count.Load() >= maxFaults {
-		return
+func (c *conn) serveFault(f *faultFrame) error {
+	if f.flags&wantsData == 0 {
+		c.faults.add(f.region, 0, fault{start: f.start, end: f.end})
+		return nil
 	}
-	if f.byRegion == nil {
-		f.byRegion = map[uint32]map[uint64]fault{}
+	r := c.findPending(f.replyID)
+	if r == nil {
+		return violation("a fault in place of a reply that was not asked for")
 	}
-	if f.byRegion[h.region] == nil {
-		f.byRegion[h.region] = map[uint64]fault{}
+	if !r.partial { // every piece of a fetch has the same fault
+		c.faults.add(f.region, r.number, fault{f.start, f.end, r.byValue})
 	}
-	f.byRegion[h.region][seq] = fault{h.offset, h.count, h.flags&byValue != 0}
-	f.count.Add(1)
+	c.advanceReply(r, r.left)
+	return nil
 }
 
-// fetchFault returns, once, the error of the operation with that ticket, if it is a fetch that was refused.
+func (all *faults) add(region uint32, number uint64, f fault) {
+	if _, known := all.byRegion[region][number]; known || all.count.Load() >= maxFaults {
+		return
+	}
+	if all.byRegion == nil {
+		all.byRegion = map[uint32]map[uint64]fault{}
+	}
+	if all.byRegion[region] == nil {
+		all.byRegion[region] = map[uint64]fault{}
+	}
+	all.byRegion[region][number] = f
+	all.count.Add(1)
+}
+
+// fetchFault returns, once, the error of the operation with that ticket, if it is a fetch that was out of range.
 func (p *Port) fetchFault(ticket uint64) error {
 	if p.conn.faults.count.Load() == 0 || ticket&fetches == 0 {
 		return nil
@@ -42,28 +61,28 @@ func (p *Port) fetchFault(ticket uint64) error {
 	return p.takeFault(ticket >> 1)
 }
 
-// flushFault drops the errors that a flush answers for, and returns one of them.
+// flushFault drops the faults that are a flush's to report, and returns one of them.
 func (p *Port) flushFault() (err error) {
-	if p.conn.faults.count.Load() == 0 {
+	if p.last.Load() == 0 || p.conn.faults.count.Load() == 0 {
 		return nil
 	}
 	p.e.lock()
 	defer p.e.unlock()
-	for seq, f := range p.conn.faults.byRegion[p.region] {
+	for number, f := range p.conn.faults.byRegion[p.region] {
 		if !f.byValue {
-			err = p.takeFault(seq)
+			err = p.takeFault(number)
 		}
 	}
 	return err
 }
 
-func (p *Port) takeFault(seq uint64) error {
+func (p *Port) takeFault(number uint64) error {
 	all := &p.conn.faults
-	f, ok := all.byRegion[p.region][seq]
+	f, ok := all.byRegion[p.region][number]
 	if !ok {
 		return nil
 	}
-	if delete(all.byRegion[p.region], seq); len(all.byRegion[p.region]) == 0 {
+	if delete(all.byRegion[p.region], number); len(all.byRegion[p.region]) == 0 {
 		delete(all.byRegion, p.region)
 	}
 	all.count.Add(-1)

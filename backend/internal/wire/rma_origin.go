@@ -10,216 +10,218 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// requests is the origin's side of a conn. Requests are numbered from 1 and served
-// in order, so the answer to one shows that all before it are complete, and two
-// numbers tell the state of them all.
-type requests struct {
-	issued, asked uint64        // the last request, and the last that will be answered
-	unsent        atomic.Uint64 // the first whose buffer is still needed, or 0
-	queued        atomic.Int32
-	answered      atomic.Uint64 // all up to this one are complete at both ends
+const (
+	// An origin has at most maxQueued unsent operations and maxPending pending
+	// replies, for which the target has to copy about maxOwed bytes at most.
+	maxQueued, maxPending, maxOwed = 4096, 4096, 256 << 10
+	// An accumulate that fetches goes in pieces of fetchPiece, each with a reply of its own.
+	fetchPiece = 64 << 10
 
-	expected  fifo.Queue[expectation]
-	owed      int
-	patchable int // where in the batch the last request is, if it has no answer; or -1
+	notInBatch = -1
+)
 
-	defined  [typeSlots]*layout.Type
-	nextSlot int
+var (
+	forReply = wait.Reason{Text: "its operations to complete"}
+	forRoom  = wait.Reason{Text: "room to send"}
+)
+
+// originState is the origin's side of RMA on a conn. Operations are numbered from 1.
+//
+// The target serves operations in order, and pending is in that order too. So once a
+// reply and all before it have arrived, every operation up to that reply's is complete.
+type originState struct {
+	issued      uint64        // the last operation
+	asked       uint64        // the last operation that will get a reply
+	firstUnsent atomic.Uint64 // the first operation whose buffer is still needed, or 0
+	completed   atomic.Uint64 // all up to this one are complete at both ends
+	queued      atomic.Int32  // the length of outbound.operations
+
+	pending fifo.Queue[pendingReply]
+	owed    int // the sum over pending
+	// lastOperation is where in the batch the last operation is, if it wants no reply, or else notInBatch.
+	// A flush or an adjacent put can still change that frame.
+	lastOperation int
+
+	defined     [maxDerived]*layout.Type // as the target knows them
+	nextDefined int
 
 	faults faults
 }
 
-// expectation is an answer that has yet to arrive. Its number is the id in the frames.
-type expectation struct {
-	seq        uint64 // complete when this and all earlier answers are in
-	data       layout.Data
-	skip, left int
-	owed       int
-	partial    bool // more pieces of the same request follow
-	arrived    bool
+// operation is what the origin knows of an operation besides its frame and payload.
+type operation struct {
+	number     uint64
+	derived    *layout.Type // the target's datatype, if that has to be defined
+	result     layout.Data
+	resultSize int
+	byValue    bool // its caller waits for the result, so a fault is for that caller and for no flush
 }
 
-// aim sets the target of t. A dense type needs no description.
-func (t *transfer) aim(region uint32, offset int, s layout.Shape) {
-	t.region, t.offset = region, offset
-	switch k := s.Type.Kind(); {
-	case s.Type.IsBasic():
-		t.shape, t.count = uint8(k), s.Count
-	case !s.Type.Dense():
-		t.target, t.count = s.Type, s.Count
-	case k == kernel.Mixed:
-		t.shape, t.count = uint8(kernel.Uint8), s.Bytes()
-	default:
-		t.shape, t.count = uint8(k), s.Bytes()/k.Size()
-	}
+// pendingReply is a reply that has been asked for and has yet to complete its operation.
+type pendingReply struct {
+	number   uint64      // of the operation
+	data     layout.Data // which the next left bytes go to, from its packed byte at on
+	at, left int
+	owed     int  // how much of the reply the target copies into its batch
+	partial  bool // more pieces of the same operation follow
+	byValue  bool
+	arrived  bool
 }
 
-// issue numbers a request and batches or queues it. It reports whether t's payload has been copied.
-func (c *conn) issue(t *transfer) (copied bool) {
+func (h *header) wantsReply() bool { return h.flags&(wantsAck|wantsData) != 0 }
+
+// issue numbers an operation and batches or queues it. It reports whether t's payload has been copied.
+func (c *conn) issue(t *transfer) (batched bool) {
 	c.issued++
-	t.seq, c.urgent = c.issued, true
-	if t.flags&(wantsAck|wantsReply) != 0 {
-		c.asked = t.seq
+	t.number, c.out.urgent = c.issued, true
+	if t.wantsReply() {
+		c.asked = t.number
 	}
-	small := t.size <= copyLimit && (t.kind == getFrame || t.wanted <= t.size || t.size == 0 && t.wanted <= fetchPiece)
-	if small && c.queue.Len() == 0 && len(c.batch) < 2*batchSize && c.mayAsk(t) {
+	if t.isOneSmallFrame() && c.out.operations.Len() == 0 && len(c.out.batch) < 2*batchSize && c.mayStage(t) {
 		c.stage(t, nil)
 		return true
 	}
-	*c.queue.Push() = *t
-	c.patchable = -1
-	c.noteQueue()
+	*c.out.operations.Push() = *t
+	c.lastOperation = notInBatch
+	c.publishQueue()
 	return false
 }
 
-func (c *conn) noteQueue() {
-	c.queued.Store(int32(c.queue.Len()))
-	if t := c.queue.Front(); t != nil {
-		c.unsent.Store(t.seq)
+func (t *transfer) isOneSmallFrame() bool {
+	return t.size <= copyLimit && (t.kind == getKind || t.resultSize <= t.size || t.size == 0 && t.resultSize <= fetchPiece)
+}
+
+// publishQueue lets waits see the state of outbound.operations.
+func (c *conn) publishQueue() {
+	c.queued.Store(int32(c.out.operations.Len()))
+	if t := c.out.operations.Front(); t != nil {
+		c.firstUnsent.Store(t.number)
 	} else {
-		c.unsent.Store(0)
+		c.firstUnsent.Store(0)
 	}
 }
 
-func (c *conn) mayAsk(t *transfer) bool {
-	return t.flags&(wantsAck|wantsReply) == 0 || c.mayExpect()
+func (c *conn) isSent(number uint64) bool {
+	first := c.firstUnsent.Load()
+	return first == 0 || first > number
 }
 
-func (c *conn) mayExpect() bool { return c.expected.Len() < maxExpected && c.owed < maxOwed }
+func (c *conn) mayStage(t *transfer) bool { return !t.wantsReply() || c.mayAsk() }
 
-// stage appends the next frame of a request, as piece does.
-func (c *conn) stage(t *transfer, owner *fifo.Queue[transfer]) (inPlace bool) {
-	if t.target != nil {
-		t.shape = c.define(t.target)
-	}
-	c.patchable = -1
-	if t.kind != atomicFrame {
-		t.skip = t.done
-	}
-	switch {
-	case t.flags&(wantsAck|wantsReply) == 0:
-		start := len(c.batch)
-		inPlace = c.piece(t, bodyLimit, owner)
-		if t.seq == c.issued && t.done == t.size {
-			c.patchable = start
+func (c *conn) mayAsk() bool { return c.pending.Len() < maxPending && c.owed < maxOwed }
+
+// stage appends the next frame of an operation, as addPiece does, and records the reply that the frame asks for.
+func (c *conn) stage(t *transfer, queue *fifo.Queue[transfer]) {
+	position := t.done
+	if t.kind <= accumulateKind {
+		f := as[accessFrame](&t.frame)
+		if f.position = position; t.derived != nil {
+			f.datatype = c.define(t.derived)
 		}
-	case t.kind != accumulateFrame:
-		owed := t.wanted
-		if owed > copyLimit {
-			owed = 0 // the target sends it from the region itself
+		if t.kind == accumulateKind && position >= t.size {
+			f.op = kernel.NoOp // past the end of the origin's data, a fetch only reads
 		}
-		t.id = c.expect(expectation{seq: t.seq, data: t.result, left: t.wanted, owed: owed})
-		c.frame(&t.header)
-		t.done = t.wanted
-	default:
-		inPlace = c.stageFetch(t, owner)
 	}
-	return inPlace
-}
+	c.lastOperation = notInBatch
+	if !t.wantsReply() {
+		start := len(c.out.batch)
+		if c.addPiece(t, bodyLimit, queue); t.number == c.issued && t.done == t.size {
+			c.lastOperation = start
+		}
+		return
+	}
 
-// stageFetch appends the next piece of an accumulate that fetches. Past the end of the origin's data it only reads.
-func (c *conn) stageFetch(t *transfer, owner *fifo.Queue[transfer]) (inPlace bool) {
-	t.id = uint32(c.expected.Next())
-	if t.done < t.size {
-		inPlace = c.piece(t, fetchPiece, owner)
+	t.replyID = uint16(c.pending.Next())
+	if position < t.size {
+		c.addPiece(t, fetchPiece, queue)
+	} else if emit(c, t.frame); t.kind == accumulateKind {
+		t.done = min(position+fetchPiece, t.resultSize)
 	} else {
-		t.op = kernel.NoOp
-		c.frame(&t.header)
-		t.done += min(fetchPiece, t.wanted-t.done)
+		t.done = t.resultSize
 	}
-	x := expectation{seq: t.seq, data: t.result, skip: t.skip, left: t.done - t.skip, owed: t.done - t.skip}
-	if t.done < t.wanted {
-		x.seq, x.partial = x.seq-1, true
+	r := c.pending.Push()
+	r.number, r.data, r.byValue = t.number, t.result, t.byValue
+	r.at, r.left, r.partial = position, t.done-position, t.done < t.resultSize
+	if t.kind != getKind || r.left <= copyLimit { // the target sends a large get from the region itself
+		r.owed = r.left
+		c.owed += r.owed
 	}
-	c.expect(x)
-	return inPlace
 }
 
-func (c *conn) expect(x expectation) (id uint32) {
-	id = uint32(c.expected.Next())
-	*c.expected.Push() = x
-	c.owed += x.owed
-	return id
-}
-
-// define returns the shape byte that means t to the peer, which remembers the last few types.
+// define returns the byte that means t to the target, which it first tells of t if need be.
 func (c *conn) define(t *layout.Type) uint8 {
-	slot := slices.Index(c.defined[:], t)
-	if slot < 0 {
-		slot, c.nextSlot = c.nextSlot, (c.nextSlot+1)%typeSlots
-		c.defined[slot] = t
-		c.send(header{kind: defineFrame, shape: uint8(firstSlot + slot)}, t.Description())
+	index := slices.Index(c.defined[:], t)
+	if index < 0 {
+		index, c.nextDefined = c.nextDefined, (c.nextDefined+1)%maxDerived
+		c.defined[index] = t
+		emit(c, defineFrame{header{kind: defineKind}, uint64(index)}, t.Description()...)
 	}
-	return uint8(firstSlot + slot)
+	return uint8(firstDerived + index)
 }
 
-// ask makes sure that an answer will show when request seq is complete.
-func (c *conn) ask(seq uint64) {
+// ask makes sure that a reply will show when the operation with that number is complete.
+func (c *conn) ask(number uint64) {
 	switch {
-	case c.asked >= seq:
-	case c.patchable >= 0:
-		h := headerAt(c.batch[c.patchable:])
-		h.flags, h.id = h.flags|wantsAck, uint32(c.expected.Next())
-		c.expected.Push().seq = c.issued
-		c.asked, c.patchable = c.issued, -1
+	case c.asked >= number:
+	case c.lastOperation != notInBatch && c.mayAsk():
+		f := frameAt(c.out.batch[c.lastOperation:])
+		f.flags, f.replyID = f.flags|wantsAck, uint16(c.pending.Next())
+		c.pending.Push().number = c.issued
+		c.asked, c.lastOperation = c.issued, notInBatch
 	default:
-		c.issue(&transfer{header: header{kind: syncFrame, flags: wantsAck}})
+		c.issue(&transfer{frame: frame{header: header{kind: flushKind, flags: wantsAck}}})
 	}
 }
 
-func (c *conn) expectation(id uint32) *expectation {
-	first := c.expected.Next() - uint64(c.expected.Len())
-	if x := c.expected.At(first + uint64(id-uint32(first))); x != nil && !x.arrived {
-		return x
+// awaitCompletion waits for an operation that has been asked about.
+func (c *conn) awaitCompletion(number uint64) error {
+	return c.await(forReply, func() bool { return c.completed.Load() >= number })
+}
+
+// findPending is the reply that a frame names, or nil if that is not awaited.
+func (c *conn) findPending(replyID uint16) *pendingReply {
+	first := c.pending.Next() - uint64(c.pending.Len())
+	if r := c.pending.At(first + uint64(replyID-uint16(first))); r != nil && !r.arrived {
+		return r
 	}
 	return nil
 }
 
-func (c *conn) beginReply(h *header) error {
-	x := c.expectation(h.id)
-	if x == nil || int(h.length) > x.left {
-		return violation("a reply of %d bytes that was not asked for", h.length)
+func (c *conn) serveReply(h *header, payload []byte) error {
+	r, n := c.findPending(h.replyID), int(h.length)
+	switch {
+	case r == nil || n > r.left:
+		return violation("a reply of %d bytes that was not asked for", n)
+	case len(payload) < n:
+		c.in.into(r.data, r.at, n)
+		c.in.then = (*conn).endReply
+	default:
+		if n > 0 {
+			r.data.Unpack(payload, r.at)
+		}
+		c.advanceReply(r, n)
 	}
-	c.in.into(x.data, x.skip, int(h.length))
 	return nil
 }
 
-func (c *conn) endReply(h *header) {
-	x := c.expectation(h.id)
-	x.skip, x.left = x.skip+int(h.length), x.left-int(h.length)
-	x.arrived = x.left == 0 || h.flags&failed != 0
-	if h.flags&failed != 0 && !x.partial {
-		c.faults.note(h, x.seq)
+func (c *conn) endReply() error {
+	c.advanceReply(c.findPending(c.in.replyID), int(c.in.length))
+	return nil
+}
+
+// advanceReply counts n more bytes of r. Small replies can overtake a large one, so
+// an operation completes only when the replies before its own have arrived too.
+func (c *conn) advanceReply(r *pendingReply, n int) {
+	r.at, r.left, r.arrived = r.at+n, r.left-n, r.left == n
+	var completed uint64
+	for r := c.pending.Front(); r != nil && r.arrived; r = c.pending.Front() {
+		if !r.partial {
+			completed = r.number
+		}
+		c.owed -= r.owed
+		c.pending.Pop()
 	}
-	c.noteAnswers()
-}
-
-// noteAnswers completes requests in order, though a large reply may be overtaken by later ones.
-func (c *conn) noteAnswers() {
-	var seq uint64
-	for x := c.expected.Front(); x != nil && x.arrived; x = c.expected.Front() {
-		seq, c.owed = x.seq, c.owed-x.owed
-		c.expected.Pop()
+	if completed != 0 {
+		c.completed.Store(completed)
 	}
-	if seq != 0 {
-		c.answered.Store(seq)
-	}
-}
-
-func (c *conn) isSent(seq uint64) bool {
-	unsent := c.unsent.Load()
-	return unsent == 0 || unsent > seq
-}
-
-var (
-	forAnswer = wait.Reason{Text: "its operations to complete"}
-	forRoom   = wait.Reason{Text: "room to send"}
-)
-
-func (c *conn) await(s wait.Reason, done func() bool) error {
-	return c.e.waiter.Until(s, func() int { return c.peer }, done)
-}
-
-func (c *conn) awaitAnswer(seq uint64) error {
-	return c.await(forAnswer, func() bool { return c.answered.Load() >= seq })
 }

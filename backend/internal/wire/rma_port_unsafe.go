@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -9,124 +10,233 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
-	"github.com/oriel-rma/oriel/internal/request"
-	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Port is an engine.Port whose operations are requests to the peer's runtime.
+// Port is an engine.Port whose operations the peer's runtime applies.
 type Port struct {
 	e      *Endpoint
 	peer   int    // in the job
-	rank   int    // the peer's in the region, for messages
+	rank   int    // the peer's in the region, for errors
 	region uint32 // as the peer knows it
-	// InRange says that no request can be out of range, so puts may be merged: none can take another down with it.
+	// InRange says that no operation can be out of range. Puts may then be joined, since none can make another fail.
 	InRange bool
 
-	conn            *conn         // set before last is
-	last, lastFetch atomic.Uint64 // requests
+	conn            *conn         // set at first use, before last is
+	last, lastFetch atomic.Uint64 // the numbers of operations
 	lease           lease
 }
 
-// NewPort returns a port on the region that peer exposes under that id.
+// NewPort returns a port on the region that peer has registered under that id.
 func (e *Endpoint) NewPort(peer, rank int, region uint32) *Port {
 	return &Port{e: e, peer: peer, rank: rank, region: region}
 }
 
-// A ticket is a request's number, and in its lowest bit whether it fetches.
+// A ticket is an operation's number, shifted left, with this bit set if the operation fetches.
 const fetches = 1
 
-// submit issues t. Unless now is set, a small request waits for company.
-func (p *Port) submit(t *transfer, now bool) (engine.Ticket, error) {
-	p.e.lock()
-	c := p.open()
-	copied := c.issue(t)
-	p.last.Store(t.seq)
-	ticket := engine.Ticket(t.seq << 1)
-	if t.flags&wantsReply != 0 {
-		p.lastFetch.Store(t.seq)
-		ticket |= fetches
-	} else if copied {
-		ticket = 0
-	}
-	if now || !copied || len(c.batch) >= batchSize || t.wanted > copyLimit {
-		c.push()
-	} else {
-		c.later()
-	}
-	p.e.unlock()
-	if !copied && c.queued.Load() >= maxQueued {
-		return ticket, c.await(forRoom, func() bool { return c.queued.Load() < maxQueued/2 })
-	}
-	return ticket, nil
-}
-
-func (p *Port) open() *conn {
-	if p.conn == nil {
+// lock takes the endpoint's lock, and returns the conn to the port's peer.
+func (p *Port) lock() *conn {
+	if p.e.lock(); p.conn == nil {
 		p.conn = p.e.conn(p.peer)
 	}
 	return p.conn
 }
 
+// submit is the slow path of every operation. It issues t, and then waits if too much is queued.
+// A small operation is batched unless now is set.
+func (p *Port) submit(t *transfer, now bool) (ticket engine.Ticket, err error) {
+	c := p.lock()
+	batched := c.issue(t)
+	if now || !batched || c.batchIsFull() || t.resultSize > copyLimit {
+		c.push()
+	} else {
+		c.later()
+	}
+	if ticket = p.record(t.flags&wantsData != 0); !batched && ticket == 0 && t.size > 0 {
+		ticket = engine.Ticket(t.number << 1)
+	}
+	p.e.unlock()
+	if c.queued.Load() >= maxQueued {
+		err = c.await(forRoom, func() bool { return c.queued.Load() < maxQueued/2 })
+	}
+	return ticket, err
+}
+
+// record makes the conn's last operation the port's, and returns its ticket if it is a fetch.
+func (p *Port) record(isFetch bool) engine.Ticket {
+	number := p.conn.issued
+	if cpu.StoreRelease64(&p.last, number); !isFetch {
+		return 0
+	}
+	cpu.StoreRelease64(&p.lastFetch, number)
+	return engine.Ticket(number<<1 | fetches)
+}
+
+// The fast path is for an operation that is one small frame, on a dense datatype. It builds that
+// frame in the batch and needs no transfer: the caller takes the lock, tests mayBatch, fills
+// in what beginSmall returns, and calls endSmall.
+
+func (c *conn) mayBatch() bool {
+	return c.out.operations.Len() == 0 && len(c.out.batch) < batchSize && c.mayAsk()
+}
+
+func (c *conn) beginSmall(length int) (f *frame, payload []byte) {
+	c.prepare()
+	c.out.urgent, c.lastOperation = true, len(c.out.batch)
+	return c.addFrame(length)
+}
+
+// endSmall numbers the operation in f, which fetches size bytes into result, and gives up the lock.
+//
+// An operation on an idle ring is most often flushed next. So it leaves at once and asks for its
+// reply, and only those that follow it are batched.
+func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) engine.Ticket {
+	c := p.conn
+	alone := c.writer != nil && c.completed.Load() == c.issued && len(c.out.batch) <= slotSize
+	c.issued++
+	if size > 0 {
+		f.flags = wantsData
+	} else if alone {
+		f.flags = wantsAck
+	}
+	asks := f.wantsReply()
+	if asks {
+		f.replyID, c.asked, c.lastOperation = uint16(c.pending.Next()), c.issued, notInBatch
+	}
+	if alone || byValue || c.batchIsFull() {
+		c.push()
+	} else {
+		c.later()
+	}
+	if asks { // only now, while the frame is on its way
+		r := c.pending.Push()
+		r.number, r.data, r.left, r.owed, r.byValue = c.issued, result, size, size, byValue
+		c.owed += size
+	}
+	ticket := p.record(size > 0)
+	p.e.unlock()
+	return ticket
+}
+
+// aimBytes makes f a put or a get of size contiguous bytes.
+func (p *Port) aimBytes(f *frame, k kind, offset, size int) {
+	a := as[accessFrame](f)
+	a.kind, a.region, a.datatype, a.offset, a.count = k, p.region, uint8(kernel.Uint8), offset, size
+}
+
+// aim makes t a put, a get or an accumulate on at. A dense datatype needs no definition,
+// and only an accumulate needs to know what its elements are.
+func (p *Port) aim(t *transfer, k kind, at engine.Span) *accessFrame {
+	f := as[accessFrame](&t.frame)
+	f.kind, f.region, f.offset = k, p.region, at.Offset
+	switch element := at.Type.Kind(); {
+	case !at.Type.Dense():
+		t.derived, f.count = at.Type, at.Count
+	case k != accumulateKind || element == kernel.Mixed:
+		f.datatype, f.count = uint8(kernel.Uint8), at.Bytes()
+	default:
+		f.datatype, f.count = uint8(element), at.Bytes()/element.Size()
+	}
+	return f
+}
+
+func (t *transfer) fetchInto(result layout.Data, size int) {
+	t.flags, t.result, t.resultSize = wantsData, result, size
+}
+
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
-	if isPlain(at, src, src.Bytes()) && at.Bytes() == src.Bytes() {
-		if payload, _ := src.Contiguous(); p.putQuickly(at.Offset, payload) {
+	if mem, ok := src.Contiguous(); ok && len(mem) <= copyLimit && at.Type.Dense() && at.Bytes() == len(mem) {
+		c := p.lock()
+		if p.extendLastPut(at.Offset, mem) {
+			p.e.unlock()
 			return 0, nil
 		}
+		if c.mayBatch() {
+			f, payload := c.beginSmall(len(mem))
+			p.aimBytes(f, putKind, at.Offset, len(mem))
+			f.length = uint32(len(mem))
+			kernel.Move(unsafe.Pointer(unsafe.SliceData(payload)), src.Ptr, len(mem))
+			return p.endSmall(f, layout.Data{}, 0, false), nil
+		}
+		p.e.unlock()
 	}
-	t := transfer{header: header{kind: putFrame}, data: src, size: src.Bytes()}
-	t.aim(p.region, at.Offset, at.Shape)
+	t := transfer{data: src, size: src.Bytes()}
+	p.aim(&t, putKind, at)
 	return p.submit(&t, false)
+}
+
+// extendLastPut joins a put to the batch's last frame, if that is a whole put of bytes and ends at offset.
+func (p *Port) extendLastPut(offset int, mem []byte) bool {
+	c := p.conn
+	if c.lastOperation == notInBatch || !p.InRange {
+		return false
+	}
+	f, end := as[accessFrame](frameAt(c.out.batch[c.lastOperation:])), len(c.out.batch)
+	if f.offset+f.count != offset || f.region != p.region || f.kind != putKind || f.datatype != uint8(kernel.Uint8) {
+		return false
+	}
+	isWholeAndLast := f.count == int(f.length) && c.lastOperation+frameSize+f.count == end
+	if !isWholeAndLast || f.count+len(mem) > copyLimit || end+len(mem) > min(cap(c.out.batch), batchSize) {
+		return false
+	}
+	f.count += len(mem)
+	f.length, c.out.batch = uint32(f.count), c.out.batch[:end+len(mem)]
+	kernel.Move(unsafe.Pointer(&c.out.batch[end]), unsafe.Pointer(unsafe.SliceData(mem)), len(mem))
+	if c.batchIsFull() {
+		c.push() // or else the batch is already due to leave
+	}
+	return true
 }
 
 // Get implements engine.Port.
 func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
-	if isPlain(at, dst, at.Bytes()) {
-		h := header{kind: getFrame, shape: uint8(at.Type.Kind()), offset: at.Offset, count: at.Count}
-		if ticket, ok := p.askQuickly(&h, dst, at.Bytes(), false); ok {
-			return ticket, nil
+	if size := at.Bytes(); size <= copyLimit && at.Type.Dense() {
+		if c := p.lock(); c.mayBatch() {
+			f, _ := c.beginSmall(0)
+			p.aimBytes(f, getKind, at.Offset, size)
+			return p.endSmall(f, dst, size, false), nil
 		}
+		p.e.unlock()
 	}
-	t := transfer{header: header{kind: getFrame, flags: wantsReply}, result: dst, wanted: at.Bytes()}
-	t.aim(p.region, at.Offset, at.Shape)
+	var t transfer
+	p.aim(&t, getKind, at)
+	t.fetchInto(dst, at.Bytes())
 	return p.submit(&t, false)
 }
 
 // Accumulate implements engine.Port.
 func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (engine.Ticket, error) {
-	t := transfer{header: header{kind: accumulateFrame, op: op}, data: src, size: src.Bytes()}
+	t := transfer{data: src, size: src.Bytes()}
+	p.aim(&t, accumulateKind, at).op = op
 	if result.Count != 0 {
-		t.flags, t.result, t.wanted = wantsReply, result, at.Bytes()
+		t.fetchInto(result, at.Bytes())
 	}
-	t.aim(p.region, at.Offset, at.Shape)
 	return p.submit(&t, false)
 }
 
-func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer, now bool) (engine.Ticket, error) {
-	if op != kernel.CompareSwap {
-		compare = operand.Hi
+func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer, byValue bool) (engine.Ticket, error) {
+	if op == kernel.CompareSwap {
+		operand.Hi = compare
 	}
-	var h header // a literal would be built apart and copied; see header.set
-	h.kind, h.op, h.shape, h.offset, h.skip, h.count = atomicFrame, op, uint8(k), offset, int(operand.Lo), int(compare)
-	if now {
-		h.flags = byValue
-	}
-	wanted := 0
+	size := 0
 	if result != nil {
-		wanted = k.Size()
+		size = k.Size()
 	}
-	if ticket, ok := p.askQuickly(&h, elementAt(result, k), wanted, now); ok {
-		return ticket, nil
+	fill := func(f *atomicFrame) {
+		f.kind, f.region, f.offset, f.op, f.element, f.operand = atomicKind, p.region, offset, op, k, operand
 	}
-	t := transfer{header: h, result: elementAt(result, k), wanted: wanted}
-	if t.region = p.region; result != nil {
-		t.flags |= wantsReply
+	if c := p.lock(); c.mayBatch() {
+		f, _ := c.beginSmall(0)
+		fill(as[atomicFrame](f))
+		return p.endSmall(f, layout.BytesAt(result, size), size, byValue), nil
 	}
-	ticket, err := p.submit(&t, now)
-	if result == nil {
-		return 0, err // the operand is in the header
+	p.e.unlock()
+	t := transfer{operation: operation{byValue: byValue}}
+	if fill(as[atomicFrame](&t.frame)); size > 0 {
+		t.fetchInto(layout.BytesAt(result, size), size)
 	}
-	return ticket, err
+	return p.submit(&t, byValue)
 }
 
 // Update implements engine.Port.
@@ -139,95 +249,31 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	old := p.e.words.get()
 	ticket, err := p.atomic(offset, op, k, operand, compare, unsafe.Pointer(old), true)
 	if err = cmp.Or(err, p.Await(uint64(ticket))); err != nil {
-		return kernel.Word{}, err
+		return kernel.Word{}, err // the reply may yet come, so old is not reused
 	}
 	return p.e.words.put(old), p.fetchFault(uint64(ticket))
 }
 
-// Complete implements engine.Port.
-func (p *Port) Complete(engine.Ticket) error { return p.Flush() }
-
-// Request implements engine.Port.
-func (p *Port) Request(t engine.Ticket) request.Request { return request.New(p, uint64(t)) }
-
-// Ready implements request.Source.
-func (p *Port) Ready(ticket uint64) bool {
-	if ticket&fetches != 0 {
-		return p.conn.answered.Load() >= ticket>>1
-	}
-	return p.conn.isSent(ticket >> 1)
+// wordPool has places for the results of Fetch, because a stack can move while a reply is on its way.
+type wordPool struct {
+	mu    sync.Mutex
+	spare []*kernel.Word
 }
 
-// Await implements request.Source.
-func (p *Port) Await(ticket uint64) error {
-	return p.conn.await(forAnswer, func() bool { return p.Ready(ticket) })
+func (p *wordPool) get() (w *kernel.Word) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if n := len(p.spare); n > 0 {
+		w, p.spare = p.spare[n-1], p.spare[:n-1]
+		return w
+	}
+	return new(kernel.Word)
 }
 
-// Finish implements request.Source.
-func (p *Port) Finish(ticket uint64) (request.Status, error) {
-	return request.Status{}, p.fetchFault(ticket)
-}
-
-// Waiter implements request.Source.
-func (p *Port) Waiter() *wait.Waiter { return p.e.waiter }
-
-// Push implements engine.Port.
-func (p *Port) Push() { p.push() }
-
-func (p *Port) push() (last uint64) {
-	if last = p.last.Load(); last != 0 && p.conn.answered.Load() < last {
-		p.e.lock()
-		p.conn.ask(last)
-		p.conn.push()
-		p.e.unlock()
-	}
-	return last
-}
-
-// OrderedFlush is FlushLocal, after which the peer completes the port's operations before it takes any
-// later message. It also starts a Flush, whose request leaves with that message.
-func (p *Port) OrderedFlush() error {
-	if last := p.last.Load(); last != 0 && p.conn.answered.Load() < last {
-		p.e.lock()
-		p.conn.ask(last)
-		p.conn.later()
-		p.e.unlock()
-	}
-	return p.FlushLocal()
-}
-
-// FlushLocal implements engine.Port.
-func (p *Port) FlushLocal() error {
-	if p.last.Load() == 0 {
-		return nil
-	}
-	if err := p.awaitBuffers(); err != nil {
-		return err
-	}
-	return p.flushFault()
-}
-
-// awaitBuffers returns once no earlier operation needs its buffers.
-func (p *Port) awaitBuffers() error {
-	lastFetch, last := p.lastFetch.Load(), p.last.Load()
-	if last == 0 {
-		return nil
-	}
-	c := p.conn
-	return c.await(forAnswer, func() bool { return c.answered.Load() >= lastFetch && c.isSent(last) })
-}
-
-// Flush implements engine.Port.
-func (p *Port) Flush() error {
-	last := p.push()
-	if last == 0 {
-		cpu.Fence()
-		return nil
-	}
-	err := p.conn.awaitAnswer(last)
-	cpu.Fence()
-	if err != nil {
-		return err
-	}
-	return p.flushFault()
+func (p *wordPool) put(w *kernel.Word) (value kernel.Word) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	value, *w = *w, kernel.Word{}
+	p.spare = append(p.spare, w)
+	return value
 }

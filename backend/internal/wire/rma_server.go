@@ -3,166 +3,133 @@ package wire
 import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
-	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-// RegisteredRegion is this rank's part of a region, as its server sees it.
-type RegisteredRegion struct {
-	Table *memory.Table
-	Space *shm.Space
-	Lock  *rwlock.Lock
-	// WakeLockers wakes those on this host who wait for Lock.
-	WakeLockers func()
-
-	tenants tenants
+// serverState is the target's side of RMA on a conn.
+type serverState struct {
+	derived [maxDerived]*layout.Type // as the origin has defined them
 }
 
-type exposures struct {
-	byID   map[uint32]*RegisteredRegion
-	nextID uint32
-	lastID uint32
-	last   *RegisteredRegion
-}
-
-// Register serves requests for x under the id returned.
-func (e *Endpoint) Register(x *RegisteredRegion) (id uint32) {
-	e.lock()
-	defer e.unlock()
-	s := &e.exposures
-	if s.byID == nil {
-		s.byID = map[uint32]*RegisteredRegion{}
-	}
-	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
-		s.nextID++
-	}
-	s.byID[s.nextID], s.lastID, s.last = x, 0, nil
-	return s.nextID
-}
-
-// Unregister undoes Register.
-func (e *Endpoint) Unregister(id uint32) {
-	e.lock()
-	defer e.unlock()
-	delete(e.exposures.byID, id)
-	e.exposures.lastID, e.exposures.last = 0, nil
-}
-
-// Registered is what is exposed under id, or nil.
-func (e *Endpoint) Registered(id uint32) *RegisteredRegion {
-	e.lock()
-	defer e.unlock()
-	return e.exposures.find(id)
-}
-
-func (s *exposures) find(id uint32) *RegisteredRegion {
-	if id != s.lastID {
-		s.lastID, s.last = id, s.byID[id]
-	}
-	return s.last
-}
-
-func (c *conn) typeOf(shape uint8) *layout.Type {
-	switch {
-	case kernel.Kind(shape).Size() > 0:
-		return layout.Basic(kernel.Kind(shape))
-	case shape >= firstSlot && shape < firstSlot+typeSlots:
-		return c.served[shape-firstSlot]
-	}
-	return nil
-}
-
-func (c *conn) serveDefine(h *header) error {
-	t, err := layout.Parse(c.in.gathered)
-	if err != nil || h.shape < firstSlot || h.shape >= firstSlot+typeSlots {
-		return violation("a bad datatype for slot %d: %v", h.shape, err)
-	}
-	c.served[h.shape-firstSlot] = t
-	return nil
-}
-
-// locate checks a request's whole target against the region. If it is out of
-// range the origin is told, and the guards are nil.
-func (c *conn) locate(h *header, at engine.Span) (data layout.Data, guards memory.Guards) {
-	if x := c.e.exposures.find(h.region); x != nil {
-		data, guards = x.Table.Locate(at)
+// locate is the one range check between a peer and this rank's memory. It covers the whole target of the
+// arriving operation. If any byte is outside the region, the origin gets a fault frame and the guards are nil.
+func (c *conn) locate(region uint32, at engine.Span) (data layout.Data, guards memory.Guards) {
+	if r := c.e.regions.find(region); r != nil {
+		data, guards = r.Table.Locate(at)
 	}
 	if guards == nil {
-		refusal := header{kind: faultFrame, region: h.region, offset: at.Offset, count: memory.End(at)}
-		if h.flags&wantsReply != 0 {
-			refusal.kind, refusal.id, refusal.flags = replyFrame, h.id, failed|h.flags&byValue
-		}
-		c.frame(&refusal)
+		h := header{kind: faultKind, flags: c.in.flags & wantsData, replyID: c.in.replyID}
+		emit(c, faultFrame{header: h, region: region, start: at.Offset, end: memory.End(at)})
 	}
 	return data, guards
 }
 
-func (c *conn) beginAccess(h *header) error {
-	t := c.typeOf(h.shape)
+// locateAccess is locate for f, whose payload must also lie within its target. The guards are nil after an error too.
+func (c *conn) locateAccess(f *accessFrame) (layout.Data, memory.Guards, error) {
+	var t *layout.Type
+	if element := kernel.Kind(f.datatype); element.Size() > 0 {
+		t = layout.Basic(element)
+	} else if index := f.datatype - firstDerived; index < maxDerived {
+		t = c.derived[index]
+	}
 	if t == nil {
-		return violation("the undefined datatype %d", h.shape)
+		return layout.Data{}, nil, violation("the undefined datatype %d", f.datatype)
 	}
-	data, guards := c.locate(h, engine.Span{Offset: h.offset, Shape: layout.Shape{Type: t, Count: h.count}})
-	if guards == nil {
-		return nil
+	data, guards := c.locate(f.region, engine.Span{Offset: f.offset, Shape: layout.Shape{Type: t, Count: f.count}})
+	if size := data.Bytes(); guards != nil && (f.position < 0 || f.position >= size || int(f.length) > size-f.position) {
+		return layout.Data{}, nil, violation("%d bytes at %d of a target of %d", f.length, f.position, size)
 	}
-	size, length := data.Bytes(), int(h.length)
-	if h.skip < 0 || h.skip >= size || length > size-h.skip {
-		return violation("%d bytes at %d of a target of %d", length, h.skip, size)
-	}
-	switch h.kind {
-	case getFrame:
-		return c.serveGet(h, data)
-	case accumulateFrame:
-		k := t.Kind()
-		if !kernel.Supports(h.op, k) || h.op == kernel.CompareSwap || (h.skip|length)&(k.Size()-1) != 0 {
-			return violation("%v on %d bytes at %d of %v", h.op, length, h.skip, k)
-		}
-		c.in.guards = guards
-	}
-	c.in.into(data, h.skip, length)
-	if h.kind == accumulateFrame && length == 0 {
-		return c.accumulate(nil, min(fetchPiece, size-h.skip))
-	}
-	return nil
+	return data, guards, nil
 }
 
-func (c *conn) serveGet(h *header, data layout.Data) error {
-	t := transfer{header: header{kind: replyFrame, id: h.id}, data: data, size: data.Bytes()}
+// reply appends a reply to the arriving frame, and returns the room for its n bytes.
+func (c *conn) reply(n int) []byte {
+	f, payload := c.addFrame(n)
+	f.kind, f.replyID, f.length = replyKind, c.in.replyID, uint32(n)
+	return payload
+}
+
+func (c *conn) servePut(f *accessFrame, payload []byte) error {
+	target, guards, err := c.locateAccess(f)
 	switch {
-	case t.size <= copyLimit:
-		c.piece(&t, copyLimit, nil)
-	case c.streams.Len() > maxExpected+len(c.e.all):
-		return violation("more gets than it may have unanswered")
+	case guards == nil:
+	case len(payload) == int(f.length):
+		target.Unpack(payload, f.position)
 	default:
-		*c.streams.Push() = t
+		c.in.into(target, f.position, int(f.length))
+	}
+	return err
+}
+
+func (c *conn) serveGet(f *accessFrame) error {
+	target, guards, err := c.locateAccess(f)
+	switch size := target.Bytes(); {
+	case guards == nil:
+	case size <= copyLimit:
+		target.Pack(c.reply(size), 0)
+	case c.out.bulk.Len() > maxPending+len(c.e.messages.all):
+		return violation("more gets than it may have pending")
+	default:
+		*c.out.bulk.Push() = transfer{frame: frame{header: header{kind: replyKind, replyID: f.replyID}}, data: target, size: size}
+	}
+	return err
+}
+
+func (c *conn) serveAccumulate(f *accessFrame) error {
+	target, guards, err := c.locateAccess(f)
+	if guards == nil {
+		return err
+	}
+	element, length := target.Type.Kind(), int(f.length)
+	if !kernel.Supports(f.op, element) || f.op == kernel.CompareSwap || (f.position|length)&(element.Size()-1) != 0 {
+		return violation("%v on %d bytes at %d of %v", f.op, length, f.position, element)
+	}
+	c.in.into(target, f.position, length)
+	if c.in.guards = guards; length == 0 {
+		return c.accumulate(nil, min(fetchPiece, target.Bytes()-f.position))
 	}
 	return nil
 }
 
-// accumulate applies src to the next n bytes of the arriving frame's target.
+// accumulate applies src, which is empty for a plain read, to the next n bytes of the arriving frame's target.
 func (c *conn) accumulate(src []byte, n int) error {
 	in := &c.in
 	if n == 0 {
 		return nil
 	}
 	var earlier []byte
-	if in.flags&wantsReply != 0 {
-		earlier = c.frame(&header{kind: replyFrame, id: in.id, length: uint32(n)})
+	if in.flags&wantsData != 0 {
+		earlier = c.reply(n)
 	}
-	return c.e.config.AtomicContext.AccumulatePiece(in.guards, in.data, in.at, in.op, src, earlier)
+	return c.e.config.AtomicContext.AccumulatePiece(in.guards, in.data, in.at, as[accessFrame](&in.frame).op, src, earlier)
 }
 
-func (c *conn) serveAtomic(h *header) error {
-	k := kernel.Kind(h.shape)
-	if !kernel.Supports(h.op, k) || h.length != 0 {
-		return violation("%v on one %v, with %d bytes of payload", h.op, k, h.length)
+func (c *conn) serveAtomic(f *atomicFrame) error {
+	if !kernel.Supports(f.op, f.element) {
+		return violation("%v on one %v", f.op, f.element)
 	}
-	data, guards := c.locate(h, engine.Span{Offset: h.offset, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}})
+	target, guards := c.locate(f.region, engine.Element(f.offset, f.element))
 	if guards == nil {
 		return nil
 	}
-	return c.update(h, guards, data.Ptr)
+	operand, compare := f.operand, f.operand.Hi
+	if f.op == kernel.CompareSwap {
+		operand.Hi = 0
+	}
+	old, err := c.e.config.AtomicContext.Update(guards, target.Ptr, f.op, f.element, operand, compare)
+	if size := f.element.Size(); err == nil && f.flags&wantsData != 0 {
+		kernel.Store(layout.BytesData(c.reply(size)).Ptr, size, old)
+	}
+	return err
+}
+
+func (c *conn) serveDefine() error {
+	index := as[defineFrame](&c.in.frame).index
+	t, err := layout.Parse(c.in.gathered)
+	if err != nil || index >= maxDerived {
+		return violation("a bad datatype for index %d: %v", index, err)
+	}
+	c.derived[index] = t
+	return nil
 }

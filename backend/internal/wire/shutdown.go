@@ -5,7 +5,14 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-const maxCause = host.MaxCause
+// shutdownState is what the two ends of a conn have told each other of the job's end.
+type shutdownState struct {
+	watching, watched bool   // this rank has sent a watch frame; the peer has
+	finalized         bool   // the peer is in Finalize
+	farewell          bool   // the peer is through Finalize
+	aborted           bool   // this rank has sent an abort frame
+	departure         uint64 // the operation whose completion Depart waits for
+}
 
 // Departed reports whether peer is known to be in Finalize, with all its messages
 // here. If not, it asks the peer to say when it is.
@@ -14,36 +21,32 @@ func (e *Endpoint) Departed(peer int) bool {
 	defer e.unlock()
 	c := e.conn(peer)
 	if !c.watching {
-		c.watching, c.urgent = true, true
-		c.frame(&header{kind: watchFrame})
-		c.push()
+		c.watching = true
+		emit(c, header{kind: watchKind})
+		c.pushUrgently()
 	}
-	return c.finalized.Load()
+	return c.finalized
 }
 
-// Depart says that this rank is in Finalize. On return every peer on the network
-// that we have written to knows the stream, and so will close it with a Farewell.
+// Depart says that this rank is in Finalize. On return every peer on the network that this
+// rank has written to knows the stream, and so will close it with a Farewell.
 func (e *Endpoint) Depart() error {
-	type mark struct {
-		conn *conn
-		seq  uint64
-	}
-	var marks []mark
 	e.lock()
 	e.finalizing = true
-	for _, c := range e.opened {
+	conns := e.opened
+	for _, c := range conns {
 		if c.watched {
-			c.frame(&header{kind: finalizeFrame})
+			emit(c, header{kind: finalizeKind})
 		}
 		if c.networked {
 			c.ask(c.issued + 1)
-			marks = append(marks, mark{c, c.asked})
+			c.departure = c.asked
 		}
 		c.push()
 	}
 	e.unlock()
-	for _, m := range marks {
-		if err := m.conn.awaitAnswer(m.seq); err != nil {
+	for _, c := range conns {
+		if err := c.awaitCompletion(c.departure); err != nil {
 			return err
 		}
 	}
@@ -56,7 +59,7 @@ func (e *Endpoint) Farewell() error {
 	conns := e.opened
 	for _, c := range conns {
 		if c.networked {
-			c.frame(&header{kind: farewellFrame})
+			emit(c, header{kind: farewellKind})
 			c.push()
 		}
 	}
@@ -74,49 +77,66 @@ func (e *Endpoint) Farewell() error {
 	return nil
 }
 
+// Close stops all use of the transports.
+func (e *Endpoint) Close() {
+	e.lock()
+	defer e.unlock()
+	e.closed = true
+	for _, c := range e.opened {
+		c.mute()
+	}
+}
+
+func (c *conn) serveShutdown(k kind) {
+	switch k {
+	case watchKind:
+		if c.watched = true; c.e.finalizing {
+			emit(c, header{kind: finalizeKind})
+		}
+	case finalizeKind:
+		c.finalized = true
+	case farewellKind:
+		c.farewell = true
+	}
+}
+
 // SpreadFailure tells other hosts of the job's failure, as far as that needs no waiting.
 func (e *Endpoint) SpreadFailure() {
 	e.lock()
 	defer e.unlock()
-	f := e.config.Job.Failure()
-	if f == nil || e.aborted {
-		return
-	}
-	e.aborted = true
-	h := header{kind: abortFrame, offset: f.Rank, count: f.Status}
-	if f.Reported {
-		h.flags = reported
-	}
 	for _, c := range e.opened {
-		if c.networked {
-			c.send(h, []byte(f.Cause))
-			c.push()
-		}
+		c.tellFailure()
 	}
 }
 
-func (c *conn) serveEnd(h *header) error {
-	switch h.kind {
-	case watchFrame:
-		if c.watched = true; c.e.finalizing {
-			c.frame(&header{kind: finalizeFrame})
+// tellFailure reports whether the job has failed, and if so makes sure that c's peer learns of
+// the failure before it reads any later frame. Ranks of one node see a failure in shared memory.
+func (c *conn) tellFailure() (failed bool) {
+	failure := c.e.config.Job.Failure()
+	if failure != nil && c.networked && !c.aborted {
+		c.aborted = true
+		f := abortFrame{header{kind: abortKind}, failure.Rank, failure.Status}
+		if failure.Reported {
+			f.flags = reported
 		}
-	case finalizeFrame:
-		c.finalized.Store(true)
-	case farewellFrame:
-		c.farewell = true
-	default:
-		if h.offset < 0 || h.offset >= c.e.config.Size {
-			return violation("news of the failure of rank %d", h.offset)
-		}
-		c.e.config.Job.Fail(host.Failure{Rank: h.offset, Status: h.count, Cause: string(c.in.gathered), Reported: h.flags&reported != 0})
+		emit(c, f, []byte(failure.Cause)...)
+		c.push()
 	}
+	return failure != nil
+}
+
+func (c *conn) serveAbort() error {
+	f := as[abortFrame](&c.in.frame)
+	if f.rank < 0 || f.rank >= c.e.config.Size {
+		return violation("news of the failure of rank %d", f.rank)
+	}
+	c.e.config.Job.Fail(host.Failure{Rank: f.rank, Status: f.status, Cause: string(c.in.gathered), Reported: f.flags&reported != 0})
 	return nil
 }
 
 // lose ends a stream that is broken, or whose peer can't be believed.
 func (c *conn) lose(err error) {
-	c.broken = true
+	c.in.broken = true
 	c.mute()
 	if !c.farewell {
 		c.e.config.Job.Fail(host.Failure{Rank: c.peer, Status: 1, Cause: "contact with it was lost: " + errs.Detail(err)})

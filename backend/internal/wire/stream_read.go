@@ -3,35 +3,57 @@ package wire
 import (
 	"fmt"
 
+	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
 const (
 	inboxSize = 32 << 10
-	// A payload with this much still to come is read straight into its place.
-	directRead = 2 << 10
+	// A payload of at least this size is worth a call of the transport of its own, to spare a copy.
+	zeroCopySize = 2 << 10
+	// A peer that makes the batch larger than this has ignored an origin's bounds.
+	maxBacklog = 256 << 20
 )
 
-// inbound is the frame that is arriving.
+// inbound is the reading half of a stream. The handler of a frame runs once the frame's
+// first 40 bytes are here, and opens the sink if it wants a payload that it can't use at once.
 type inbound struct {
-	header
-	left int // of its payload
+	frame     // that is arriving
+	left  int // bytes of its payload
+	sink
 
-	// The next keep bytes go to data, at skip; with guards they are accumulated. The rest is dropped.
-	data      layout.Data
-	at, keep  int
-	guards    memory.Guards
-	gathering bool // they go to gathered instead
-	gathered  []byte
-	operation *operation
-
-	// What was left over of the last read: part of a header, or of an element.
-	carry   [headerSize]byte
+	// The last read may have left part of a frame, or part of an element.
+	carry   [frameSize]byte
 	carried int
+	broken  bool
 }
 
-func (in *inbound) into(data layout.Data, at, keep int) { in.data, in.at, in.keep = data, at, keep }
+// sink is where a payload goes. The zero sink drops it.
+type sink struct {
+	open bool
+	// The next keep bytes go to data, from its packed byte at on, and any more are dropped.
+	data     layout.Data
+	at, keep int
+	guards   memory.Guards // if not nil, the bytes are accumulated under these
+	gathered []byte        // if not nil, the bytes are appended here instead
+
+	then    func(*conn) error // if not nil, runs after the payload's last byte
+	message *message          // for then
+}
+
+func (s *sink) into(data layout.Data, at, keep int) {
+	s.open, s.data, s.at, s.keep = true, data, at, keep
+}
+
+// gather collects a payload of at most limit bytes for then. Memory is taken as bytes arrive, and not on a peer's word.
+func (c *conn) gather(limit int, then func(*conn) error) error {
+	if int(c.in.length) > limit {
+		return violation("%d bytes of payload where %d are the most", c.in.length, limit)
+	}
+	c.in.open, c.in.gathered, c.in.then = true, []byte{}, then
+	return nil
+}
 
 func violation(format string, args ...any) error {
 	return fmt.Errorf("it broke the protocol with "+format, args...)
@@ -39,16 +61,10 @@ func violation(format string, args ...any) error {
 
 // receive reads and serves until there is no more, or its turn is over.
 func (c *conn) receive() (moved bool) {
-	budget := pollBudget
-	if c.reader == nil && !c.networked && c.e.rings != nil {
-		c.reader = c.e.rings.Reader(c.peer)
+	if c.reader == nil {
+		c.findRings()
 	}
-	if c.reader != nil && !c.broken {
-		if moved, budget = c.borrow(); moved && c.in.carried == 0 {
-			return true
-		}
-	}
-	for budget > 0 && !c.broken {
+	for budget := pollBudget; budget > 0 && !c.in.broken; {
 		n, more, err := c.read()
 		if err != nil {
 			c.lose(err)
@@ -61,172 +77,151 @@ func (c *conn) receive() (moved bool) {
 	return moved
 }
 
-// borrow parses bytes where they lie, until a header or an element is split between two pieces.
-func (c *conn) borrow() (moved bool, budget int) {
-	budget = pollBudget
-	for p := c.reader.Peek(); len(p) > 0 && c.in.carried == 0 && budget > 0; p = c.reader.Peek() {
-		rest, err := c.parse(p)
-		if err != nil {
-			c.lose(err)
-			return true, 0
-		}
-		if moved, budget = true, budget-len(p); len(rest) > 0 {
-			c.in.carried = copy(c.in.carry[:], rest)
-		}
-		c.reader.Finish()
-	}
-	return moved, budget
-}
-
+// read serves the next bytes of the stream with as few copies as it can, and reports whether more may be waiting.
 func (c *conn) read() (n int, more bool, err error) {
 	in := &c.in
-	if in.keep >= directRead && in.guards == nil {
-		if mem, ok := in.data.Contiguous(); ok {
-			want := min(in.keep, pollBudget)
-			if n, err = c.transport.Read(c.peer, mem[in.at:in.at+want]); n == 0 {
-				return 0, false, err
-			}
-			return n, n == want, c.advance(n)
+	if n = c.readInPlace(); n > 0 {
+		return n, true, nil
+	}
+	if mem, ok := in.data.Contiguous(); ok && in.keep >= zeroCopySize && in.guards == nil {
+		want := min(in.keep, pollBudget)
+		if n, err = c.transport.Read(c.peer, mem[in.at:][:want]); n == 0 {
+			return 0, false, err
 		}
+		return n, n == want, c.advance(n)
 	}
 	if c.e.inbox == nil {
 		c.e.inbox = make([]byte, inboxSize)
 	}
 	inbox := c.e.inbox
-	if in.carried > 0 {
-		copy(inbox, in.carry[:in.carried])
-	}
+	copy(inbox, in.carry[:in.carried])
 	if n, err = c.transport.Read(c.peer, inbox[in.carried:]); n == 0 {
 		return 0, false, err
 	}
 	end := in.carried + n
-	rest, err := c.parse(inbox[:end])
-	in.carried = copy(in.carry[:], rest)
-	return n, end == len(inbox), err
+	return n, end == len(inbox), c.parse(inbox[:end])
 }
 
-// parse serves the frames in p, and returns the few bytes that it can't use yet.
-func (c *conn) parse(p []byte) (rest []byte, err error) {
-	for in := &c.in; err == nil; {
-		if in.left > 0 {
-			var n int
-			if n, err = c.consume(p[:min(len(p), in.left)]); n == 0 || err != nil {
-				break
+// parse serves the frames in p, and carries over the few bytes that it can't use yet.
+func (c *conn) parse(p []byte) error {
+	in := &c.in
+	for in.left > 0 || len(p) >= frameSize {
+		if in.left == 0 {
+			in.frame, p = *frameAt(p), p[frameSize:]
+			payload := p[:min(len(p), int(in.length))]
+			if err := c.serve(&in.frame, payload); err != nil {
+				return err
 			}
-			p, err = p[n:], c.advance(n)
-			continue
+			if !in.open && len(payload) == int(in.length) {
+				c.acknowledge()
+				p = p[len(payload):]
+				continue
+			}
+			in.left = int(in.length)
 		}
-		if len(p) < headerSize {
+		n, err := c.consume(p[:min(len(p), in.left)])
+		if err != nil {
+			return err
+		}
+		if n == 0 && in.left > 0 {
 			break
 		}
-		if end := headerSize + int(headerAt(p).length); end <= len(p) && c.serveQuickly(headerAt(p), p[headerSize:end]) {
-			p = p[end:]
-			continue
+		if err := c.advance(n); err != nil {
+			return err
 		}
-		*in.bytes(), p = [headerSize]byte(p), p[headerSize:]
-		in.left = int(in.length)
-		if err = c.begin(&in.header); err == nil && in.left == 0 {
-			err = c.end(&in.header)
-		}
+		p = p[n:]
 	}
-	return p, err
+	if in.carried = len(p); len(p) > 0 {
+		copy(in.carry[:], p)
+	}
+	return nil
 }
 
-// consume puts payload where it belongs, and returns how much of it was taken.
+// consume gives payload to the sink, and returns how much of it was taken.
 func (c *conn) consume(p []byte) (int, error) {
-	in := &c.in
-	switch {
-	case in.gathering:
+	switch in := &c.in; {
+	case len(p) == 0:
+	case in.gathered != nil:
 		in.gathered = append(in.gathered, p...)
 	case in.guards != nil:
-		p = p[:len(p)&^(in.data.Type.Kind().Size()-1)]
-		return len(p), c.accumulate(p, len(p))
-	case in.keep > 0 && len(p) > 0:
+		whole := len(p) &^ (in.data.Type.Kind().Size() - 1)
+		return whole, c.accumulate(p[:whole], whole)
+	case in.keep > 0:
 		in.data.Unpack(p[:min(len(p), in.keep)], in.at)
 	}
 	return len(p), nil
 }
 
-func (c *conn) advance(n int) error {
+// advance counts n bytes of payload, and ends the frame if they were its last.
+func (c *conn) advance(n int) (err error) {
 	in := &c.in
-	in.at, in.keep = in.at+n, max(in.keep-n, 0)
 	if in.left -= n; in.left > 0 {
+		in.at, in.keep = in.at+n, max(in.keep-n, 0)
 		return nil
 	}
-	return c.end(&in.header)
-}
-
-// begin acts on a header, or says where its payload goes. Nothing in it is trusted.
-func (c *conn) begin(h *header) error {
-	if len(c.batch) > maxBacklog {
-		return violation("requests whose answers it does not read")
+	if in.then != nil {
+		err = in.then(c)
 	}
-	switch h.kind {
-	case putFrame, getFrame, accumulateFrame:
-		return c.beginAccess(h)
-	case atomicFrame:
-		return c.serveAtomic(h)
-	case replyFrame:
-		return c.beginReply(h)
-	case eagerFrame:
-		return c.beginEager(h)
-	case dataFrame:
-		return c.beginData(h)
-	case defineFrame:
-		return c.gather(h, layout.MaxDescription)
-	case abortFrame:
-		return c.gather(h, maxCause)
-	}
-	if h.length != 0 {
-		return violation("%d bytes of payload in a frame of kind %d", h.length, h.kind)
-	}
-	return nil
-}
-
-func (c *conn) gather(h *header, limit int) error {
-	if int(h.length) > limit {
-		return violation("%d bytes of payload where %d are the most", h.length, limit)
-	}
-	c.in.gathering = true
-	return nil
-}
-
-// end acts on a frame that has arrived whole.
-func (c *conn) end(h *header) (err error) {
-	switch h.kind {
-	case putFrame, getFrame, accumulateFrame, atomicFrame, syncFrame:
-	case replyFrame:
-		c.endReply(h)
-	case eagerFrame:
-		c.endEager()
-	case dataFrame:
-		c.endData(h)
-	case offerFrame:
-		err = c.serveOffer(h)
-	case acceptFrame:
-		err = c.serveAccept(h)
-	case creditFrame:
-		c.credit += h.count
-	case defineFrame:
-		err = c.serveDefine(h)
-	case faultFrame:
-		c.faults.note(h, 0)
-	case lockFrame, unlockFrame, queryFrame:
-		err = c.serveCall(h)
-	case contendFrame, recallFrame, vacateFrame:
-		err = c.serveLease(h)
-	case watchFrame, finalizeFrame, farewellFrame, abortFrame:
-		err = c.serveEnd(h)
-	default:
-		err = violation("a frame of unknown kind %d", h.kind)
-	}
-	in := &c.in
-	if h.flags&wantsAck != 0 {
-		c.frame(&header{kind: replyFrame, id: h.id})
-	}
-	in.data, in.keep, in.guards, in.operation = layout.Data{}, 0, nil, nil
-	if in.gathering {
-		in.gathering, in.gathered = false, nil
-	}
+	c.acknowledge()
+	in.sink = sink{}
 	return err
+}
+
+// acknowledge follows the last byte of every frame.
+func (c *conn) acknowledge() {
+	if c.in.flags&wantsAck != 0 {
+		c.reply(0)
+	}
+}
+
+// serve calls the handler of f, with as much of the payload as has arrived. An error is the peer's, and ends the stream.
+func (c *conn) serve(f *frame, payload []byte) error {
+	if len(c.out.batch) > maxBacklog {
+		return violation("operations whose replies it does not read")
+	}
+	if f.length != 0 && !f.kind.hasPayload() {
+		return violation("%d bytes of payload in a frame of kind %d", f.length, f.kind)
+	}
+	switch f.kind {
+	case putKind:
+		return c.servePut(as[accessFrame](f), payload)
+	case getKind:
+		return c.serveGet(as[accessFrame](f))
+	case accumulateKind:
+		return c.serveAccumulate(as[accessFrame](f))
+	case atomicKind:
+		return c.serveAtomic(as[atomicFrame](f))
+	case defineKind:
+		return c.gather(layout.MaxDescription, (*conn).serveDefine)
+	case flushKind:
+	case replyKind:
+		return c.serveReply(&f.header, payload)
+	case faultKind:
+		return c.serveFault(as[faultFrame](f))
+	case eagerKind:
+		return c.serveEager(as[messageFrame](f))
+	case rtsKind:
+		return c.serveRTS(as[messageFrame](f))
+	case ctsKind:
+		return c.serveCTS(as[ctsFrame](f))
+	case dataKind:
+		return c.serveData(as[dataFrame](f))
+	case creditKind:
+		c.credit += as[creditFrame](f).credit
+	case queryKind:
+		return c.serveQuery(as[callFrame](f))
+	case lockKind:
+		return c.serveLock(as[callFrame](f))
+	case unlockKind:
+		return c.serveUnlock(as[holdFrame](f))
+	case contendKind, recallKind, releaseKind:
+		return c.serveLease(as[holdFrame](f))
+	case watchKind, finalizeKind, farewellKind:
+		c.serveShutdown(f.kind)
+	case abortKind:
+		return c.gather(host.MaxCause, (*conn).serveAbort)
+	default:
+		return violation("a frame of unknown kind %d", f.kind)
+	}
+	return nil
 }

@@ -2,207 +2,198 @@ package wire
 
 import (
 	"slices"
-	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/backend/internal/ring"
-	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/fifo"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-// conn is the pair of streams to one peer.
+const (
+	// A payload up to copyLimit is copied into the batch, so that its buffer is free at once.
+	copyLimit = 16 << 10
+	// A larger contiguous payload is written from its own memory, in frames of bodyLimit.
+	bodyLimit = 1 << 20
+	// A batch leaves when it has batchSize bytes. On a ring a write is cheap, so
+	// a batch leaves sooner, and the target works on it while the origin goes on.
+	batchSize, ringBatchSize = 32 << 10, 1 << 10
+	// One poll moves about this much on a stream, so that others get their turn.
+	pollBudget = 512 << 10
+)
+
+// outbound is the writing half of a stream.
 //
-// Bytes leave in this order: unwritten, body, batch. What can wait in the batch is
-// appended there at once. Requests that can't are kept in queue, in order, and large
-// replies and messages in streams; those become frames only as the transport has room.
-type conn struct {
-	e         *Endpoint
-	peer      int
-	transport transport.Transport
-	networked bool
-	// If the transport is a ring, these are its ends, once they are open.
-	reader *ring.Reader
-	writer *ring.Writer
+// Bytes leave in this order: head, body, batch. A small frame is appended to the batch at once.
+// A transfer that is large, or has to wait, is kept in a queue and becomes frames only as the transport has room.
+type outbound struct {
+	batch, spare []byte                // two buffers that take turns
+	head         []byte                // what is unwritten of the previous batch
+	body         []byte                // the payload of that batch's last frame, in a caller's memory
+	bodyOf       *fifo.Queue[transfer] // the queue whose first transfer has the body
 
-	batch, spare    []byte
-	unwritten, body []byte // of the spare, and of a caller's memory
-	bodyOf          *fifo.Queue[transfer]
-	queue, streams  fifo.Queue[transfer]
-	urgent, dirty   bool
-	streamsFirst    bool
-	muted           bool // nothing more can be written
-	requests
-	leases map[uint32]*Port // by region
+	operations fifo.Queue[transfer] // in the order of their numbers
+	bulk       fifo.Queue[transfer] // large replies and the data of messages, which keep no order with operations
+	bulkFirst  bool
 
-	in     inbound
-	broken bool
-	served [typeSlots]*layout.Type
-
-	// Of eager messages: what we may still send; what the peer has used of its credit; and how much of that we can give back.
-	credit, lent, received int
-
-	watching, watched, farewell bool
-	finalized                   atomic.Bool
+	urgent bool // the peer must read the output even if its program makes no call
+	dirty  bool // the conn is in Endpoint.dirty
+	muted  bool // nothing more can be written
 }
 
 // transfer is a frame, or a series of them, that has yet to be written.
 type transfer struct {
-	header
+	frame
 	data       layout.Data // the payload
 	done, size int         // bytes
 
-	seq    uint64       // of a request
-	target *layout.Type // of a request on a derived type
-	result layout.Data
-	wanted int // bytes of result
-
-	sender *operation // of a message
+	operation
+	send *message // to complete once the payload has left
 }
 
-// frame appends a header to the batch, and returns the room for its payload.
-func (c *conn) frame(h *header) []byte {
-	start, size := len(c.batch), headerSize+int(h.length)
-	if start+size+ring.InlineSize > cap(c.batch) {
-		c.batch = slices.Grow(c.batch, size+ring.InlineSize) // pushQuickly reads past a short batch
+// addFrame appends a zero frame to the batch, with room behind it for a payload of length bytes.
+func (c *conn) addFrame(length int) (f *frame, payload []byte) {
+	start, size := len(c.out.batch), frameSize+length
+	if start+size > cap(c.out.batch) {
+		c.out.batch = slices.Grow(c.out.batch, size+slotSize)
 	}
-	c.batch = c.batch[:start+size]
-	headerAt(c.batch[start:]).set(h)
-	return c.batch[start+headerSize:]
+	c.out.batch = c.out.batch[:start+size]
+	f = frameAt(c.out.batch[start:])
+	*f = frame{}
+	return f, c.out.batch[start+frameSize:]
 }
 
-// send appends a frame whose payload is at hand.
-func (c *conn) send(h header, payload []byte) {
-	h.length = uint32(len(payload))
-	copy(c.frame(&h), payload)
-}
-
-// piece appends the next frame of t, with at most limit bytes, and reports
-// whether the frame's payload was left where it is, as the body.
-func (c *conn) piece(t *transfer, limit int, owner *fifo.Queue[transfer]) (inPlace bool) {
-	h := t.header
-	n := min(t.size-t.done, limit)
-	if owner != nil && n > copyLimit {
-		if mem, ok := t.data.Contiguous(); ok {
-			h.length = uint32(n)
-			c.batch = append(c.batch, h.bytes()[:]...)
-			c.body, c.bodyOf = mem[t.done:t.done+n], owner
-			t.done += n
-			return true
-		}
+// addPiece appends the next frame of t, with at most limit bytes. If t is at the front
+// of a queue, a large payload stays where it is, as the body.
+func (c *conn) addPiece(t *transfer, limit int, queue *fifo.Queue[transfer]) {
+	n, copied := min(t.size-t.done, limit), 0
+	if mem, ok := t.data.Contiguous(); ok && queue != nil && n > copyLimit {
+		c.out.body, c.out.bodyOf = mem[t.done:][:n], queue
+	} else {
+		n = min(n, batchSize)
+		copied = n
 	}
-	n = min(n, batchSize)
-	h.length = uint32(n)
-	if room := c.frame(&h); n > 0 {
-		t.data.Pack(room, t.done)
+	f, payload := c.addFrame(copied)
+	*f = t.frame
+	f.length = uint32(n)
+	if copied > 0 {
+		t.data.Pack(payload, t.done)
 	}
 	t.done += n
-	return false
 }
 
-func (c *conn) hasOutput() bool { return (len(c.batch) > 0 || c.backlogged()) && !c.muted }
+func (c *conn) hasOutput() bool { return (len(c.out.batch) > 0 || c.backlogged()) && !c.out.muted }
 
 // backlogged reports whether there is output besides the batch.
 func (c *conn) backlogged() bool {
-	return len(c.unwritten)+len(c.body)+c.queue.Len()+c.streams.Len() > 0
+	return len(c.out.head)+len(c.out.body)+c.out.operations.Len()+c.out.bulk.Len() > 0
 }
 
-// later has the batch leave at the rank's next wait, or within a nap of its service.
+func (c *conn) batchIsFull() bool {
+	return len(c.out.batch) >= batchSize || c.writer != nil && len(c.out.batch) >= ringBatchSize
+}
+
+// later has the output leave at the rank's next wait, or within a nap of its progress goroutine.
 func (c *conn) later() {
-	if !c.dirty {
-		c.dirty, c.e.dirty = true, append(c.e.dirty, c)
-		c.e.pending.Store(true)
+	if !c.out.dirty {
+		c.out.dirty, c.e.dirty = true, append(c.e.dirty, c)
+		c.e.hasWork.Store(true)
 	}
-	c.e.waiter.Door.WakeIdleProgress() // also if it was dirty: the service may have counted on a wake-up for room
+	c.e.waiter.Door.WakeIdleProgress() // also if c was dirty: that goroutine may have counted on a wake-up for room
 }
 
 // push writes what it can now, and the rest later.
 func (c *conn) push() {
-	if c.pushQuickly() {
+	if c.writeSlot() {
 		return
 	}
-	if c.pump(); c.hasOutput() {
+	if c.write(); c.hasOutput() {
 		c.later()
 	}
-	if c.writer == nil && !c.networked && c.e.rings != nil && !c.muted {
-		c.writer = c.e.rings.Writer(c.peer)
+	if c.writer == nil {
+		c.findRings()
 	}
 }
 
-// pump writes until there is no more, or no room, or its turn is over.
-func (c *conn) pump() (moved bool) {
-	if c.muted || c.e.closed {
+// pushUrgently is push for a frame that the peer's program may not be waiting for.
+func (c *conn) pushUrgently() {
+	c.out.urgent = true
+	c.push()
+}
+
+// write writes until there is no more, or no room, or its turn is over.
+func (c *conn) write() (moved bool) {
+	out := &c.out
+	if out.muted || c.e.closed {
 		c.mute()
 		return false
 	}
 	for budget := pollBudget; budget > 0; {
-		if len(c.unwritten)+len(c.body) == 0 {
-			if c.queue.Len()+c.streams.Len() > 0 {
+		if len(out.head)+len(out.body) == 0 {
+			if out.operations.Len()+out.bulk.Len() > 0 {
 				c.refill()
 			}
-			if len(c.batch) == 0 {
-				c.urgent = c.urgent && c.queue.Len() > 0
+			if len(out.batch) == 0 {
+				out.urgent = out.urgent && out.operations.Len() > 0
 				break
 			}
-			c.unwritten, c.batch, c.spare, c.patchable = c.batch, c.spare[:0], c.batch, -1
+			out.head, out.batch, out.spare, c.lastOperation = out.batch, out.spare[:0], out.batch, notInBatch
 		}
-		n, err := c.transport.Write(c.peer, c.unwritten, c.body, c.urgent)
+		n, err := c.transport.Write(c.peer, out.head, out.body, out.urgent)
 		if err != nil {
 			c.writeFailed(err)
 			return true
 		}
 		moved, budget = moved || n > 0, budget-n
-		ofHead := min(n, len(c.unwritten))
-		c.unwritten, c.body = c.unwritten[ofHead:], c.body[n-ofHead:]
-		if len(c.unwritten)+len(c.body) > 0 {
+		ofHead := min(n, len(out.head))
+		out.head, out.body = out.head[ofHead:], out.body[n-ofHead:]
+		if len(out.head)+len(out.body) > 0 {
 			break
 		}
-		if owner := c.bodyOf; owner != nil {
-			c.body, c.bodyOf = nil, nil
-			c.retire(owner)
+		if queue := out.bodyOf; queue != nil {
+			out.body, out.bodyOf = nil, nil
+			c.retire(queue)
 		}
-		if cap(c.spare) > 16*batchSize {
-			c.spare, c.unwritten = nil, nil // a burst is no reason to keep its memory
+		if cap(out.spare) > 16*batchSize {
+			out.spare, out.head = nil, nil // a burst is no reason to keep its memory
 		}
 	}
 	return moved
 }
 
-// refill turns waiting transfers into frames, until the batch is full or has a body. The two queues take turns.
+// refill turns queued transfers into frames, until the batch is full or has a body. The two queues take turns.
 func (c *conn) refill() {
-	for stuck := 0; stuck < 2 && len(c.batch) < batchSize && c.bodyOf == nil; {
-		stuck++
-		if c.streamsFirst = !c.streamsFirst; c.streamsFirst {
-			if t := c.streams.Front(); t != nil {
-				if stuck = 0; !c.piece(t, bodyLimit, &c.streams) {
-					c.retire(&c.streams)
-				}
-			}
-		} else if t := c.queue.Front(); t != nil && c.mayAsk(t) {
-			if stuck = 0; !c.stage(t, &c.queue) {
-				c.retire(&c.queue)
-			}
+	out := &c.out
+	for len(out.batch) < batchSize && out.bodyOf == nil {
+		operation, bulk := out.operations.Front(), out.bulk.Front()
+		mayStage := operation != nil && c.mayStage(operation)
+		switch out.bulkFirst = !out.bulkFirst; {
+		case bulk != nil && (out.bulkFirst || !mayStage):
+			c.addPiece(bulk, bodyLimit, &out.bulk)
+			c.retire(&out.bulk)
+		case mayStage:
+			c.stage(operation, &out.operations)
+			c.retire(&out.operations)
+		default:
+			return
 		}
 	}
 }
 
-// retire drops the transfer at the front of q if all of it has been written or copied.
-func (c *conn) retire(q *fifo.Queue[transfer]) {
-	t := q.Front()
-	if t.done < max(t.size, t.wanted) {
+// retire drops the transfer at the front of queue if all of it has been written or copied.
+func (c *conn) retire(queue *fifo.Queue[transfer]) {
+	t := queue.Front()
+	if c.out.bodyOf != nil || t.done < max(t.size, t.resultSize) {
 		return
 	}
-	if t.sender != nil {
-		t.sender.complete()
+	if t.send != nil {
+		t.send.complete()
 	}
-	q.Pop()
-	if q == &c.queue {
-		c.noteQueue()
-	}
+	queue.Pop()
+	c.publishQueue()
 	c.e.waiter.Door.WakeWaiters()
 }
 
 // mute drops all output, now and later.
 func (c *conn) mute() {
-	c.muted, c.patchable, c.writer = true, -1, nil
-	c.batch, c.unwritten, c.body, c.bodyOf = c.batch[:0], nil, nil, nil
+	out := &c.out
+	out.muted, c.writer, c.lastOperation = true, nil, notInBatch
+	out.batch, out.head, out.body, out.bodyOf = out.batch[:0], nil, nil, nil
 }

@@ -1,0 +1,110 @@
+package wire
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/ring"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
+	"github.com/oriel-rma/oriel/internal/cpu"
+)
+
+// This is the only file that knows the Copy engine's transport. A round trip through shared memory is a
+// few hundred instructions, so a conn uses its rings directly: it parses bytes where they lie, and
+// writes a small batch straight into a slot. Each function here does nothing on any other transport.
+
+// slotSize is the most that crosses a ring in one cache line.
+const slotSize = ring.InlineSize
+
+// rings is the endpoint's local transport, if that is made of rings.
+type rings struct{ *ring.Transport }
+
+// ringEnds is a conn's two rings. Each is nil until it has been used through the transport's interface.
+type ringEnds struct {
+	reader *ring.Reader
+	writer *ring.Writer
+}
+
+func ringsOf(t transport.Transport) (r rings) {
+	r.Transport, _ = t.(*ring.Transport)
+	return r
+}
+
+// findRings follows a use of the transport, which may have opened a ring.
+func (c *conn) findRings() {
+	if r := c.e.rings; r.Transport != nil && !c.networked && !c.out.muted {
+		c.reader, c.writer = r.Reader(c.peer), r.Writer(c.peer)
+	}
+}
+
+// localInput reports whether the local transport has input, and if so may name a ring that does. It needs no lock.
+func (e *Endpoint) localInput() (first *ring.Reader, found bool) {
+	if e.rings.Transport == nil {
+		return nil, !e.config.Local.Idle()
+	}
+	first = e.rings.FirstReady()
+	return first, first != nil || e.rings.HasNewRing()
+}
+
+// awaitLocalInput spins for a moment at most, and needs no lock.
+func (e *Endpoint) awaitLocalInput() {
+	for i := e.waiter.Pauses(); i > 0 && e.rings.Transport != nil && e.rings.FirstReady() == nil; i-- {
+		cpu.Pause()
+	}
+}
+
+// peek is the next piece of the stream where it lies, or nil. Discard follows its use.
+func (c *conn) peek() []byte {
+	if c.reader == nil || c.in.carried != 0 || c.in.broken {
+		return nil
+	}
+	return c.reader.Peek()
+}
+
+func (c *conn) discard() { c.reader.Finish() }
+
+// serveRing is the fast path of a poll. It serves the next piece of r, if it can do so in place.
+func (e *Endpoint) serveRing(r *ring.Reader) bool {
+	c := e.conns[r.Peer()]
+	return c != nil && c.readInPlace() > 0
+}
+
+// readInPlace serves the next piece of the stream where it lies, and returns its size. The
+// peer is probably spinning for the replies, so they leave before anything else is done.
+func (c *conn) readInPlace() int {
+	piece := c.peek()
+	if len(piece) == 0 {
+		return 0
+	}
+	c.prepare() // for the reply or, if this is one, for the next operation
+	if err := c.parse(piece); err != nil {
+		c.lose(err)
+	} else if c.hasOutput() {
+		c.push()
+	}
+	c.discard()
+	return len(piece)
+}
+
+// prepare says that a batch is about to be built, so that the cache line of its slot can travel meanwhile.
+func (c *conn) prepare() {
+	if c.writer != nil && len(c.out.batch) == 0 {
+		c.writer.Prepare()
+	}
+}
+
+// writeSlot is the fast path of a push. It writes a batch that fits a slot and is all that there is to write.
+func (c *conn) writeSlot() bool {
+	out := &c.out
+	n := len(out.batch)
+	if c.writer == nil || n == 0 || n > slotSize || cap(out.batch) < slotSize || c.backlogged() {
+		return false
+	}
+	slot := c.writer.Claim()
+	if slot == nil {
+		return false
+	}
+	whole := [slotSize]byte(out.batch[:slotSize]) // a copy of fixed size needs no call
+	*slot = whole
+	c.writer.Publish(n)
+	c.writer.Announce(out.urgent)
+	out.batch, out.urgent, c.lastOperation = out.batch[:0], false, notInBatch
+	return true
+}
