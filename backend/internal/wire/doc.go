@@ -61,7 +61,8 @@
 //
 // # Fast paths
 //
-// A round trip through shared memory takes a few hundred nanoseconds, so these three matter there.
-// [Port.Put] joins a put to the one before it. An operation on an idle stream leaves at once, with
-// its flush. [Endpoint.TryReceive] takes a message that is next in its stream without matching it.
+// A round trip through shared memory takes a few hundred nanoseconds, so instructions count there. A first
+// reading can skip these, since the slow paths do all that they do: rma_small.go, which builds a small
+// operation in place; stream_ring.go, which reads and writes a ring's slots directly; the joining of
+// adjacent puts in [Port.Put]; and [Endpoint.TryReceive], which takes a message without matching it.
 package wire

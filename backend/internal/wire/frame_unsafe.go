@@ -16,3 +16,6 @@ func emit[F family](c *conn, f F, payload ...byte) {
 	*as[F](added) = f
 	added.length = uint32(copy(room, payload))
 }
+
+// addressOf is where p begins, for kernel.Move, which copies a word without a call.
+func addressOf(p []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(p)) }

@@ -175,7 +175,7 @@ func (c *conn) ask(number uint64) {
 
 // awaitCompletion waits for an operation that has been asked about.
 func (c *conn) awaitCompletion(number uint64) error {
-	return c.await(forReply, func() bool { return c.completed.Load() >= number })
+	return c.await(forReply.On(&c.completed), func() bool { return c.completed.Load() >= number })
 }
 
 // findPending is the reply that a frame names, or nil if that is not awaited.
@@ -192,14 +192,14 @@ func (c *conn) serveReply(h *header, payload []byte) error {
 	switch {
 	case r == nil || n > r.left:
 		return violation("a reply of %d bytes that was not asked for", n)
-	case len(payload) < n:
+	case n == 0:
+		c.advanceReply(r, 0)
+	case n == len(payload) && r.at == 0 && r.data.Type.Dense():
+		kernel.Move(r.data.Ptr, addressOf(payload), n)
+		c.advanceReply(r, n)
+	default:
 		c.in.into(r.data, r.at, n)
 		c.in.then = (*conn).endReply
-	default:
-		if n > 0 {
-			r.data.Unpack(payload, r.at)
-		}
-		c.advanceReply(r, n)
 	}
 	return nil
 }

@@ -72,58 +72,6 @@ func (p *Port) record(isFetch bool) engine.Ticket {
 	return engine.Ticket(number<<1 | fetches)
 }
 
-// The fast path is for an operation that is one small frame, on a dense datatype. It builds that
-// frame in the batch and needs no transfer: the caller takes the lock, tests mayBatch, fills
-// in what beginSmall returns, and calls endSmall.
-
-func (c *conn) mayBatch() bool {
-	return c.out.operations.Len() == 0 && len(c.out.batch) < batchSize && c.mayAsk()
-}
-
-func (c *conn) beginSmall(length int) (f *frame, payload []byte) {
-	c.prepare()
-	c.out.urgent, c.lastOperation = true, len(c.out.batch)
-	return c.addFrame(length)
-}
-
-// endSmall numbers the operation in f, which fetches size bytes into result, and gives up the lock.
-//
-// An operation on an idle ring is most often flushed next. So it leaves at once and asks for its
-// reply, and only those that follow it are batched.
-func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) engine.Ticket {
-	c := p.conn
-	alone := c.writer != nil && c.completed.Load() == c.issued && len(c.out.batch) <= slotSize
-	c.issued++
-	if size > 0 {
-		f.flags = wantsData
-	} else if alone {
-		f.flags = wantsAck
-	}
-	asks := f.wantsReply()
-	if asks {
-		f.replyID, c.asked, c.lastOperation = uint16(c.pending.Next()), c.issued, notInBatch
-	}
-	if alone || byValue || c.batchIsFull() {
-		c.push()
-	} else {
-		c.later()
-	}
-	if asks { // only now, while the frame is on its way
-		r := c.pending.Push()
-		r.number, r.data, r.left, r.owed, r.byValue = c.issued, result, size, size, byValue
-		c.owed += size
-	}
-	ticket := p.record(size > 0)
-	p.e.unlock()
-	return ticket
-}
-
-// aimBytes makes f a put or a get of size contiguous bytes.
-func (p *Port) aimBytes(f *frame, k kind, offset, size int) {
-	a := as[accessFrame](f)
-	a.kind, a.region, a.datatype, a.offset, a.count = k, p.region, uint8(kernel.Uint8), offset, size
-}
-
 // aim makes t a put, a get or an accumulate on at. A dense datatype needs no definition,
 // and only an accumulate needs to know what its elements are.
 func (p *Port) aim(t *transfer, k kind, at engine.Span) *accessFrame {
@@ -156,7 +104,7 @@ func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 			f, payload := c.beginSmall(len(mem))
 			p.aimBytes(f, putKind, at.Offset, len(mem))
 			f.length = uint32(len(mem))
-			kernel.Move(unsafe.Pointer(unsafe.SliceData(payload)), src.Ptr, len(mem))
+			kernel.Move(addressOf(payload), src.Ptr, len(mem))
 			return p.endSmall(f, layout.Data{}, 0, false), nil
 		}
 		p.e.unlock()
@@ -182,7 +130,7 @@ func (p *Port) extendLastPut(offset int, mem []byte) bool {
 	}
 	f.count += len(mem)
 	f.length, c.out.batch = uint32(f.count), c.out.batch[:end+len(mem)]
-	kernel.Move(unsafe.Pointer(&c.out.batch[end]), unsafe.Pointer(unsafe.SliceData(mem)), len(mem))
+	kernel.Move(addressOf(c.out.batch[end:]), addressOf(mem), len(mem))
 	if c.batchIsFull() {
 		c.push() // or else the batch is already due to leave
 	}

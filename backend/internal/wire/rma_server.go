@@ -12,35 +12,48 @@ type serverState struct {
 	derived [maxDerived]*layout.Type // as the origin has defined them
 }
 
-// locate is the one range check between a peer and this rank's memory. It covers the whole target of the
-// arriving operation. If any byte is outside the region, the origin gets a fault frame and the guards are nil.
-func (c *conn) locate(region uint32, at engine.Span) (data layout.Data, guards memory.Guards) {
-	if r := c.e.regions.find(region); r != nil {
+// locate is the range check between a peer and this rank's memory. It covers the whole target of the arriving
+// operation, which is count items of a datatype at offset. If any byte is outside the region, the origin gets
+// a fault frame. The guards are nil then, and after an error.
+func (c *conn) locate(region uint32, offset int, datatype uint8, count int) (data layout.Data, guards memory.Guards, err error) {
+	r, element := c.e.regions.find(region), kernel.Kind(datatype)
+	switch index := datatype - firstDerived; {
+	case element.Size() > 0:
+		data.Type = layout.Basic(element)
+	case index < maxDerived && c.derived[index] != nil:
+		data.Type = c.derived[index]
+	default:
+		return data, nil, violation("the undefined datatype %d", datatype)
+	}
+	data.Count = count
+	if r != nil && element.Size() > 0 && uint(count-1) < copyLimit {
+		// Fast path: a few basic elements in one attachment.
+		if a := r.Table.Find(offset); a != nil && count*element.Size() <= a.End-offset {
+			data.Ptr = a.Pointer(offset)
+			return data, a.Guards, nil
+		}
+	}
+	return c.locateSlow(r, region, engine.Span{Offset: offset, Shape: data.Shape})
+}
+
+func (c *conn) locateSlow(r *RegisteredRegion, region uint32, at engine.Span) (data layout.Data, guards memory.Guards, err error) {
+	if r != nil {
 		data, guards = r.Table.Locate(at)
 	}
 	if guards == nil {
+		c.tellFailure() // see takeFault
 		h := header{kind: faultKind, flags: c.in.flags & wantsData, replyID: c.in.replyID}
 		emit(c, faultFrame{header: h, region: region, start: at.Offset, end: memory.End(at)})
 	}
-	return data, guards
+	return data, guards, nil
 }
 
-// locateAccess is locate for f, whose payload must also lie within its target. The guards are nil after an error too.
-func (c *conn) locateAccess(f *accessFrame) (layout.Data, memory.Guards, error) {
-	var t *layout.Type
-	if element := kernel.Kind(f.datatype); element.Size() > 0 {
-		t = layout.Basic(element)
-	} else if index := f.datatype - firstDerived; index < maxDerived {
-		t = c.derived[index]
+// checkPiece makes sure that f's payload lies within a target of that size.
+func (f *accessFrame) checkPiece(size int) error {
+	if uint(f.position) >= uint(size) || int(f.length) > size-f.position {
+		return violation("%d bytes at %d of a target of %d", f.length, f.position, size)
 	}
-	if t == nil {
-		return layout.Data{}, nil, violation("the undefined datatype %d", f.datatype)
-	}
-	data, guards := c.locate(f.region, engine.Span{Offset: f.offset, Shape: layout.Shape{Type: t, Count: f.count}})
-	if size := data.Bytes(); guards != nil && (f.position < 0 || f.position >= size || int(f.length) > size-f.position) {
-		return layout.Data{}, nil, violation("%d bytes at %d of a target of %d", f.length, f.position, size)
-	}
-	return data, guards, nil
+	return nil
 }
 
 // reply appends a reply to the arriving frame, and returns the room for its n bytes.
@@ -51,21 +64,24 @@ func (c *conn) reply(n int) []byte {
 }
 
 func (c *conn) servePut(f *accessFrame, payload []byte) error {
-	target, guards, err := c.locateAccess(f)
-	switch {
-	case guards == nil:
-	case len(payload) == int(f.length):
-		target.Unpack(payload, f.position)
-	default:
-		c.in.into(target, f.position, int(f.length))
+	target, guards, err := c.locate(f.region, f.offset, f.datatype, f.count)
+	if guards == nil {
+		return err
 	}
-	return err
+	if mem, ok := target.Contiguous(); ok && len(payload) == len(mem) && len(payload) == int(f.length) {
+		kernel.Move(target.Ptr, addressOf(payload), len(payload))
+		return nil
+	}
+	c.in.into(target, f.position, int(f.length))
+	return f.checkPiece(target.Bytes())
 }
 
 func (c *conn) serveGet(f *accessFrame) error {
-	target, guards, err := c.locateAccess(f)
+	target, guards, err := c.locate(f.region, f.offset, f.datatype, f.count)
 	switch size := target.Bytes(); {
 	case guards == nil:
+	case size <= copyLimit && target.Type.Dense():
+		kernel.Move(addressOf(c.reply(size)), target.Ptr, size)
 	case size <= copyLimit:
 		target.Pack(c.reply(size), 0)
 	case c.out.bulk.Len() > maxPending+len(c.e.messages.all):
@@ -77,8 +93,11 @@ func (c *conn) serveGet(f *accessFrame) error {
 }
 
 func (c *conn) serveAccumulate(f *accessFrame) error {
-	target, guards, err := c.locateAccess(f)
+	target, guards, err := c.locate(f.region, f.offset, f.datatype, f.count)
 	if guards == nil {
+		return err
+	}
+	if err := f.checkPiece(target.Bytes()); err != nil {
 		return err
 	}
 	element, length := target.Type.Kind(), int(f.length)
@@ -109,9 +128,9 @@ func (c *conn) serveAtomic(f *atomicFrame) error {
 	if !kernel.Supports(f.op, f.element) {
 		return violation("%v on one %v", f.op, f.element)
 	}
-	target, guards := c.locate(f.region, engine.Element(f.offset, f.element))
+	target, guards, err := c.locate(f.region, f.offset, uint8(f.element), 1)
 	if guards == nil {
-		return nil
+		return err
 	}
 	operand, compare := f.operand, f.operand.Hi
 	if f.op == kernel.CompareSwap {
@@ -119,7 +138,7 @@ func (c *conn) serveAtomic(f *atomicFrame) error {
 	}
 	old, err := c.e.config.AtomicContext.Update(guards, target.Ptr, f.op, f.element, operand, compare)
 	if size := f.element.Size(); err == nil && f.flags&wantsData != 0 {
-		kernel.Store(layout.BytesData(c.reply(size)).Ptr, size, old)
+		kernel.Store(addressOf(c.reply(size)), size, old)
 	}
 	return err
 }

@@ -90,6 +90,27 @@ func (c *conn) prepare() {
 	}
 }
 
+// claimSlot is the ring's next slot, as a zero frame and the room behind it, if nothing waits to be written first; or else nil.
+func (c *conn) claimSlot() (f *frame, payload []byte) {
+	if c.writer == nil || len(c.out.batch) != 0 || c.backlogged() {
+		return nil, nil
+	}
+	c.writer.Prepare()
+	slot := c.writer.Claim()
+	if slot == nil {
+		return nil, nil
+	}
+	f = frameAt(slot[:])
+	*f = frame{}
+	return f, slot[frameSize:]
+}
+
+// sendSlot writes the frame that claimSlot gave, as an urgent one.
+func (c *conn) sendSlot(f *frame) {
+	c.writer.Publish(frameSize + int(f.length))
+	c.writer.Announce(true)
+}
+
 // writeSlot is the fast path of a push. It writes a batch that fits a slot and is all that there is to write.
 func (c *conn) writeSlot() bool {
 	out := &c.out
