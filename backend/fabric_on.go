@@ -3,7 +3,6 @@
 package backend
 
 import (
-	"os"
 	"strings"
 
 	"github.com/oriel-rma/oriel/backend/internal/fabric"
@@ -22,7 +21,7 @@ func surveyFabric() Availability {
 func (rt *Runtime) listenFabric(cfg config.Config, hardwareOnly bool) (network, string, error) {
 	c, err := fabric.Listen(fabric.Config{
 		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(), Iface: cfg.Iface,
-		HardwareOnly: hardwareOnly, Strict: os.Getenv("ORIEL_TEST_FABRIC_STRICT") != "",
+		HardwareOnly: hardwareOnly, Strict: fabric.StrictBuild,
 		Timeout: cfg.PeerTimeout, Wake: rt.wake, Owner: (*fabricOwner)(rt),
 	})
 	if err != nil {
@@ -46,7 +45,7 @@ type remoteKey struct {
 
 type registration struct{ registered *fabric.Registration }
 
-// register opens this rank's part to RMA. Requests still reach one that the
+// register opens this rank's part to RMA. Frames still reach one that the
 // provider refuses, as it does beyond the limit on locked memory.
 func (r *region) register() (remoteKey, error) {
 	if c, ok := r.rt.network.(*fabric.Transport); ok && len(r.mem) >= fabric.MinTransfer {

@@ -18,7 +18,7 @@ import (
 	"github.com/oriel-rma/oriel/mpi"
 )
 
-// Requests stand in for RMA without a word, so only this shows that the other suites test it.
+// Frames stand in for RMA without a word, so only this shows that the other suites test it.
 func TestFabricUsesRMAAndOrdersIt(t *testing.T) {
 	const size = 8 << 20
 	ranktest.Run(t, 2, func(t *ranktest.T, world *mpi.Comm) {
@@ -41,10 +41,10 @@ func TestFabricUsesRMAAndOrdersIt(t *testing.T) {
 			require.NoError(t, team.Order(peer))
 			last, err := port.Load(size-1, 1)
 			require.NoError(t, err)
-			assert.EqualValues(t, round+1, last.Lo, "a request overtook a write")
+			assert.EqualValues(t, round+1, last.Lo, "a frame overtook a write")
 		}
 		require.NoError(t, region.Free())
 	}, ranktest.Only(func(m ranktest.Mode) bool {
-		return m.Engine == backend.Fabric || m.Hosts > 1 && os.Getenv("ORIEL_TEST_FABRIC_STRICT") != ""
+		return m.Engine == backend.Fabric || m.Hosts > 1 && fabric.StrictBuild
 	}))
 }

@@ -31,7 +31,7 @@ func (idleOwner) Err() error    { return nil }
 func configOf(rank, size int) Config {
 	return Config{
 		Rank: rank, Size: size, Secret: []byte("the secret of the job under test"), Loopback: true,
-		Strict: os.Getenv("ORIEL_TEST_FABRIC_STRICT") != "", Timeout: time.Minute, Wake: func() {}, Owner: idleOwner{},
+		Strict: StrictBuild, Timeout: time.Minute, Wake: func() {}, Owner: idleOwner{},
 	}
 }
 
