@@ -1,5 +1,27 @@
 package backend
 
+// Each rank's part of a region has one reader-writer lock, an rwlock.Lock in that rank's control block.
+// The target's program takes no part in locking.
+//
+// On one node the origin takes the lock itself, in shared memory:
+//
+//	origin                                   target's control block
+//	Lock      compare-and-swap  ---------->  held; if it is busy, the origin waits on its own doorbell
+//	operations
+//	Unlock    flush, then add   ---------->  free; any waiters on the node are woken
+//
+// Between nodes the target's runtime takes the lock, and waits for it, on the origin's behalf:
+//
+//	origin                                   target's runtime
+//	Lock      lock frame        ---------->  takes the lock, now or later
+//	                            <----------  granted
+//	operations                  ---------->  applies them
+//	Unlock    unlock frame      ---------->  gives up the lock
+//	                            <----------  acknowledgement, which completes the operations too
+//
+// An origin that keeps locking one target gets a lease, and then holds the lock between its epochs too.
+// Package wire hides leases from the origin. Here they show only when a waiter has the target recall them.
+
 import (
 	"cmp"
 	"time"
@@ -7,14 +29,14 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
-	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
 var forLock = wait.Reason{Text: wire.ForLock.Text, Mode: wait.Repoll}
 
 func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
-	if c := r.team.controlBlock(rank); a&epoch.NoCheck != 0 || c != nil && c.lock.Try(t == epoch.Exclusive) {
+	// Fast path: there is no lock to take, or the lock is on this node and free.
+	if block := r.team.controlBlock(rank); a&epoch.NoCheck != 0 || block != nil && block.lock.Try(t == epoch.Exclusive) {
 		r.rt.waiter.Annotator.Sync()
 		return nil
 	}
@@ -22,20 +44,21 @@ func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 	return err
 }
 
-func (r *region) acquire(rank int, exclusive bool, patience time.Duration) (acquired bool, err error) {
-	c := r.team.controlBlock(rank)
-	switch {
-	case c == nil:
-		return r.requests[rank].Lock(exclusive, patience)
-	case c.lock.Try(exclusive):
+// acquire takes rank's lock, unless that takes longer than timeout.
+func (r *region) acquire(rank int, exclusive bool, timeout time.Duration) (acquired bool, err error) {
+	block, owner := r.team.controlBlock(rank), r.team.members[rank]
+	if block == nil {
+		return r.requests[rank].Lock(exclusive, timeout)
+	}
+	if block.lock.Try(exclusive) {
 		r.rt.waiter.Annotator.Sync()
 		return true, nil
 	}
-	waiter := c.lock.Join(exclusive, patience)
-	if c.lock.Leased() {
-		r.rt.endpoint.Contend(r.team.members[rank], r.parts[rank].id)
+	waiter := block.lock.Join(exclusive, timeout)
+	if block.lock.Leased() {
+		r.rt.endpoint.Contend(owner, r.parts[rank].id)
 	}
-	err = r.rt.waiter.Until(forLock, func() int { return r.team.members[rank] }, func() (over bool) {
+	err = r.rt.waiter.Until(forLock, func() int { return owner }, func() (over bool) {
 		over, acquired = waiter.Retry()
 		return over
 	})
@@ -45,6 +68,8 @@ func (r *region) acquire(rank int, exclusive bool, patience time.Duration) (acqu
 	return acquired, err
 }
 
+// wakeLockers wakes whoever may wait for the lock of rank, which is on this node: the
+// node's members, and that rank's progress goroutine if it waits for other nodes.
 func (r *region) wakeLockers(rank int) {
 	r.team.ring()
 	if r.team.controlBlock(rank).lock.Proxied.Load() != 0 {
@@ -59,49 +84,42 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 	return r.unlock(rank, t == epoch.Exclusive)
 }
 
-// unlock completes the operations on rank and gives up its lock, even if one of them was refused.
+// unlock completes the operations on rank and gives up its lock, even if one of them was out of range.
+// If the job fails first the lock stays held, because the operations may be incomplete.
 func (r *region) unlock(rank int, exclusive bool) (err error) {
-	c := r.team.controlBlock(rank)
-	if c == nil {
-		return r.unlockRemote(rank, exclusive)
-	}
-	if r.requests[rank] != nil {
+	block, waiter := r.team.controlBlock(rank), r.rt.waiter
+	// Operations on mapped memory are complete already, and those that share a stream with the unlock frame precede it.
+	if r.requests[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
 		if err = r.ports[rank].Flush(); r.rt.abandoned() {
 			return r.rt.Err()
 		}
 	}
-	r.rt.waiter.Annotator.Sync()
-	if c.lock.Release(exclusive) {
+	if block == nil {
+		return cmp.Or(r.requests[rank].Unlock(exclusive), err)
+	}
+	waiter.Annotator.Sync()
+	if block.lock.Release(exclusive) {
 		r.wakeLockers(rank)
 	}
-	cpu.FenceAfterAtomic()
-	r.team.doors[r.team.localRanks[rank]].WakeWatchers()
-	if rank == r.team.rank || r.rt.waiter.Shares() {
-		return cmp.Or(err, r.rt.waiter.Tick())
+	if failure := waiter.CompletedAtomic(r.team.doors[r.team.localRanks[rank]]); failure != nil {
+		return failure
+	}
+	if failure := waiter.Polled(); failure != nil {
+		return failure
 	}
 	return err
 }
 
-func (r *region) unlockRemote(rank int, exclusive bool) (err error) {
-	if r.inOrder(rank) == nil {
-		err = r.ports[rank].Flush()
-	}
-	if r.rt.abandoned() {
-		return r.rt.Err()
-	}
-	return cmp.Or(r.requests[rank].Unlock(exclusive), err, r.rt.waiter.Tick())
-}
-
-// LockAll gives back what it holds before it waits, so that it can't deadlock
-// with a rank that takes several exclusive locks. Each further attempt waits a
-// little longer for a lock before it does so, so that it can't starve either.
+// LockAll takes shared locks in rank order. When one is busy it gives back those that it holds before it
+// waits, so that it can't deadlock with a rank that takes several exclusive locks. Each further
+// attempt waits a little longer for a lock before it gives up, so that it can't starve either.
 func (r *region) LockAll(a epoch.Assert) error {
 	if a&epoch.NoCheck != 0 {
 		r.rt.waiter.Annotator.Sync()
 		return nil
 	}
-	for patience := time.Duration(0); ; patience = min(2*patience+time.Millisecond, time.Second) {
-		busy, err := r.acquireAll(patience)
+	for timeout := time.Duration(0); ; timeout = min(2*timeout+time.Millisecond, time.Second) {
+		busy, err := r.acquireAll(timeout)
 		if err != nil || busy == len(r.parts) {
 			return err
 		}
@@ -118,15 +136,16 @@ func (r *region) LockAll(a epoch.Assert) error {
 }
 
 // acquireAll takes shared locks in rank order, and returns how many it got.
-func (r *region) acquireAll(patience time.Duration) (int, error) {
+func (r *region) acquireAll(timeout time.Duration) (int, error) {
 	for rank := range r.parts {
-		if acquired, err := r.acquire(rank, false, patience); !acquired || err != nil {
+		if acquired, err := r.acquire(rank, false, timeout); !acquired || err != nil {
 			return rank, err
 		}
 	}
 	return len(r.parts), nil
 }
 
+// unlockBelow gives up the shared locks on the ranks below end.
 func (r *region) unlockBelow(end int) (err error) {
 	for rank := range end {
 		err = cmp.Or(err, r.unlock(rank, false))

@@ -90,6 +90,6 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 
 func (t *Team) notify(rank, tag int) { t.rt.endpoint.Notify(t.envelope(syncLane, rank, tag), t.rank) }
 
-func (t *Team) expect(rank, tag int, s wait.Reason) request.Request {
-	return t.rt.endpoint.Receive(t.envelope(syncLane, rank, tag), layout.Data{}, s)
+func (t *Team) expect(rank, tag int, why wait.Reason) request.Request {
+	return t.rt.endpoint.Receive(t.envelope(syncLane, rank, tag), layout.Data{}, why)
 }

@@ -73,7 +73,7 @@ func (rt *Runtime) agreeOnHardware(cfg config.Config) (network, error) {
 // wake is for the network, which may hear from a peer before this rank is ready.
 func (rt *Runtime) wake() {
 	if rt.serving.Load() {
-		rt.waiter.Wake()
+		rt.waiter.TransportReady()
 	}
 }
 

@@ -22,20 +22,20 @@ import (
 )
 
 const (
-	firstTag, secondTag, offeredTag, unwantedTag = 1, 2, 3, 4
-	tooLongForEager                              = 33 << 10
+	firstTag, secondTag, rendezvousTag, unwantedTag = 1, 2, 3, 4
+	tooLongForEager                                 = 33 << 10
 )
 
 var longMessage = ones(tooLongForEager)
 
-// subject is a rig with requests, messages and a call outstanding, so that answers have something to hit.
-type subject struct {
+// party is a rig with operations, messages and a call outstanding, so that replies have something to hit.
+type party struct {
 	*rig
 	calls sync.WaitGroup
 	gate  gate
 }
 
-// gate holds back whoever polls. A call that ended as soon as it had its answer
+// gate holds back whoever polls. A call that ended as soon as it had its reply
 // would free its handle at a time of its own, and change what later frames say.
 type gate struct {
 	waittest.Silence
@@ -49,13 +49,13 @@ func (g *gate) Poll(bool) wait.Activity {
 	return 0
 }
 
-func newIdleSubject(fence byte) *subject { return &subject{rig: newRig(fence, waittest.Silence{})} }
+func newIdleParty(fence byte) *party { return &party{rig: newRig(fence, waittest.Silence{})} }
 
-func newSubject(fence byte) *subject {
-	s := &subject{gate: gate{open: make(chan struct{})}}
+func newBusyParty(fence byte) *party {
+	s := &party{gate: gate{open: make(chan struct{})}}
 	s.rig = newRig(fence, &s.gate)
 	s.call(func() { _, _ = s.static.Query(0) })
-	for s.gate.held.Load() < 2 { // the call and the service
+	for s.gate.held.Load() < 2 { // the call and the progress goroutine
 		runtime.Gosched()
 	}
 	scattered := layout.Data{Ptr: layout.BytesData(s.buffer()).Ptr, Shape: derived(0, 1, everyOther).Shape}
@@ -67,12 +67,12 @@ func newSubject(fence byte) *subject {
 	s.static.Push()
 	s.Receive(tagged(firstTag), layout.BytesData(s.buffer()), wait.Reason{})
 	s.Receive(wire.Envelope{Peer: wire.AnyPeer, Tag: secondTag}, layout.BytesData(s.buffer()), wait.Reason{})
-	s.Send(tagged(offeredTag), 0, longMessage, wait.Reason{})
+	s.Send(tagged(rendezvousTag), 0, longMessage, wait.Reason{})
 	return s
 }
 
 // call starts something that waits for the peer, and returns once it has sent its frame.
-func (s *subject) call(f func()) {
+func (s *party) call(f func()) {
 	before := s.stream.written.Load()
 	s.calls.Go(f)
 	for s.stream.written.Load() == before {
@@ -80,7 +80,7 @@ func (s *subject) call(f func()) {
 	}
 }
 
-func (s *subject) close() {
+func (s *party) close() {
 	s.job.Job.Fail(errors.New("the test is over"))
 	if s.gate.open != nil {
 		close(s.gate.open)
@@ -98,61 +98,61 @@ var (
 )
 
 // conversations have between them every kind of frame but the two that end a lease.
-var conversations = []func(p *subject){
-	func(*subject) {}, // just the answers
-	func(p *subject) {
+var conversations = []func(p *party){
+	func(*party) {}, // just the replies
+	func(p *party) {
 		must(p.static.Put(span(staticSize-9, kernel.Uint8, 9), ones(9)))
 		must(p.static.Put(derived(5, 2, mixed), ones(34)))
 		must(p.dynamic.Put(derived(touching, 1, overTheGap), ones(32)))
 		p.dynamic.Push()
 	},
-	func(p *subject) { must(p.static.Put(span(staticSize-2100, kernel.Uint8, 2100), ones(2100))) },
-	func(p *subject) {
+	func(p *party) { must(p.static.Put(span(staticSize-2100, kernel.Uint8, 2100), ones(2100))) },
+	func(p *party) {
 		must(p.static.Get(span(0, kernel.Uint8, staticSize), room(staticSize)))
 		must(p.static.Get(derived(0, 2, nested), room(192)))
 		must(p.dynamic.Get(span(touching, kernel.Uint8, 2*piece), room(2*piece)))
 		must(p.dynamic.Get(span(apart, kernel.Uint8, piece+1), room(piece+1)))
 	},
-	func(p *subject) {
+	func(p *party) {
 		must(p.static.Accumulate(derived(1, 1, everyOther), kernel.Max, ones(32), room(32)))
 		must(p.static.Accumulate(span(staticSize-32, kernel.Complex128, 2), kernel.Prod, ones(32), layout.Data{}))
 		must(p.dynamic.Accumulate(span(touching+piece-8, kernel.Int64, 4), kernel.Bxor, ones(16), room(32)))
 	},
-	func(p *subject) {
+	func(p *party) {
 		must(p.static.Update(staticSize-8, kernel.CompareSwap, kernel.Int64, kernel.Word{Lo: 1}, 0, room(8).Ptr))
 		must(p.dynamic.Update(apart+piece-16, kernel.MinLoc, kernel.PairInt64, kernel.Word{Lo: 1, Hi: 2}, 0, nil))
 	},
-	func(p *subject) {
+	func(p *party) {
 		p.Send(tagged(firstTag), 1, ones(bufferSize+1), wait.Reason{})
 		p.Send(tagged(secondTag), 1, longMessage, wait.Reason{})
 		p.Send(tagged(unwantedTag), 1, ones(3), wait.Reason{})
 		p.Send(tagged(unwantedTag), 1, longMessage, wait.Reason{})
 		p.Notify(tagged(unwantedTag), 1)
-		p.Receive(tagged(offeredTag), room(100), wait.Reason{})
+		p.Receive(tagged(rendezvousTag), room(100), wait.Reason{})
 	},
-	func(p *subject) {
+	func(p *party) {
 		p.call(func() { _, _ = p.static.Lock(true, rwlock.Forever) })
 		p.call(func() { _, _ = p.static.Lock(false, time.Hour) })
 		p.call(func() { _ = p.static.Unlock(true) })
 		p.call(func() { _, _ = p.dynamic.Query(apart) })
 		p.Departed(peer)
 	},
-	func(p *subject) {
+	func(p *party) {
 		for range 3 { // the last asks for a lease
 			p.call(func() { _, _ = p.static.Lock(false, rwlock.Forever) })
 		}
 		p.Contend(peer, staticRegion)
 	},
-	func(p *subject) {
+	func(p *party) {
 		p.Notify(tagged(unwantedTag), 1) // opens the stream
 		p.job.Fail(host.Failure{Rank: 1, Status: 3, Cause: "a panic"})
 		p.SpreadFailure()
 	},
 }
 
-// record is what a real peer sends to a subject.
-func record(t testing.TB, conversation func(*subject)) []byte {
-	s, p := newSubject(0), newIdleSubject(0)
+// record is what a real peer sends to a party.
+func record(t testing.TB, conversation func(*party)) []byte {
+	s, p := newBusyParty(0), newIdleParty(0)
 	defer s.close()
 	defer p.close()
 	conversation(p)
@@ -164,7 +164,7 @@ func record(t testing.TB, conversation func(*subject)) []byte {
 
 // serve feeds input in fragments of the sizes in cuts, in turn; 0 stands for all the rest.
 func serve(t *testing.T, fence byte, input, cuts []byte) *rig {
-	s := newSubject(fence)
+	s := newBusyParty(fence)
 	for i := 0; len(input) > 0; i++ {
 		n := len(input)
 		if len(cuts) > 0 && cuts[i%len(cuts)] != 0 {
@@ -202,12 +202,12 @@ func FuzzServe(f *testing.F) {
 		defer watchdog.Stop()
 		before := allocated()
 		first, second := serve(t, 0x55, input, cuts), serve(t, 0xaa, input, cuts)
-		// A header can ask for an answer of 64 KiB, which a growing batch copies a few times.
+		// A frame can ask for a reply of 64 KiB, which a growing batch copies a few times.
 		if used, limit := allocated()-before, uint64(8<<20+len(input)<<15); used > limit {
 			t.Fatalf("%d bytes of input made the endpoint allocate %d", len(input), used)
 		}
 		if first.timed || second.timed {
-			return // the clock has a say in the answers
+			return // the clock has a say in the replies
 		}
 		if !bytes.Equal(first.stream.out, second.stream.out) || !bytes.Equal(first.arena, second.arena) {
 			t.Fatal("a byte outside every region was read")

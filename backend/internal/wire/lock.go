@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -65,11 +66,11 @@ func (p *Port) Unlock(exclusive bool) error {
 			return err
 		}
 		p.cacheLease()
-		return p.flushFault()
+		return cmp.Or(p.flushFault(), p.e.waiter.Polled()) // a loop of empty epochs waits for nothing, and must still hear a recall
 	}
 	// The target reads a large reply from the region as the reply leaves, which must be under the lock.
 	// Nor may the unlock queue behind a buffer, which a failure would give back to the program.
-	if err := p.awaitBuffers(); err != nil {
+	if err := cmp.Or(p.awaitBuffers(), p.e.waiter.Job.Err()); err != nil {
 		return err
 	}
 	var t transfer

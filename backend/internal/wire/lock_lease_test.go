@@ -13,25 +13,25 @@ import (
 const staticRegion = 1
 
 // untilLeased takes and gives up the target's lock until it has a lease, in use, and returns how many locks that took.
-func untilLeased(t *testing.T, origin, target *subject) (locks int) {
-	answered := func(call func()) {
+func untilLeased(t *testing.T, origin, target *party) (locks int) {
+	replied := func(call func()) {
 		origin.call(call)
 		converse(origin.rig, target.rig)
 		origin.waiter.Door.WakeWaiters()
 		origin.calls.Wait()
 	}
 	for locks = 1; locks < 1000; locks++ {
-		answered(func() { assert.True(t, must(origin.static.Lock(true, rwlock.Forever))) })
+		replied(func() { assert.True(t, must(origin.static.Lock(true, rwlock.Forever))) })
 		if target.lock.Leased() {
 			break
 		}
-		answered(func() { assert.NoError(t, origin.static.Unlock(true)) })
+		replied(func() { assert.NoError(t, origin.static.Unlock(true)) })
 	}
 	return locks
 }
 
 // unlockLeased ends an epoch under a lease. Any other Unlock would wait for the target, which nobody polls.
-func unlockLeased(t *testing.T, origin *subject) {
+func unlockLeased(t *testing.T, origin *party) {
 	waittest.Finish(t, "an unlock that needs no reply", func() { assert.NoError(t, origin.static.Unlock(true)) })
 }
 

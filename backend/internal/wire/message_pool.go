@@ -116,7 +116,7 @@ func (m *message) Await(token uint64) error {
 	m.e.lock()
 	why := m.why
 	m.e.unlock()
-	return m.e.waiter.Until(why, func() int { return m.blocker(why) }, done)
+	return m.e.waiter.Until(why.On(&m.finished), func() int { return m.blocker(why) }, done)
 }
 
 // blocker is the peer that m waits for. Once a message is matched it needs nothing more of the peer's program.

@@ -55,10 +55,18 @@ func (s *stream) Close() error { return nil }
 type job struct {
 	waittest.Job
 	failure atomic.Pointer[host.Failure]
+	door    *wait.Door
 }
 
-func (j *job) Failure() *host.Failure   { return j.failure.Load() }
-func (j *job) Fail(f host.Failure) bool { return j.failure.CompareAndSwap(nil, &f) }
+func (j *job) Failure() *host.Failure { return j.failure.Load() }
+
+func (j *job) Fail(f host.Failure) (first bool) {
+	if first = j.failure.CompareAndSwap(nil, &f); first {
+		j.Job.Fail(f.Err())
+		j.door.WakeAll()
+	}
+	return first
+}
 
 // The arena holds all that a peer may touch, with margins that it may not. A
 // static region comes first; in the dynamic one, offsets are those of the arena.
@@ -106,6 +114,7 @@ func newRig(fence byte, traffic wait.Traffic) *rig {
 	}
 	r.stream.room = 256 << 10
 	r.waiter = waittest.New(wait.Config{Job: &r.job.Job, Sleepy: true})
+	r.job.door = r.waiter.Door
 	r.Endpoint = wire.NewEndpoint(wire.Config{
 		Size: 2, AtomicContext: &memory.AtomicContext{Waiter: r.waiter}, Job: &r.job,
 		Local: new(stream), Network: &r.stream, IsLocal: func(int) bool { return false },
@@ -154,6 +163,12 @@ func (r *rig) feed(p []byte) {
 	}
 }
 
+// serveOnce is feed for a rig whose job has failed, or is about to.
+func (r *rig) serveOnce(p []byte) {
+	r.stream.in = p
+	r.Poll(true)
+}
+
 // take returns what r has sent since the last call.
 func (r *rig) take() (sent []byte) {
 	r.feed(nil)
@@ -165,13 +180,13 @@ func (r *rig) take() (sent []byte) {
 // converse lets two rigs talk until neither has more to say, and returns all that a said.
 func converse(a, b *rig) (said []byte) {
 	for {
-		request, answer := a.take(), b.take()
-		if len(request)+len(answer) == 0 {
+		fromA, fromB := a.take(), b.take()
+		if len(fromA)+len(fromB) == 0 {
 			return said
 		}
-		said = append(said, request...)
-		b.feed(request)
-		a.feed(answer)
+		said = append(said, fromA...)
+		b.feed(fromA)
+		a.feed(fromB)
 	}
 }
 

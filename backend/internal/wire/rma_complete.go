@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -25,7 +24,10 @@ func (p *Port) Ready(ticket uint64) bool {
 
 // Await implements request.Source.
 func (p *Port) Await(ticket uint64) error {
-	return p.conn.await(forReply, func() bool { return p.Ready(ticket) })
+	if ticket&fetches != 0 {
+		return p.conn.awaitCompletion(ticket >> 1)
+	}
+	return p.conn.await(forReply.On(&p.conn.firstUnsent), func() bool { return p.Ready(ticket) })
 }
 
 // Finish implements request.Source.
@@ -58,7 +60,9 @@ func (p *Port) OrderedFlush() error {
 }
 
 // FlushLocal implements engine.Port.
-func (p *Port) FlushLocal() error { return cmp.Or(p.awaitBuffers(), p.flushFault()) }
+func (p *Port) FlushLocal() error {
+	return cmp.Or(p.awaitBuffers(), p.flushFault(), p.e.waiter.Polled())
+}
 
 // awaitBuffers returns once no earlier operation needs its buffers.
 func (p *Port) awaitBuffers() error {
@@ -71,13 +75,22 @@ func (p *Port) awaitBuffers() error {
 }
 
 // Flush implements engine.Port.
-func (p *Port) Flush() error { return cmp.Or(p.awaitOperations(), p.flushFault()) }
+func (p *Port) Flush() error {
+	if err := p.awaitOperations(); err != nil {
+		return err
+	}
+	if err := p.flushFault(); err != nil {
+		return err
+	}
+	return p.e.waiter.Polled()
+}
 
 // awaitOperations is Flush without the faults, so it fails only if the job has.
-func (p *Port) awaitOperations() (err error) {
+func (p *Port) awaitOperations() error {
 	if last := p.startFlush((*conn).push); last != 0 {
-		err = p.conn.awaitCompletion(last)
+		if err := p.conn.awaitCompletion(last); err != nil {
+			return err
+		}
 	}
-	cpu.Fence()
-	return err
+	return p.e.waiter.Completed(p.e.waiter.Door)
 }

@@ -76,6 +76,8 @@ func (p *Port) flushFault() (err error) {
 	return err
 }
 
+// takeFault drops a fault, and returns its error. In a failed job a rank frees a region without waiting for its
+// origins, so a fault may be no fault of theirs. The target tells of the failure first, and that is then the error.
 func (p *Port) takeFault(number uint64) error {
 	all := &p.conn.faults
 	f, ok := all.byRegion[p.region][number]
@@ -86,5 +88,8 @@ func (p *Port) takeFault(number uint64) error {
 		delete(all.byRegion, p.region)
 	}
 	all.count.Add(-1)
+	if failure := p.e.config.Job.Failure(); failure != nil {
+		return failure.Err()
+	}
 	return engine.NotAttached(p.rank, f.start, f.end)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
@@ -21,8 +22,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
-func newPair(t *testing.T) (origin, target *subject) {
-	origin, target = newIdleSubject(1), newIdleSubject(2)
+func newPair(t *testing.T) (origin, target *party) {
+	origin, target = newIdleParty(1), newIdleParty(2)
 	t.Cleanup(func() { origin.close(); target.close() })
 	return origin, target
 }
@@ -66,7 +67,7 @@ func TestServerChecksEveryRange(t *testing.T) {
 }
 
 // A target that covers the same few bytes 2^40 times, either side of a gap, must not be walked.
-func TestRepeatedTargetIsRefusedQuickly(t *testing.T) {
+func TestRepeatedTargetIsNotWalked(t *testing.T) {
 	origin, target := newPair(t)
 	must(origin.dynamic.Put(derived(touching, 1<<40, must(overTheGap.Resized(0, 0))), ones(8)))
 	waittest.Finish(t, "the server", func() { converse(origin.rig, target.rig) })
@@ -74,12 +75,12 @@ func TestRepeatedTargetIsRefusedQuickly(t *testing.T) {
 }
 
 func TestNonsenseFailsItsSender(t *testing.T) {
-	asker, answerer := newPair(t)
-	must(asker.static.Get(span(0, kernel.Uint8, 8), room(8)))
+	origin, target := newPair(t)
+	must(origin.static.Get(span(0, kernel.Uint8, 8), room(8)))
 	for name, input := range map[string][]byte{
-		"zeros":                 make([]byte, 100),
-		"ones":                  bytes.Repeat([]byte{0xff}, 100),
-		"a reply to no request": converse(answerer.rig, asker.rig),
+		"zeros":                   make([]byte, 100),
+		"ones":                    bytes.Repeat([]byte{0xff}, 100),
+		"a reply to no operation": converse(target.rig, origin.rig),
 	} {
 		r, _ := newPair(t)
 		r.feed(input)
@@ -95,11 +96,11 @@ func TestNothingCompletesBeforeItsLastByte(t *testing.T) {
 	large := origin.static.Request(must(origin.static.Get(span(0, kernel.Uint8, staticSize), room(staticSize))))
 	small := origin.static.Request(must(origin.static.Get(span(0, kernel.Uint8, 8), room(8))))
 	target.feed(origin.take())
-	answers := target.take()
-	origin.feed(answers[:len(answers)-1])
+	replies := target.take()
+	origin.feed(replies[:len(replies)-1])
 	assert.False(t, large.Ready() && small.Ready())
-	assert.False(t, small.Ready(), "an answer stands for all earlier requests")
-	origin.feed(answers[len(answers)-1:])
+	assert.False(t, small.Ready(), "a reply stands for all earlier operations")
+	origin.feed(replies[len(replies)-1:])
 	assert.True(t, large.Ready() && small.Ready())
 
 	origin.stream.room = staticSize // too little, with the header
@@ -116,8 +117,8 @@ func TestOriginWaitsForAPeerThatDoesNotKeepUp(t *testing.T) {
 		room  int
 		issue func(*wire.Port) (engine.Ticket, error)
 	}{
-		"it does not read":   {0, func(p *wire.Port) (engine.Ticket, error) { return p.Put(span(0, kernel.Uint8, 8), ones(8)) }},
-		"it does not answer": {1 << 30, func(p *wire.Port) (engine.Ticket, error) { return p.Get(span(0, kernel.Uint8, 8), room(8)) }},
+		"it does not read":  {0, func(p *wire.Port) (engine.Ticket, error) { return p.Put(span(0, kernel.Uint8, 8), ones(8)) }},
+		"it does not reply": {1 << 30, func(p *wire.Port) (engine.Ticket, error) { return p.Get(span(0, kernel.Uint8, 8), room(8)) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const tooMany = 100_000
@@ -139,8 +140,8 @@ func TestLockIsQueuedAtItsOwner(t *testing.T) {
 	origin, target := newPair(t)
 	require.True(t, target.lock.Try(true))
 	granted := make(chan bool, 1)
-	lock := func(patience time.Duration) {
-		origin.call(func() { acquired, _ := origin.static.Lock(true, patience); granted <- acquired })
+	lock := func(timeout time.Duration) {
+		origin.call(func() { acquired, _ := origin.static.Lock(true, timeout); granted <- acquired })
 	}
 	exchange := func() {
 		converse(origin.rig, target.rig)
@@ -148,7 +149,7 @@ func TestLockIsQueuedAtItsOwner(t *testing.T) {
 	}
 	lock(0)
 	exchange()
-	assert.False(t, waittest.Receive(t, "a refusal", granted))
+	assert.False(t, waittest.Receive(t, "the timeout", granted))
 
 	lock(rwlock.Forever)
 	exchange()
@@ -167,14 +168,14 @@ func TestLockIsQueuedAtItsOwner(t *testing.T) {
 	assert.True(t, acquired)
 }
 
-// service polls an endpoint, once there is one.
-type service struct {
+// progress is a progress goroutine's traffic. It polls an endpoint, once there is one.
+type progress struct {
 	waittest.Silence
 	endpoint atomic.Pointer[wire.Endpoint]
 	polls    atomic.Int64
 }
 
-func (s *service) Poll(insist bool) wait.Activity {
+func (s *progress) Poll(insist bool) wait.Activity {
 	s.polls.Add(1)
 	if e := s.endpoint.Load(); e != nil {
 		return e.Poll(insist)
@@ -183,7 +184,7 @@ func (s *service) Poll(insist bool) wait.Activity {
 }
 
 func TestBatchLeavesWithNoFurtherCall(t *testing.T) {
-	s := new(service)
+	s := new(progress)
 	r := newRig(0, s)
 	defer r.waiter.Stop()
 	s.endpoint.Store(r.Endpoint)
@@ -240,4 +241,31 @@ func TestRegionIsServedThoughItWasAskedForTooEarly(t *testing.T) {
 	require.ErrorIs(t, get(), errs.RMARange)
 	target.expose(&memory.Attachment{End: 8, Mem: make([]byte, 8), Guards: memory.Guards{new(memory.Guard)}})
 	assert.NoError(t, get())
+}
+
+// The origin is on another host, and has yet to hear of the failure that made the target free its region.
+func TestRegionFreedInAFailedJobGivesThatFailure(t *testing.T) {
+	for name, use := range map[string]func(*wire.Port) error{
+		"flush": func(p *wire.Port) error { must(p.Put(span(0, kernel.Uint8, 8), ones(8))); return p.Flush() },
+		"fetch": func(p *wire.Port) error {
+			_, err := p.Fetch(0, kernel.NoOp, kernel.Int64, kernel.Word{}, 0)
+			return err
+		},
+		"lock":   func(p *wire.Port) error { _, err := p.Lock(true, rwlock.Forever); return err },
+		"unlock": func(p *wire.Port) error { return p.Unlock(true) },
+		"query":  func(p *wire.Port) error { _, err := p.Query(0); return err },
+	} {
+		t.Run(name, func(t *testing.T) {
+			origin, target := newPair(t)
+			failure := host.Failure{Rank: 0, Status: 3, Cause: "a panic"}
+			target.job.Fail(failure)
+			target.Unregister(staticRegion)
+			result := make(chan error, 1)
+			origin.call(func() { result <- use(origin.static) })
+			target.serveOnce(origin.take())
+			origin.serveOnce(target.take())
+			assert.Equal(t, &failure, origin.job.Failure())
+			assert.ErrorIs(t, waittest.Receive(t, "the call", result), errs.ProcFailed)
+		})
+	}
 }
