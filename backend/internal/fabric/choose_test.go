@@ -24,7 +24,7 @@ func TestChoose(t *testing.T) {
 		name          string
 		offers        []offer
 		config        Config
-		want, refusal string
+		want, wantErr string
 	}{
 		{"an address that others reach", software, Config{}, "net0", ""},
 		{"hardware first", verbs, Config{}, "mlx0", ""},
@@ -39,8 +39,8 @@ func TestChoose(t *testing.T) {
 		{"no loopback", efa[:2], Config{Loopback: true}, "", "loopback"},
 	} {
 		chosen, err := choose(test.offers, test.config)
-		if test.refusal != "" {
-			assert.ErrorContains(t, err, test.refusal, test.name)
+		if test.wantErr != "" {
+			assert.ErrorContains(t, err, test.wantErr, test.name)
 		} else if assert.NoError(t, err, test.name) {
 			assert.Equal(t, test.want, chosen[0].domain, test.name)
 		}

@@ -197,7 +197,7 @@ func (c *Transport) checkPulses() {
 		case l.silence > beats:
 			l.fail(fmt.Errorf("it can't be reached, or has another secret (ORIEL_IFACE=%q, ORIEL_PEER_TIMEOUT=%v)", c.config.Iface, c.config.Timeout))
 		case l.silence > 1:
-			l.owe(answerMe)
+			l.owe(wantsReply)
 		}
 	}
 }
@@ -227,9 +227,9 @@ func (c *Transport) Close() (err error) {
 
 // sayGoodbye waits until each peer has all that was written to it, as closing the endpoint discards the rest.
 func (c *Transport) sayGoodbye() {
-	patience := min(linger, c.config.Timeout)
+	timeout := min(linger, c.config.Timeout)
 	if c.config.Owner.Err() != nil {
-		patience = min(patience, lingerInFailure)
+		timeout = min(timeout, lingerInFailure)
 	}
 	listening := func(l *link) bool { return l.proven && !l.delivered && l.err() == nil }
 	for _, l := range c.open {
@@ -243,7 +243,7 @@ func (c *Transport) sayGoodbye() {
 			continue
 		}
 		silence := time.Since(lastEvent)
-		if silence > patience || !slices.ContainsFunc(c.open, listening) && (c.inFlight == 0 || silence > lastWords) {
+		if silence > timeout || !slices.ContainsFunc(c.open, listening) && (c.inFlight == 0 || silence > lastWords) {
 			return
 		}
 		if c.maySleep() {

@@ -33,11 +33,11 @@ const (
 	forPeers     = C.FI_REMOTE_READ | C.FI_REMOTE_WRITE
 )
 
-// slotCount is how many operations an endpoint has contexts for.
-const slotCount = C.SHIM_SLOTS
+// contextCount is how many operations an endpoint can have posted.
+const contextCount = C.SHIM_CONTEXTS
 
 // The net provider of libfabric 1.17 leaves its descriptor ready until a blocking
-// read of the queue. So there is a brief one after this many false alarms.
+// read of the queue. So there is a brief one after this many false wake-ups.
 const maxFalseAlarms = 1024
 
 // endpoint is libfabric's objects for one rank. One goroutine at a time may use it.
@@ -129,7 +129,7 @@ func (e *endpoint) release(m *memory) (released bool) {
 }
 
 // post starts the operation in s.
-func (e *endpoint) post(s *slot, destination uint64) error {
+func (e *endpoint) post(s *opContext, destination uint64) error {
 	return check(C.shim_post(e.c, uint32(s.verb), C.int(s.index), C.uintptr_t(addressOf(s.bytes)), C.size_t(len(s.bytes)),
 		s.memory.mr, C.fi_addr_t(destination), C.uint64_t(s.remote.Address), C.uint64_t(s.remote.Key)))
 }
@@ -144,10 +144,10 @@ func (e *endpoint) poll() (int, error) {
 	return max(int(n), 0), check(n)
 }
 
-// event is a completion from the last poll. Its slot is negative if it has none.
-func (e *endpoint) event(i int) (slot, length int, err error) {
+// event is a completion from the last poll. Its index is negative if it has none.
+func (e *endpoint) event(i int) (index, length int, err error) {
 	event := &e.c.events[i]
-	return int(event.slot), int(event.length), check(event.error)
+	return int(event.index), int(event.length), check(event.error)
 }
 
 // maySleep reports whether waitFD will now tell of the next event.

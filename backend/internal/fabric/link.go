@@ -12,7 +12,7 @@ import (
 )
 
 // perPeer is how many packets, and how many pieces of transfers, may be on their
-// way to one peer. It keeps a slow peer from taking every slot.
+// way to one peer. It keeps a slow peer from taking every context.
 const perPeer = 16
 
 var errClosed = errors.New("it has closed its endpoint")
@@ -39,12 +39,12 @@ type link struct {
 	owesPacket bool
 
 	sent, credited uint64 // bytes written, and of those known to be read
-	sending        int    // slots
+	sending        int    // contexts
 	wantsRoom      bool   // the last Write was short
-	delivered      bool   // the peer has answered our goodbye
+	delivered      bool   // the peer has replied to our goodbye
 
-	unposted fifo.Queue[*slot] // what the provider had no room for
-	busy     bool              // it is in Transport.busy
+	unposted fifo.Queue[*opContext] // what the provider had no room for
+	busy     bool                   // it is in Transport.busy
 	transfers
 }
 
@@ -64,7 +64,7 @@ func (l *link) use() {
 	l.open, l.c.open = true, append(l.c.open, l)
 	l.c.talking.Store(true)
 	if !l.proven {
-		l.owe(answerMe)
+		l.owe(wantsReply)
 	}
 }
 
@@ -75,7 +75,7 @@ func (l *link) err() error {
 	return nil
 }
 
-// fail ends all that waits for the peer. Posted slots stay the provider's until it gives them back.
+// fail ends all that waits for the peer. Posted contexts stay the provider's until it gives them back.
 func (l *link) fail(cause error) {
 	if l.err() != nil {
 		return
@@ -133,7 +133,7 @@ func (l *link) accept(h header, payload []byte) {
 		l.quiet = l.sent == 0 && l.arrived == 0 // there was only RMA, so no stream has ended
 		l.fail(errClosed)
 		l.owe(gotAll)
-	case h.flags&answerMe != 0:
+	case h.flags&wantsReply != 0:
 		l.owe(0)
 	}
 }
@@ -144,17 +144,17 @@ func (l *link) owe(f flags) {
 	l.advance()
 }
 
-func (l *link) hasSlot() bool { return l.sending < perPeer && len(l.c.spareSends) > 0 }
+func (l *link) hasContext() bool { return l.sending < perPeer && len(l.c.spareSends) > 0 }
 
 // room is how many bytes the next packet can take.
 func (l *link) room() int {
-	if !l.proven || !l.hasSlot() {
+	if !l.proven || !l.hasContext() {
 		return 0
 	}
 	return min(l.c.packetSize-payloadAt, window-int(l.sent-l.credited))
 }
 
-// sendPacket needs a slot, and room for head and body.
+// sendPacket needs a context, and room for head and body.
 func (l *link) sendPacket(head, body []byte) {
 	s := l.c.spareSends.pop()
 	s.link, s.bytes = l, append(append(s.bytes[:payloadAt], head...), body...)
@@ -165,7 +165,7 @@ func (l *link) sendPacket(head, body []byte) {
 	l.submit(s)
 }
 
-func (l *link) submit(s *slot) {
+func (l *link) submit(s *opContext) {
 	l.c.inFlight++
 	if l.unposted.Len() > 0 || !l.post(s) {
 		*l.unposted.Push() = s
@@ -174,7 +174,7 @@ func (l *link) submit(s *slot) {
 }
 
 // post reports false if s has to be posted again.
-func (l *link) post(s *slot) bool {
+func (l *link) post(s *opContext) bool {
 	err := l.c.post(s, l.c.destinations[l.peer])
 	if errors.Is(err, errAgain) && l.err() == nil {
 		return false
@@ -190,7 +190,7 @@ func (l *link) advance() {
 	for l.unposted.Len() > 0 && l.post(*l.unposted.Front()) {
 		l.unposted.Pop()
 	}
-	if l.owesPacket && l.hasSlot() {
+	if l.owesPacket && l.hasContext() {
 		l.sendPacket(nil, nil)
 	}
 	l.startPieces()

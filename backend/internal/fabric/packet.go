@@ -36,9 +36,9 @@ const (
 type flags uint16
 
 const (
-	answerMe flags = 1 << iota // the receiver is to send a packet, any packet
-	goodbye                    // the stream ends at offset, and the sender has stopped reading
-	gotAll                     // the sender has the whole stream, up to the goodbye
+	wantsReply flags = 1 << iota // the receiver is to send a packet, any packet
+	goodbye                      // the stream ends at offset, and the sender has stopped reading
+	gotAll                       // the sender has the whole stream, up to the goodbye
 )
 
 type header struct {

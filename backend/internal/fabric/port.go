@@ -12,13 +12,13 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// MinTransfer is the fewest bytes that go by RMA. Requests for less are batched, and need no registration.
+// MinTransfer is the fewest bytes that go by RMA. Frames for less are batched, and need no registration.
 const MinTransfer = 8 << 10
 
 // byRMA marks the ticket of a transfer, the rest of which is its last piece.
 const byRMA engine.Ticket = 1 << 63
 
-// Port is an engine.Port that moves large contiguous data by RMA, and hands all else to a port of requests.
+// Port is an engine.Port that moves large contiguous data by RMA, and hands all else to a port that sends frames.
 type Port struct {
 	engine.Port
 	c      *Transport
@@ -30,9 +30,9 @@ type Port struct {
 	last atomic.Uint64        // piece
 }
 
-// NewPort returns a port on the part that peer has registered, and that requests reaches too.
-func (c *Transport) NewPort(requests engine.Port, w *wait.Waiter, peer int, part Remote) *Port {
-	return &Port{Port: requests, c: c, waiter: w, peer: peer, part: part}
+// NewPort returns a port on the part that peer has registered, and that frames reaches too.
+func (c *Transport) NewPort(frames engine.Port, w *wait.Waiter, peer int, part Remote) *Port {
+	return &Port{Port: frames, c: c, waiter: w, peer: peer, part: part}
 }
 
 // flat returns the memory of local if the first n bytes can move by RMA.

@@ -20,25 +20,25 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// requests counts what a Port hands on, and moves nothing.
-type requests struct {
+// framePort counts what a Port hands on, and moves nothing.
+type framePort struct {
 	engine.Port
 	count int
 }
 
-func (r *requests) Put(engine.Span, layout.Data) (engine.Ticket, error) { r.count++; return 0, nil }
-func (r *requests) Get(engine.Span, layout.Data) (engine.Ticket, error) { r.count++; return 0, nil }
-func (*requests) Complete(engine.Ticket) error                          { return nil }
-func (*requests) Push()                                                 {}
-func (*requests) FlushLocal() error                                     { return nil }
-func (*requests) Flush() error                                          { return nil }
+func (r *framePort) Put(engine.Span, layout.Data) (engine.Ticket, error) { r.count++; return 0, nil }
+func (r *framePort) Get(engine.Span, layout.Data) (engine.Ticket, error) { r.count++; return 0, nil }
+func (*framePort) Complete(engine.Ticket) error                          { return nil }
+func (*framePort) Push()                                                 {}
+func (*framePort) FlushLocal() error                                     { return nil }
+func (*framePort) Flush() error                                          { return nil }
 
 // origin is rank 0, with a port on the memory of a rank 1 that makes no call.
 type origin struct {
 	*Port
 	rig
 	idleOwner
-	requests     requests
+	framePort    framePort
 	door         *wait.Door
 	deadline     time.Time
 	target       []byte
@@ -60,7 +60,7 @@ func (o *origin) Err() error {
 }
 
 func newOrigin(t *testing.T, size int, configure func(*Config)) *origin {
-	o := &origin{door: wait.NewDoor(new(wait.Doorbell), false), deadline: time.Now().Add(patience), target: make([]byte, size)}
+	o := &origin{door: wait.NewDoor(new(wait.Doorbell), false), deadline: time.Now().Add(testTimeout), target: make([]byte, size)}
 	o.configure = func(config *Config) {
 		config.Owner = o
 		configure(config)
@@ -70,7 +70,7 @@ func newOrigin(t *testing.T, size int, configure func(*Config)) *origin {
 	o.registration, err = o.transports[1].Register(o.target)
 	require.NoError(t, err)
 	w := wait.New(wait.Config{Door: o.door, Job: o, Annotator: new(race.Annotator), Sleepy: true, HostWatchers: new(atomic.Int32)})
-	o.Port = o.transports[0].NewPort(&o.requests, w, 1, o.registration.Remote)
+	o.Port = o.transports[0].NewPort(&o.framePort, w, 1, o.registration.Remote)
 	w.Start(o)
 	t.Cleanup(w.Stop)
 	return o
@@ -105,7 +105,7 @@ func TestTransfers(t *testing.T) {
 				require.NoError(t, r.Wait())
 				require.True(t, bytes.Equal(want, got), "%d bytes were not read", n)
 			}
-			assert.Zero(t, o.requests.count)
+			assert.Zero(t, o.framePort.count)
 			o.c.mu.Lock()
 			defer o.c.mu.Unlock()
 			assert.Len(t, o.c.held, 1, "more than the packets is still pinned")
@@ -114,7 +114,7 @@ func TestTransfers(t *testing.T) {
 }
 
 func TestGoroutinesShareAPort(t *testing.T) {
-	const goroutines, each = 4, 2 * slotsOfAKind * MinTransfer
+	const goroutines, each = 4, 2 * contextsOfAKind * MinTransfer
 	o := newOrigin(t, goroutines*each, asIs)
 	var running sync.WaitGroup
 	for g := range goroutines {
@@ -139,12 +139,12 @@ func TestSmallAndScatteredDataAreRequests(t *testing.T) {
 	require.NoError(t, err)
 	at, data := span(0, make([]byte, MinTransfer))
 	for _, move := range []func(engine.Span, layout.Data) (engine.Ticket, error){o.Put, o.Get} {
-		o.requests.count = 0
+		o.framePort.count = 0
 		_, errSmall := move(span(0, make([]byte, MinTransfer-1)))
 		_, errHere := move(at, scattered)
 		_, errThere := move(engine.Span{Shape: scattered.Shape}, data)
 		assert.Equal(t, []error{nil, nil, nil}, []error{errSmall, errHere, errThere})
-		assert.Equal(t, 3, o.requests.count)
+		assert.Equal(t, 3, o.framePort.count)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // maxPiece bounds an RMA operation, and with it how much memory is registered for
-// transfers at once, and how long a request waits behind them.
+// transfers at once, and how long a frame waits behind them.
 const maxPiece = 1 << 20
 
 var forTransfer = wait.Reason{Text: "an RMA transfer to complete"}
@@ -140,7 +140,7 @@ func (l *link) await(w *wait.Waiter, last uint64) error {
 	return l.outcome(last)
 }
 
-// AwaitWrites returns once all earlier RMA writes to peer are in its memory, so that no request can overtake them.
+// AwaitWrites returns once all earlier RMA writes to peer are in its memory, so that no frame can overtake them.
 func (c *Transport) AwaitWrites(w *wait.Waiter, peer int) error {
 	var last uint64
 	c.mu.Lock()

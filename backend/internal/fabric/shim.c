@@ -82,7 +82,7 @@ int shim_offers(bool basic, struct fi_info **list) {
 
 // open_queue prefers a queue that a thread can sleep on.
 static int open_queue(struct shim_endpoint *e) {
-	struct fi_cq_attr attr = {.size = 2 * SHIM_SLOTS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+	struct fi_cq_attr attr = {.size = 2 * SHIM_CONTEXTS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
 	if (fi_cq_open(e->domain, &attr, &e->cq, NULL) != 0) {
 		attr.wait_obj = FI_WAIT_NONE;
 		e->cq = NULL;
@@ -163,9 +163,9 @@ struct shim_memory shim_register(struct shim_endpoint *e, uintptr_t start, size_
 
 int shim_unregister(struct fid_mr *mr) { return fi_close(&mr->fid); }
 
-int shim_post(struct shim_endpoint *e, enum shim_verb verb, int slot, uintptr_t start, size_t length,
+int shim_post(struct shim_endpoint *e, enum shim_verb verb, int index, uintptr_t start, size_t length,
 	struct fid_mr *local, fi_addr_t peer, uint64_t remote, uint64_t key) {
-	void *context = &e->contexts[slot], *desc = local ? fi_mr_desc(local) : NULL;
+	void *context = &e->contexts[index], *desc = local ? fi_mr_desc(local) : NULL;
 	struct iovec here = {(void *)start, length};
 	struct fi_rma_iov there = {remote, length, key};
 	struct fi_msg_rma rma = {
@@ -184,7 +184,7 @@ int shim_post(struct shim_endpoint *e, enum shim_verb verb, int slot, uintptr_t 
 	}
 }
 
-static int slot_of(struct shim_endpoint *e, void *context) {
+static int index_of(struct shim_endpoint *e, void *context) {
 	uintptr_t offset = (uintptr_t)context - (uintptr_t)e->contexts;
 	return offset < sizeof e->contexts ? (int)(offset / sizeof *e->contexts) : -1;
 }
@@ -194,11 +194,11 @@ int shim_poll(struct shim_endpoint *e, bool block) {
 	struct fi_cq_msg_entry entries[SHIM_BATCH];
 	ssize_t n = block ? fi_cq_sread(e->cq, entries, SHIM_BATCH, NULL, 1) : fi_cq_read(e->cq, entries, SHIM_BATCH);
 	for (ssize_t i = 0; i < n; i++)
-		e->events[i] = (struct shim_event){slot_of(e, entries[i].op_context), 0, entries[i].len};
+		e->events[i] = (struct shim_event){index_of(e, entries[i].op_context), 0, entries[i].len};
 	if (n == -FI_EAVAIL) {
 		struct fi_cq_err_entry failure = {0};
 		if ((n = fi_cq_readerr(e->cq, &failure, 0)) > 0)
-			e->events[0] = (struct shim_event){slot_of(e, failure.op_context), failure.err ? -abs(failure.err) : -FI_EOTHER, 0};
+			e->events[0] = (struct shim_event){index_of(e, failure.op_context), failure.err ? -abs(failure.err) : -FI_EOTHER, 0};
 	}
 	return n == -FI_EAGAIN || n == -FI_EINTR || n == -FI_ETIMEDOUT ? 0 : n;
 }

@@ -9,11 +9,11 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 
-enum { SHIM_SLOTS = 192, SHIM_BATCH = 32, SHIM_NAME = 256 };
+enum { SHIM_CONTEXTS = 192, SHIM_BATCH = 32, SHIM_NAME = 256 };
 enum shim_verb { SHIM_RECV, SHIM_SEND, SHIM_WRITE, SHIM_READ };
 
 struct shim_event {
-	int slot; // -1 if the provider named no operation of ours
+	int index; // -1 if the provider named no operation of ours
 	int error;
 	size_t length;
 };
@@ -30,7 +30,7 @@ struct shim_endpoint {
 	const char *step; // the last call that shim_open made
 	char name[SHIM_NAME];
 	size_t name_length;
-	struct fi_context2 contexts[SHIM_SLOTS];
+	struct fi_context2 contexts[SHIM_CONTEXTS];
 	struct shim_event events[SHIM_BATCH];
 };
 
@@ -53,7 +53,7 @@ void shim_close(struct shim_endpoint *e);
 struct shim_memory shim_register(struct shim_endpoint *e, uintptr_t start, size_t length, uint64_t access, uint64_t key);
 int shim_unregister(struct fid_mr *mr);
 
-int shim_post(struct shim_endpoint *e, enum shim_verb verb, int slot, uintptr_t start, size_t length,
+int shim_post(struct shim_endpoint *e, enum shim_verb verb, int index, uintptr_t start, size_t length,
 	struct fid_mr *local, fi_addr_t peer, uint64_t remote, uint64_t key);
 int shim_poll(struct shim_endpoint *e, bool block); // or the number of events
 int shim_trywait(struct shim_endpoint *e);

@@ -12,9 +12,9 @@ var errOverrun = errors.New("it sent more than there was room for")
 // inbox puts the packets of a stream back in order.
 //
 // Invariant: consumed <= arrived <= consumed+window. Byte i of the stream is at
-// ring[i%window], for those from consumed to arrived and those in early.
+// buffer[i%window], for those from consumed to arrived and those in early.
 type inbox struct {
-	ring              []byte
+	buffer            []byte
 	consumed, arrived uint64
 	early             map[uint64]uint64 // the ends of packets that overtook another, by their starts
 }
@@ -26,11 +26,11 @@ func (in *inbox) put(offset uint64, payload []byte) error {
 		return nil
 	case offset-in.consumed > window-uint64(len(payload)):
 		return errOverrun
-	case in.ring == nil:
-		in.ring, in.early = make([]byte, window), map[uint64]uint64{}
+	case in.buffer == nil:
+		in.buffer, in.early = make([]byte, window), map[uint64]uint64{}
 	}
-	n := copy(in.ring[offset%window:], payload)
-	copy(in.ring, payload[n:])
+	n := copy(in.buffer[offset%window:], payload)
+	copy(in.buffer, payload[n:])
 	if offset > in.arrived {
 		in.early[offset] = end
 		return nil
@@ -46,8 +46,8 @@ func (in *inbox) unread() int { return int(in.arrived - in.consumed) }
 
 func (in *inbox) take(p []byte) int {
 	if p = p[:min(len(p), in.unread())]; len(p) > 0 {
-		n := copy(p, in.ring[in.consumed%window:])
-		copy(p[n:], in.ring)
+		n := copy(p, in.buffer[in.consumed%window:])
+		copy(p[n:], in.buffer)
 		in.consumed += uint64(len(p))
 	}
 	return len(p)

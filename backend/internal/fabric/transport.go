@@ -42,7 +42,7 @@ type Owner interface {
 	Completed()
 	// WakeWatchers says that a peer may have written registered memory.
 	WakeWatchers()
-	// Err is the job's failure, after which Close has little patience.
+	// Err is the job's failure, after which Close waits only briefly.
 	Err() error
 }
 
@@ -69,7 +69,7 @@ type Transport struct {
 	cramped              []*link // those that want room
 	completed            bool    // transfers have ended, and the owner has yet to hear
 
-	slots                                  [slotCount]slot
+	contexts                               [contextCount]opContext
 	spareReceives, spareSends, sparePieces stack
 	inFlight                               int // sends and pieces
 
@@ -117,7 +117,7 @@ func listenOn(o offer, config Config) (*Transport, error) {
 	}
 	if c.packetSize <= payloadAt {
 		err = fmt.Errorf("%s has messages of only %d bytes", e.provider, e.maxMessage)
-	} else if err = c.makeSlots(); err == nil {
+	} else if err = c.makeContexts(); err == nil {
 		err = c.postReceives()
 	}
 	if err != nil {
@@ -168,7 +168,7 @@ func (c *Transport) Write(peer int, head, body []byte, _ bool) (n int, err error
 	l := c.link(peer)
 	l.use()
 	for len(head)+len(body) > 0 && l.err() == nil {
-		if !l.hasSlot() {
+		if !l.hasContext() {
 			c.progress()
 		}
 		room := l.room()

@@ -33,8 +33,8 @@ func newHost(t *testing.T, size int) (*host.Host, []*ring.Transport) {
 	return h, transports
 }
 
-// belled turns the rings of a rank's door into the Wakes that the suite expects.
-// It never looks by itself, so a ring that is dropped is a Wake that never comes.
+// belled turns the wake-ups of a rank's door into the Wakes that the suite expects.
+// It never looks by itself, so a wake-up that is dropped is a Wake that never comes.
 type belled struct {
 	*ring.Transport
 	door    *wait.Door
@@ -42,8 +42,8 @@ type belled struct {
 	running sync.WaitGroup
 
 	armed, closed atomic.Bool
-	rings         atomic.Int64
-	shortAt       []atomic.Int64 // by peer: rings before the last Write, if that was short
+	wakeUps       atomic.Int64
+	shortAt       []atomic.Int64 // by peer: wake-ups before the last Write, if that was short
 }
 
 func (b *belled) signal() {
@@ -56,7 +56,7 @@ func (b *belled) signal() {
 func (b *belled) listen(w *wait.Waiter) {
 	_ = w.Until(wait.Reason{}, nil, func() bool { // its job never fails
 		closed := b.closed.Load()
-		b.rings.Add(1)
+		b.wakeUps.Add(1)
 		b.signal()
 		return closed
 	})
@@ -69,7 +69,7 @@ func (b *belled) relay(wake transport.Wake) {
 		}
 		due := !b.Idle()
 		for peer := range b.shortAt {
-			due = due || b.rings.Load() > b.shortAt[peer].Load()
+			due = due || b.wakeUps.Load() > b.shortAt[peer].Load()
 		}
 		if due && b.armed.Swap(false) {
 			wake()
@@ -78,12 +78,12 @@ func (b *belled) relay(wake transport.Wake) {
 }
 
 func (b *belled) Write(peer int, head, body []byte, urgent bool) (int, error) {
-	rings := b.rings.Load()
+	wakeUps := b.wakeUps.Load()
 	n, err := b.Transport.Write(peer, head, body, urgent)
 	if n == len(head)+len(body) {
-		rings = math.MaxInt64
+		wakeUps = math.MaxInt64
 	}
-	b.shortAt[peer].Store(rings)
+	b.shortAt[peer].Store(wakeUps)
 	return n, err
 }
 
@@ -183,16 +183,16 @@ func (c *pollCounter) Poll(bool) wait.Activity {
 
 func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
 	h, transports := newHost(t, 2)
-	self, peer, service := transports[0], transports[1], new(pollCounter)
-	waittest.Start(t, wait.Config{Door: h.Door(0)}, service)
-	waittest.Settle(t, &service.polls)
+	self, peer, progress := transports[0], transports[1], new(pollCounter)
+	waittest.Start(t, wait.Config{Door: h.Door(0)}, progress)
+	waittest.Settle(t, &progress.polls)
 	expect := func(woken bool, cause string, act func()) {
-		before := service.polls.Load()
+		before := progress.polls.Load()
 		if act(); woken {
-			waittest.Eventually(t, "a poll after "+cause, func() bool { return service.polls.Load() > before })
+			waittest.Eventually(t, "a poll after "+cause, func() bool { return progress.polls.Load() > before })
 		}
-		waittest.Settle(t, &service.polls)
-		assert.Equal(t, woken, service.polls.Load() > before, cause)
+		waittest.Settle(t, &progress.polls)
+		assert.Equal(t, woken, progress.polls.Load() > before, cause)
 	}
 	write := func(from *ring.Transport, to, n int, urgent bool) {
 		_, err := from.Write(to, make([]byte, n), nil, urgent)
@@ -203,8 +203,8 @@ func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
 		require.NoError(t, err)
 	}
 	expect(false, "bytes that can wait", func() { write(peer, 0, 8, false) })
-	expect(true, "a nudge", func() { peer.WakeReaders(false) })
+	expect(true, "WakeReaders", func() { peer.WakeReaders(false) })
 	expect(true, "urgent bytes", func() { write(peer, 0, 8, true) })
-	expect(false, "a nudge when all is read", func() { drain(self); peer.WakeReaders(false) })
+	expect(false, "WakeReaders when all is read", func() { drain(self); peer.WakeReaders(false) })
 	expect(true, "room after a short write", func() { write(self, 1, 1<<20, false); drain(peer) })
 }

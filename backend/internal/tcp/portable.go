@@ -22,7 +22,7 @@ const (
 // portable is streams on net.Conn, with a reader and a writer goroutine for each
 // connection. One lock guards everything but the bytes that they are moving.
 type portable struct {
-	alarm
+	waker
 	timeout time.Duration
 	pumps   sync.WaitGroup
 

@@ -33,7 +33,7 @@ const (
 // the owner has a reason to poll: bytes or an end to read, room after a short
 // write, or the bell for a failure that read has yet to report.
 type sockets struct {
-	alarm
+	waker
 	timeout time.Duration
 	epoll   int
 	bell    int                   // an eventfd
@@ -98,7 +98,7 @@ func (s *sockets) await() {
 	}
 }
 
-func (s *sockets) ring() { _, _ = unix.Write(s.bell, binary.NativeEndian.AppendUint64(nil, 1)) }
+func (s *sockets) wakePoll() { _, _ = unix.Write(s.bell, binary.NativeEndian.AppendUint64(nil, 1)) }
 
 func (s *sockets) adopt(peer int, conn *net.TCPConn) error {
 	fd, err := duplicate(conn)
@@ -138,7 +138,7 @@ func (s *sockets) fail(peer int, err error) {
 	s.news = append(s.news, peer)
 	s.addLive(peer)
 	if len(s.news) == 1 {
-		s.ring()
+		s.wakePoll()
 	}
 }
 
@@ -249,7 +249,7 @@ func (s *sockets) ready(peers []int) []int {
 func (s *sockets) idle() bool { return len(*s.live.Load()) == 0 }
 
 func (s *sockets) close() {
-	s.stop(s.ring)
+	s.stop(s.wakePoll)
 	var fds []int
 	for i := range s.peers {
 		if fd := s.peers[i].fd.Swap(noFD); fd != noFD {

@@ -68,6 +68,6 @@ func TestSilentHost(t *testing.T) {
 		r.Exchange(unanswered, nil)
 		start := time.Now()
 		require.NoError(t, r.Close())
-		assert.Less(t, time.Since(start), patience, "Close waited for the timeout")
+		assert.Less(t, time.Since(start), testTimeout, "Close waited for the timeout")
 	})
 }

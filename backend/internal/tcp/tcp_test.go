@@ -23,7 +23,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = 20 * time.Second
+const testTimeout = 20 * time.Second
 
 var secret = []byte("the secret of the job under test")
 
@@ -72,7 +72,7 @@ func onBoth(t *testing.T, test func(*testing.T, *rig)) {
 // failure sleeps and reads until peer's stream ends, and returns what came first.
 func failure(t *testing.T, r *transporttest.Rank, peer int) (last []byte, err error) {
 	p := make([]byte, 1<<16)
-	for deadline := time.Now().Add(patience); err == nil; {
+	for deadline := time.Now().Add(testTimeout); err == nil; {
 		require.True(t, time.Now().Before(deadline), "the stream did not break")
 		r.Sleep()
 		if slices.Contains(r.Ready(nil), peer) {
@@ -106,7 +106,7 @@ func mock(t *testing.T, answer func(net.Conn)) []byte {
 	running.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			running.Go(func() {
-				_ = conn.SetDeadline(time.Now().Add(patience))
+				_ = conn.SetDeadline(time.Now().Add(testTimeout))
 				answer(conn)
 				_, _ = io.Copy(io.Discard, conn)
 				_ = conn.Close()
@@ -214,10 +214,10 @@ func TestCloseEndsADial(t *testing.T) {
 		start := time.Now()
 		select {
 		case <-dialled:
-		case <-time.After(patience):
+		case <-time.After(testTimeout):
 		}
 		require.NoError(t, r.Close())
-		assert.Less(t, time.Since(start), patience)
+		assert.Less(t, time.Since(start), testTimeout)
 	})
 }
 
@@ -259,7 +259,7 @@ func TestStrangersAreDropped(t *testing.T) {
 		}
 		assertDropped := func(conn net.Conn) {
 			t.Helper()
-			require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+			require.NoError(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 			n, err := io.Copy(io.Discard, conn)
 			assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 			assert.Zero(t, n)
@@ -268,7 +268,7 @@ func TestStrangersAreDropped(t *testing.T) {
 			conn := call()
 			defer assertDropped(conn)
 			require.NoError(t, binary.Write(conn, binary.BigEndian, uint32(rank)))
-			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(patience))
+			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(testTimeout))
 		}
 
 		assert.ErrorIs(t, claim(2, []byte("wrong")), auth.ErrSecret)

@@ -14,8 +14,8 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/transport"
 )
 
-// patience is how long a test may take before it counts as hung.
-const patience = 30 * time.Second
+// timeout is how long a test may take before it counts as hung.
+const timeout = 30 * time.Second
 
 // Rank owns a transport as an engine would: it polls, and when that brings nothing
 // it arms and sleeps. So a lost wake-up fails whichever test meets it.
@@ -78,8 +78,8 @@ func (r *Rank) Sleep() {
 	r.Arm()
 	select {
 	case <-r.woken:
-	case <-time.After(patience):
-		r.t.Errorf("no Wake within %v of Arm", patience)
+	case <-time.After(timeout):
+		r.t.Errorf("no Wake within %v of Arm", timeout)
 		runtime.Goexit()
 	}
 }
@@ -96,7 +96,7 @@ func Bytes(seed, n int) []byte {
 func (r *Rank) Exchange(send, expect map[int][]byte) {
 	sent, received := map[int]int{}, map[int]int{}
 	scratch := make([]byte, 100_003)
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for !complete(send, sent) || !complete(expect, received) {
 		r.check(time.Now().Before(deadline), "out of time, having sent %v and received %v", sent, received)
 		moved := 0

@@ -65,9 +65,9 @@ func allToAll(ranks []*Rank, n int) {
 // poll calls done until it is true. It sleeps rather than yields in between, as
 // only an idle processor looks at Go's network.
 func poll(t *testing.T, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(time.Microsecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(time.Microsecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("still polling after %v", patience)
+			t.Fatalf("still polling after %v", timeout)
 		}
 	}
 }
@@ -232,7 +232,7 @@ func testCloseTogether(t *testing.T, connect Connect) {
 		r.Arm()
 		assert.NoError(t, r.Close())
 	})
-	assert.Less(t, time.Since(start), patience, "each waited for the other to read")
+	assert.Less(t, time.Since(start), timeout, "each waited for the other to read")
 }
 
 func testNoAllocation(t *testing.T, connect Connect) {

@@ -2,28 +2,28 @@ package tcp
 
 import "sync/atomic"
 
-// alarm is the goroutine behind Arm. Unarmed, it sleeps where no packet can wake it.
+// waker is the goroutine behind Arm. Unarmed, it sleeps where no packet can wake it.
 //
-// Invariant: while armed is set, the goroutine has a request or has yet to clear
+// Invariant: while armed is set, the goroutine has an arming to receive or has yet to clear
 // the flag. It clears it before it calls wake, so an Arm is either followed by
-// that call or makes a new request.
-type alarm struct {
+// that call or sends a new arming.
+type waker struct {
 	armed    atomic.Bool
-	requests chan struct{}
+	armings  chan struct{}
 	stopping chan struct{}
 	stopped  chan struct{}
 }
 
 // start runs the goroutine. Await blocks until there is a reason to wake the owner.
-func (a *alarm) start(await, wake func()) {
-	a.requests = make(chan struct{}, 1)
+func (a *waker) start(await, wake func()) {
+	a.armings = make(chan struct{}, 1)
 	a.stopping = make(chan struct{})
 	a.stopped = make(chan struct{})
 	go func() {
 		defer close(a.stopped)
 		for {
 			select {
-			case <-a.requests:
+			case <-a.armings:
 				await()
 			case <-a.stopping:
 			}
@@ -38,14 +38,14 @@ func (a *alarm) start(await, wake func()) {
 	}()
 }
 
-func (a *alarm) arm() {
+func (a *waker) arm() {
 	if !a.armed.Load() && a.armed.CompareAndSwap(false, true) {
-		a.requests <- struct{}{}
+		a.armings <- struct{}{}
 	}
 }
 
 // stop ends the goroutine. Interrupt makes await return, now and from now on.
-func (a *alarm) stop(interrupt func()) {
+func (a *waker) stop(interrupt func()) {
 	close(a.stopping)
 	interrupt()
 	<-a.stopped

@@ -7,34 +7,35 @@ import (
 	"slices"
 )
 
-// A third of the slots each is for receives, sends and pieces of transfers.
-const slotsOfAKind = slotCount / 3
+// A third of the contexts each is for receives, sends and pieces of transfers.
+const contextsOfAKind = contextCount / 3
 
-// slot is the state of an operation, from before it is posted until it completes.
-type slot struct {
+// opContext is the state of an operation, from before it is posted until it completes. Its
+// index names the op_context that libfabric is given, which has to lie in C memory.
+type opContext struct {
 	index  int
 	verb   verb
 	bytes  []byte
 	memory *memory // that bytes lies in
-	link   *link   // nil in a receive or a spare slot
+	link   *link   // nil in a receive or a spare context
 	remote Remote
 	piece  uint64
 }
 
-type stack []*slot
+type stack []*opContext
 
-func (s *stack) push(top *slot) { *s = append(*s, top) }
+func (s *stack) push(top *opContext) { *s = append(*s, top) }
 
-func (s *stack) pop() (top *slot) {
+func (s *stack) pop() (top *opContext) {
 	top, *s = (*s)[len(*s)-1], (*s)[:len(*s)-1]
 	return top
 }
 
-func (c *Transport) makeSlots() error {
-	buffers, held := make([]byte, 2*slotsOfAKind*maxPacket), new(memory)
-	for i := range c.slots {
-		s := &c.slots[i]
-		switch s.index = i; i / slotsOfAKind {
+func (c *Transport) makeContexts() error {
+	buffers, held := make([]byte, 2*contextsOfAKind*maxPacket), new(memory)
+	for i := range c.contexts {
+		s := &c.contexts[i]
+		switch s.index = i; i / contextsOfAKind {
 		case 0:
 			s.verb, s.bytes, s.memory = receive, buffers[i*maxPacket:][:c.packetSize], held
 			c.spareReceives.push(s)
@@ -55,14 +56,14 @@ func (c *Transport) progress() bool {
 	for i := range n {
 		switch index, length, err := c.event(i); {
 		case index < 0: // If it concerns a peer, that peer's silence will tell.
-		case index < slotsOfAKind:
-			s := &c.slots[index]
+		case index < contextsOfAKind:
+			s := &c.contexts[index]
 			if err == nil { // A stranger's packet may be too long; a peer's can be cut short only by its end.
 				c.accept(s.bytes[:length])
 			}
 			c.spareReceives.push(s)
-		case c.slots[index].link != nil:
-			c.finish(&c.slots[index], err)
+		case c.contexts[index].link != nil:
+			c.finish(&c.contexts[index], err)
 		}
 	}
 	if err = errors.Join(err, c.postReceives()); err != nil {
@@ -92,7 +93,7 @@ func (c *Transport) postReceives() error {
 }
 
 // finish takes back a send or a piece.
-func (c *Transport) finish(s *slot, err error) {
+func (c *Transport) finish(s *opContext, err error) {
 	l := s.link
 	if s.link = nil; err != nil {
 		l.fail(err)
