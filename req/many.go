@@ -2,6 +2,7 @@ package req
 
 import (
 	"cmp"
+	"math/rand/v2"
 
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -20,11 +21,7 @@ func Waitany(rs []Request) (index int, err error) {
 // Waitsome waits for one request and completes all that are ready. With no
 // active request, indices is nil.
 func Waitsome(rs []Request) (indices []int, err error) {
-	first := awaitAny(rs)
-	if first < 0 {
-		return nil, nil
-	}
-	return finishReady("req.Waitsome", rs, first)
+	return finishReady("req.Waitsome", rs, awaitAny(rs))
 }
 
 // Testall completes every request if all are ready, and none otherwise.
@@ -49,24 +46,24 @@ func Testany(rs []Request) (index int, done bool, err error) {
 
 // Testsome completes the requests that are ready. With no active request, indices is nil.
 func Testsome(rs []Request) (indices []int, err error) {
-	switch first, active := pollAny(rs); {
-	case !active:
-		return nil, nil
-	case first < 0:
+	index, active := pollAny(rs)
+	if index < 0 && active {
 		return []int{}, nil
-	default:
-		return finishReady("req.Testsome", rs, first)
 	}
+	return finishReady("req.Testsome", rs, index)
 }
 
 func finishAll(call string, rs []Request) (err error) {
 	for i := range rs {
+		if err != nil {
+			rs[i].inner().Abandoned() // or else each of a finalized rank's requests would take its time to find out
+		}
 		err = cmp.Or(err, rs[i].finish(call))
 	}
 	return err
 }
 
-// finishReady completes rs[first] and every other request that is ready.
+// finishReady completes rs[first], unless first is -1, and every other request that is ready.
 func finishReady(call string, rs []Request, first int) (indices []int, err error) {
 	for i := range rs {
 		if i == first || rs[i].ready() {
@@ -93,13 +90,27 @@ func scan(rs []Request) (ready, active int) {
 	return -1, active
 }
 
+// findAbandoned makes ready the requests that need a finalized rank, for the next scan to find.
+// It takes a lock for each request, and so is kept out of the loops that spin.
+func findAbandoned(rs []Request) {
+	for i := range rs {
+		rs[i].inner().Abandoned()
+	}
+}
+
 // pollAny returns a request whose Wait would not block, or -1.
 func pollAny(rs []Request) (index int, anyActive bool) {
 	ready, active := scan(rs)
-	if ready < 0 && active >= 0 && rs[active].inner().Poll() {
+	if ready >= 0 || active < 0 {
+		return ready, active >= 0
+	}
+	if rs[active].inner().Poll() {
 		return active, true
 	}
-	return ready, active >= 0
+	if rand.N(16) == 0 { // the calls keep no state to count in
+		findAbandoned(rs)
+	}
+	return -1, true
 }
 
 // awaitAny returns a request whose Wait would not block, or -1 if none is active.
@@ -109,17 +120,19 @@ func awaitAny(rs []Request) int {
 		return ready
 	}
 	waiter, alone := rs[active].inner().Waiter(), true
-	subject := wait.Reason{Text: "any of its requests"}
+	reason := wait.Reason{Text: "any of its requests"}
 	for i := active + 1; i < len(rs); i++ {
 		if other := rs[i].inner().Waiter(); other != nil {
 			alone = false
 			if other != waiter {
-				subject.Mode = wait.Repoll // another rank's doorbell won't wake us
+				reason.Mode = wait.Repoll // another rank's doorbell won't wake us
 			}
 		}
 	}
+	// Until asks for the peer only once it sleeps, and then at intervals. Here each request has its own.
+	peer := func() int { findAbandoned(rs); return wait.Nobody }
 	// A lone request knows whom it waits for; in a failed job any request's Wait tells why.
-	if alone || waiter.Until(subject, nil, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
+	if alone || waiter.Until(reason, peer, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
 		return active
 	}
 	return ready

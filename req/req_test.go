@@ -93,6 +93,15 @@ func TestNullRequests(t *testing.T) {
 	assert.Zero(t, new(req.Request).Status())
 }
 
+func TestNilRequestIsNull(t *testing.T) {
+	var r *req.Request
+	assert.NoError(t, r.Wait())
+	assert.True(t, mpi.Must(r.Test()))
+	assert.False(t, r.Active())
+	assert.True(t, isDone(r))
+	assert.Zero(t, r.Status())
+}
+
 func TestRequests(t *testing.T) {
 	ranktest.Run(t, 2, func(t *ranktest.T, world *mpi.Comm) {
 		procNullIsActive(t, world)

@@ -4,20 +4,27 @@ package req
 import "github.com/oriel-rma/oriel/internal/request"
 
 // Request is a small value; one that is complete at birth allocates nothing.
-// The zero Request is MPI_REQUEST_NULL. Any other is active, complete or not,
-// until Wait, a true Test or a function of this package has reported it once;
-// waiting on it after that returns at once. It may be copied, and one copy is
-// waited on.
+// The zero Request is MPI_REQUEST_NULL, and so is a nil pointer. Any other is active,
+// complete or not, until Wait, a true Test or a function of this package has reported it
+// once; waiting on it after that returns at once. It may be copied, and one copy is waited on.
+//
+// An operation that needs a rank which has called Finalize is complete, with mpi.ErrProcFailed.
 type Request request.Request
 
 // Status describes the message of a completed receive.
 type Status struct{ Source, Tag, Bytes int }
 
-func (r *Request) inner() *request.Request { return (*request.Request)(r) }
+// inner makes a nil *Request behave as the zero Request does.
+func (r *Request) inner() *request.Request {
+	if r == nil {
+		return new(request.Request)
+	}
+	return (*request.Request)(r)
+}
 
 // Wait blocks until the operation is complete.
 func (r *Request) Wait() error {
-	if r.inner().Settle() {
+	if r == nil || (*request.Request)(r).Settle() { // inner would keep Wait from being inlined
 		return nil
 	}
 	return r.finish("req.Wait")

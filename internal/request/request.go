@@ -2,6 +2,8 @@
 package request
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -21,6 +23,21 @@ type Source interface {
 	// Waiter is that of the rank that started the operation.
 	Waiter() *wait.Waiter
 }
+
+// TwoSided is a Source whose operations need a call by another rank's program, which may finalize instead.
+type TwoSided interface {
+	// Abandoned is the error that Await would end with, if that is known already. It never blocks.
+	Abandoned(token uint64) error
+}
+
+// abandoned stands in for the Source of an operation that can never complete, and makes it ready.
+type abandoned struct {
+	Source
+	err error
+}
+
+func (a abandoned) Ready(uint64) bool  { return true }
+func (a abandoned) Await(uint64) error { return a.err }
 
 // Request is an operation that has been started. The zero Request is inactive.
 type Request struct {
@@ -50,8 +67,25 @@ func (r *Request) Active() bool { return r.active }
 // Status is that of a completed receive.
 func (r *Request) Status() Status { return r.status }
 
-// Ready reports whether Wait would return at once.
+// Ready reports whether Wait would return at once, as far as is known without polling.
 func (r *Request) Ready() bool { return r.source == nil || r.source.Ready(r.token) }
+
+// Abandoned reports whether r needs a rank that has finalized. If so, r is ready from then on, with that error.
+// Await finds this out by itself; a call that does not block on r alone has to ask.
+func (r *Request) Abandoned() bool {
+	if s, ok := r.source.(TwoSided); ok {
+		if err := s.Abandoned(r.token); err != nil {
+			r.source = abandoned{r.source, err}
+			return true
+		}
+	}
+	return false
+}
+
+// Poll makes progress and reports whether Wait would return at once, as it does in a failed job.
+func (r *Request) Poll() bool {
+	return r.Ready() || r.source.Waiter().Step() != nil || r.Ready() || r.Abandoned()
+}
 
 // Waiter is the one to wait with, or nil if r is known to be ready.
 func (r *Request) Waiter() *wait.Waiter {
@@ -80,21 +114,11 @@ func (r *Request) Wait() error {
 	if r.Settle() {
 		return nil
 	}
-	return r.finish()
-}
-
-func (r *Request) finish() error {
-	waitErr := r.Await()
+	waitErr := r.source.Await(r.token)
 	status, err := r.source.Finish(r.token)
 	r.source, r.status = nil, status
-	if waitErr != nil {
-		return waitErr
-	}
-	return err
+	return cmp.Or(waitErr, err)
 }
-
-// Poll makes progress and reports whether Wait would return at once, as it does in a failed job.
-func (r *Request) Poll() bool { return r.Ready() || r.Waiter().Step() != nil || r.Ready() }
 
 var closed = func() chan struct{} {
 	c := make(chan struct{})
