@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
@@ -46,12 +47,16 @@ func TestAbandonedEpochIsNoSuccess(t *testing.T) {
 					_, err := world.Recv(scalar(0), 2, 0)
 					assert.ErrorIs(t, err, mpi.ErrProcFailed)
 					if me == 0 {
-						_, _ = w.Put(mpi.Buf(mem), 1, 0), how.close[me](w, other)
+						assert.ErrorIs(t, errors.Join(w.Put(mpi.Buf(mem), 1, 0), how.close[me](w, other)), mpi.ErrProcFailed)
 						close(closed)
 						return nil
 					}
-					if <-closed; how.close[me](w, other) == nil {
+					<-closed
+					// On Direct the put was complete at its call, so Unlock had nothing to give up on and has released the lock.
+					if err := how.close[me](w, other); err == nil && name == "Lock" && mode.Engine == backend.Auto {
 						assert.EqualValues(t, 1, mem[n-1], "the last element of the put")
+					} else {
+						assert.ErrorIs(t, err, mpi.ErrProcFailed)
 					}
 					return nil
 				})
