@@ -45,9 +45,6 @@ func Modes() []Mode {
 	return slices.DeleteFunc(modes, func(m Mode) bool { return !wanted.MatchString(m.String()) })
 }
 
-// OneHost is for Only: shared windows need it.
-func OneHost(m Mode) bool { return m.Hosts == 1 }
-
 // Processes is for Only: signals and limits need them.
 func Processes(m Mode) bool { return m.Processes }
 
