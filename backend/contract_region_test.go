@@ -31,15 +31,15 @@ func TestRegionContract(t *testing.T) {
 		{"shared locks", 64, static, sharedLocksCoexist},
 		{"closing calls", 100 << 10, static, closingCallsComplete},
 		{"ranges", 64, dynamic, unattachedMemoryIsRefused},
-		{"refusal", 64, static[:1], constructorsFailTogether},
+		{"local error", 64, static[:1], constructorsFailTogether},
 		{"no calls", 600 << 10, static[:1], progressNeedsNoCalls},
 		{"issuing", 16, static[:1], issuingStarvesNobody},
 	})
 }
 
-// With no spinning every wait needs its ring. One that is dropped is made up for
+// With no spinning every wait needs its wake-up. One that is dropped is made up for
 // after 100 ms at best, and the rounds are so many that the job then misses its deadline.
-func TestEveryWaitIsRung(t *testing.T) {
+func TestEveryWaitIsWoken(t *testing.T) {
 	verify(t, 3, []clause{{"sleeping", 8, []memory{ordinary}, func(f *fixture) {
 		for round := range uint64(250) {
 			require.Equal(f, round, f.fetch(f.peer, 0, kernel.Sum, 1))
@@ -212,17 +212,17 @@ func constructorsFailTogether(f *fixture) {
 	_, err := f.team.Allocate(size, 1, nil)
 	require.ErrorIs(f, err, errs.NoMem)
 
-	var refusal error
+	var localErr error
 	if f.rank == 3 {
-		refusal = errs.New(errs.Disp, "a bad unit")
+		localErr = errs.New(errs.Disp, "a bad unit")
 	}
-	_, err = f.team.Expose(f.mem, 1, refusal)
+	_, err = f.team.Expose(f.mem, 1, localErr)
 	require.ErrorIs(f, err, errs.Disp)
 	assert.ErrorContains(f, err, "a bad unit")
 }
 
 // progressNeedsNoCalls passes a token round, behind more data than a ring or the
-// bound on answers holds and then alone, while no rank calls anything that waits.
+// bound on replies holds and then alone, while no rank calls anything that waits.
 func progressNeedsNoCalls(f *fixture) {
 	tokens, _ := shm.Carve[atomic.Uint64](f.mem, 1)
 	bulk := plain(len(f.mem) - 8)
@@ -232,7 +232,7 @@ func progressNeedsNoCalls(f *fixture) {
 		}
 	}
 	for lap := uint64(1); lap <= 2; lap++ {
-		time.Sleep(5 * time.Millisecond) // the services go idle
+		time.Sleep(5 * time.Millisecond) // the progress goroutines go idle
 		if f.rank != 0 {
 			await(lap)
 		}
@@ -245,7 +245,7 @@ func progressNeedsNoCalls(f *fixture) {
 	}
 }
 
-// issuingStarvesNobody has each rank's goroutines issue, and never wait, until the rank has served a request.
+// issuingStarvesNobody has each rank's goroutines issue, and never wait, until the rank has served an operation.
 func issuingStarvesNobody(f *fixture) {
 	tokens, _ := shm.Carve[atomic.Uint64](f.mem, 1)
 	add := func(offset int) {

@@ -29,21 +29,20 @@
 //
 // # Calls
 //
-// Here idle includes fenced, and "the ops" are oneOp and manyOps. A call completes operations
-// at both ends, unless the table says otherwise.
-// A node's ranks share their locks and their barrier in memory, and an operation
-// on mapped memory is complete at its call, so neither needs the messages of the column "sends".
+// In this table idle includes fenced, and "ops" is oneOp or manyOps. A call completes operations at
+// both ends, unless the table says otherwise. The ranks of a node share their locks and their barrier
+// in memory, and an operation on mapped memory is complete at its call, so those need no messages.
 //
 //	call           legal in               completes          sends                       MPI-3.1
-//	an operation   fenced, the ops,       -                  itself                      11.3
+//	an operation   fenced, ops,           -                  itself                      11.3
 //	               lockedAll; a target
 //	               of Start or Lock
-//	Fence          idle, the ops;         all operations     a flush; a barrier          11.5.1
+//	Fence          idle, ops;             all operations     a flush; a barrier          11.5.1
 //	               not exposed
 //	Start          idle                   -                  -                           11.5.2
 //	Complete       started                all operations     a flush and "complete"      11.5.2
 //	                                                         to each target
-//	Post           any but the ops;       -                  "post" to each origin       11.5.2
+//	Post           any but ops;           -                  "post" to each origin       11.5.2
 //	               not exposed
 //	Wait, Test     exposed                the origins', on   -                           11.5.2
 //	                                      this rank
@@ -66,10 +65,10 @@
 //
 // # Calls that race
 //
-// Each arrow is one atomic step, so of two goroutines that want the same arrow, one gets it. Only
-// its own call leaves a bracketed state, which allows no operation, and no call that would leave the state
-// before or after it. So nobody can release a lock that has yet to be granted, or put while a fence is under
-// way. The window is freed from the moment that Free is called, not when it returns.
+// Each arrow is one atomic step, so of two goroutines that want the same arrow, one gets it. A
+// bracketed state admits no operation, and only its own call leaves it. So nobody can release
+// a lock that has yet to be granted, or put while a fence is under way. The window is freed from
+// the moment that Free is called, not when it returns.
 //
 // An operation reads the state and holds nothing. If it races with the call that closes its
 // epoch, it may be let in and yet not be completed by that call. Such a program is erroneous.

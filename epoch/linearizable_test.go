@@ -113,8 +113,8 @@ var model = porcupine.Model{
 	Step: func(state, input, _ any) (bool, any) { return state.(diagram).take(input.(step)) },
 }
 
-// subject is a window on which rank 0's goroutines make calls.
-type subject struct {
+// window is a Win on which rank 0's goroutines make calls.
+type window struct {
 	*win.Win
 	peer  mpi.Group // the targets of Start
 	clock atomic.Int64
@@ -122,7 +122,7 @@ type subject struct {
 
 var errNotYet = errors.New("not yet")
 
-func (w *subject) call(name string, rank int) error {
+func (w *window) call(name string, rank int) error {
 	switch name {
 	case "Accumulate":
 		return w.Accumulate(mpi.Val(new(int64(1))), rank, 0, mpi.Sum)
@@ -154,7 +154,7 @@ func (w *subject) call(name string, rank int) error {
 }
 
 // record makes a call, and returns its steps.
-func (w *subject) record(name string, rank int) []porcupine.Operation {
+func (w *window) record(name string, rank int) []porcupine.Operation {
 	start := w.clock.Add(1)
 	err := w.call(name, rank)
 	end, s := w.clock.Add(1), step{id: int(start), name: name, rank: rank, outcome: "ok"}
@@ -175,7 +175,7 @@ func (w *subject) record(name string, rank int) []porcupine.Operation {
 }
 
 // race has goroutines make random calls, then closes whatever they have left open but a fence's epoch, and checks the history.
-func (w *subject) race(t *ranktest.T, seed uint64, names []string) (successes map[string]int64) {
+func (w *window) race(t *ranktest.T, seed uint64, names []string) (successes map[string]int64) {
 	const goroutines, callsEach = 4, 150
 	names = append(names, "Accumulate", "Post", "Wait", "Test", "Lock", "Unlock", "Unlock", "LockAll", "UnlockAll", "Flush", "FlushAll")
 	ranks, histories, gate := w.Group().Size(), make([][]porcupine.Operation, goroutines), make(chan struct{})
@@ -212,7 +212,7 @@ func (w *subject) race(t *ranktest.T, seed uint64, names []string) (successes ma
 }
 
 // withPeer has rank 1 repeat its side of an epoch for as long as rank 0 races, and then once more, to meet last.
-func withPeer(t *ranktest.T, world *mpi.Comm, w *subject, side func() error, race func() (epochs int64), last func() error) {
+func withPeer(t *ranktest.T, world *mpi.Comm, w *window, side func() error, race func() (epochs int64), last func() error) {
 	var total atomic.Int64
 	agree := func(epochs int64) {
 		total.Store(mpi.Must(mpi.BcastValue(world, epochs+1, 0)))
@@ -235,8 +235,8 @@ func withPeer(t *ranktest.T, world *mpi.Comm, w *subject, side func() error, rac
 // Calls that race must have the outcomes of some order of their steps through the state diagram.
 func TestSection12_4_RacingCallsAreLinearizable(t *testing.T) {
 	ranktest.Run(t, 2, func(t *ranktest.T, world *mpi.Comm) {
-		open := func(c *mpi.Comm, peers ...int) *subject {
-			return &subject{Win: mpi.Must(win.Create(mpi.Val(new(int64)), 8, nil, c)), peer: mpi.Must(c.Group().Incl(peers...))}
+		open := func(c *mpi.Comm, peers ...int) *window {
+			return &window{Win: mpi.Must(win.Create(mpi.Val(new(int64)), 8, nil, c)), peer: mpi.Must(c.Group().Incl(peers...))}
 		}
 		for seed := range uint64(10) {
 			w := open(world, 1-world.Rank())

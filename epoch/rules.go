@@ -136,7 +136,7 @@ func (r *Rules) currentAccess() uint32 {
 func (r *Rules) begin(next uint32) (before uint32, err error) {
 	for collective := next == fencing || next == freed; ; {
 		switch before = r.currentAccess(); {
-		case before != idle && before != fenced && !(collective && followsFence(before)):
+		case before != idle && before != fenced && (!collective || !followsFence(before)):
 			return before, forbiddenIn(before)
 		case collective && r.exposed.Load():
 			return before, errExposed

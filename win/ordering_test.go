@@ -30,12 +30,12 @@ func neverBothOld(r *rank, cheap bool, step func(w *win.Win, mine, theirs int, s
 	if cheap {
 		rounds = 3000 // the processor's own reordering is rare
 	}
-	cell := func(round, rank int) int { return 8 * (2*round + rank) }
-	w, seen := openWindow[int64](r, cell(rounds, 0)), make([]int64, rounds)
+	dispOf := func(round, rank int) int { return 8 * (2*round + rank) }
+	w, seen := openWindow[int64](r, dispOf(rounds, 0)), make([]int64, rounds)
 	r.ok(w.Lock(0, epoch.Shared))
 	for round := range rounds {
 		r.barrier()
-		step(w.Win, cell(round, r.me), cell(round, r.next()), &seen[round])
+		step(w.Win, dispOf(round, r.me), dispOf(round, r.next()), &seen[round])
 	}
 	r.ok(w.Unlock(0), r.world.Allreduce(mpi.InPlace(), mpi.Buf(seen), mpi.Sum))
 	assert.Equal(r, -1, slices.Index(seen, 0), "the round in which both read the old value")

@@ -77,6 +77,7 @@ func (w *Win) resolve(buffer mpi.Buffer, rank int, target []Layout) (data layout
 	return data, shape, cmp.Or(bufferErr, err)
 }
 
+// putSlow is a put of any kind, with every check and its error.
 func (w *Win) putSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	src, shape, err := w.resolve(origin, rank, target)
 	if err != nil || src.Bytes() == 0 {
@@ -92,6 +93,7 @@ func (w *Win) putSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backe
 	return w.issued(t.Put(at, src))
 }
 
+// getSlow is a get of any kind, with every check and its error.
 func (w *Win) getSlow(origin mpi.Buffer, rank, disp int, target []Layout) (backend.Ticket, error) {
 	dst, shape, err := w.resolve(origin, rank, target)
 	if err != nil || shape.Bytes() == 0 {
