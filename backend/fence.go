@@ -22,6 +22,10 @@ var forFence = wait.Reason{Text: "every rank to reach this call", Mode: wait.Nee
 
 // Fence does the same under every assertion, since no access may reach a rank before that rank has entered.
 func (r *region) Fence(epoch.Assert) error {
+	// The barrier's atomic is a CPU fence and the barrier reports a failed job, so only a watcher makes this worth its cost.
+	if r.rt.waiter.HostWatchers.Load() != 0 {
+		_ = r.rt.waiter.CompletedAll(r.team.doors)
+	}
 	if rank, ok := r.team.firstPartner(); ok && r.inOrder(rank) != nil {
 		return r.flushIntoBarrier(r.inOrder(rank))
 	}

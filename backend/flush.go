@@ -16,7 +16,7 @@ import "cmp"
 
 func (r *region) FlushAll() error {
 	r.pushExcept(nil)
-	return cmp.Or(r.flushExcept(nil), r.rt.waiter.Polled())
+	return cmp.Or(r.flushExcept(nil), r.Sync())
 }
 
 // pushExcept starts the flush of every port but one, which may be nil. A lone port needs no head start.
@@ -28,14 +28,14 @@ func (r *region) pushExcept(skipped Port) {
 	}
 }
 
-// flushExcept completes the operations of every port but one, which may be nil. It ends with a full CPU fence.
+// flushExcept completes the operations of every port but one, which may be nil.
 func (r *region) flushExcept(skipped Port) (err error) {
 	for _, p := range r.remote {
 		if p != skipped {
 			err = cmp.Or(err, p.Flush())
 		}
 	}
-	return cmp.Or(err, r.rt.waiter.CompletedAll(r.team.doors))
+	return err
 }
 
 func (r *region) FlushLocalAll() (err error) {
