@@ -3,6 +3,7 @@ package tcp
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -190,7 +191,7 @@ func TestDialErrorsSayWhy(t *testing.T) {
 		g.configure = func(c *Config) { c.Secret = []byte{byte(c.Rank)} }
 		r := g.job(t, 3)[0]
 		assert.ErrorContains(t, dialFailure(t, r, 1), auth.ErrSecret.Error())
-		assert.ErrorContains(t, dialFailure(t, r, 2), "version 1 and the other version 99")
+		assert.ErrorContains(t, dialFailure(t, r, 2), fmt.Sprintf("version %d and the other version 99", auth.Version))
 	})
 }
 

@@ -33,7 +33,7 @@ type Config struct {
 type Endpoint struct {
 	config Config
 	waiter *wait.Waiter
-	rings  rings
+	rings  *rings // the local transport, if it is that
 
 	held       atomic.Uint32 // the lock
 	line       sync.Mutex    // where all contenders but one sleep
@@ -47,7 +47,6 @@ type Endpoint struct {
 	inbox  []byte  // scratch space for Transport.Read
 
 	regions   registry
-	words     wordPool
 	messages  messagePool
 	matcher   matcher
 	lockQueue []queuedLock
@@ -75,7 +74,10 @@ type conn struct {
 
 // NewEndpoint returns an endpoint with no stream open.
 func NewEndpoint(c Config) *Endpoint {
-	return &Endpoint{config: c, waiter: c.AtomicContext.Waiter, rings: ringsOf(c.Local), conns: make([]*conn, c.Size)}
+	e := &Endpoint{config: c, waiter: c.AtomicContext.Waiter, conns: make([]*conn, c.Size)}
+	e.rings, _ = c.Local.(*rings)
+	e.regions.byID = map[uint32]*RegisteredRegion{}
+	return e
 }
 
 // lock uses a word and not a sync.Mutex, whose release costs a locked instruction.
@@ -115,6 +117,7 @@ func (e *Endpoint) open(peer int) *conn {
 		c.transport, c.networked = e.config.Network, true
 	}
 	c.lastOperation, c.credit = notInBatch, eagerCredit(e.config.Size)
+	c.leases, c.faults.byRegion = map[uint32]*Port{}, map[uint32]map[uint64]fault{}
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
 }

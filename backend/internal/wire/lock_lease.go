@@ -43,9 +43,6 @@ func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 		return false, false
 	}
 	l.state, l.exclusive, l.recalled = leaseAsked, exclusive, false
-	if c.leases == nil {
-		c.leases = map[uint32]*Port{}
-	}
 	c.leases[p.region] = p
 	return false, true
 }
@@ -116,9 +113,6 @@ func (e *Endpoint) Contend(owner int, region uint32) {
 func (r *RegisteredRegion) grantLease(c *conn) bool {
 	if _, holds := r.holders[c]; holds || !r.Lock.Lease() {
 		return false
-	}
-	if r.holders == nil {
-		r.holders = map[*conn]bool{}
 	}
 	r.holders[c] = false
 	return true

@@ -77,11 +77,9 @@ func (m *matcher) forget(early *message) {
 // table keeps the messages under each envelope in the order added. Unlike a map of
 // queues, it allocates only when it grows.
 type table struct {
-	buckets []list        // a power of two of them
+	buckets []entry       // a power of two of them; each is the head of a circular list
 	size    atomic.Uint32 // may be read without the lock
 }
-
-type list struct{ head, tail *entry }
 
 // entry is a message's place in a table.
 type entry struct {
@@ -90,7 +88,7 @@ type entry struct {
 	prev, next *entry
 }
 
-func (t *table) bucket(e Envelope) *list {
+func (t *table) bucket(e Envelope) *entry {
 	const odd = 0x9e3779b97f4a7c15
 	hash := ((e.Context*odd+uint64(e.Peer))*odd + uint64(e.Tag)) * odd
 	return &t.buckets[hash>>32&uint64(len(t.buckets)-1)]
@@ -101,44 +99,37 @@ func (t *table) add(added *entry, key Envelope, m *message) {
 		t.grow()
 	}
 	added.key, added.message = key, m
-	t.bucket(key).append(added)
+	t.link(added)
 	cpu.StoreRelease(&t.size, t.size.Load()+1)
+}
+
+// link puts e last in its bucket.
+func (t *table) link(e *entry) {
+	head := t.bucket(e.key)
+	e.prev, e.next = head.prev, head
+	e.prev.next, head.prev = e, e
+}
+
+func (e *entry) unlink() { e.prev.next, e.next.prev = e.next, e.prev }
+
+func (t *table) remove(e *entry) {
+	e.unlink()
+	cpu.StoreRelease(&t.size, t.size.Load()-1)
 }
 
 func (t *table) grow() {
 	old := t.buckets
-	t.buckets = make([]list, max(16, 4*len(old)))
-	for _, l := range old {
-		for e := l.head; e != nil; {
-			next := e.next
-			t.bucket(e.key).append(e)
-			e = next
+	t.buckets = make([]entry, max(16, 4*len(old)))
+	for i := range t.buckets {
+		head := &t.buckets[i]
+		head.prev, head.next = head, head
+	}
+	for i := range old {
+		for e := old[i].next; e != &old[i]; e = old[i].next {
+			e.unlink()
+			t.link(e)
 		}
 	}
-}
-
-func (l *list) append(e *entry) {
-	if e.prev, e.next = l.tail, nil; l.tail != nil {
-		l.tail.next = e
-	} else {
-		l.head = e
-	}
-	l.tail = e
-}
-
-func (t *table) remove(e *entry) {
-	l := t.bucket(e.key)
-	if e.prev != nil {
-		e.prev.next = e.next
-	} else {
-		l.head = e.next
-	}
-	if e.next != nil {
-		e.next.prev = e.prev
-	} else {
-		l.tail = e.prev
-	}
-	cpu.StoreRelease(&t.size, t.size.Load()-1)
 }
 
 func (t *table) empty() bool { return t.size.Load() == 0 }
@@ -148,10 +139,10 @@ func (t *table) first(key Envelope) *message {
 	if t.empty() {
 		return nil
 	}
-	for e := t.bucket(key).head; e != nil; e = e.next {
-		if e.key == key {
-			return e.message
-		}
+	head := t.bucket(key)
+	e := head.next
+	for e != head && e.key != key {
+		e = e.next
 	}
-	return nil
+	return e.message
 }

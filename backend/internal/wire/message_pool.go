@@ -25,7 +25,7 @@ const (
 type handle uint64
 
 // message is this rank's record of a message in flight: a send, a receive, one that came before
-// its receive, or the reply to a call. Records are reused, and a token tells one use from the next.
+// its receive, or the reply to a call or a Fetch. Records are reused, and a token tells one use from the next.
 type message struct {
 	e        *Endpoint
 	handle   handle

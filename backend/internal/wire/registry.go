@@ -31,9 +31,7 @@ func (e *Endpoint) Register(r *RegisteredRegion) (id uint32) {
 	e.lock()
 	defer e.unlock()
 	s := &e.regions
-	if s.byID == nil {
-		s.byID = map[uint32]*RegisteredRegion{}
-	}
+	r.holders = map[*conn]bool{}
 	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
 		s.nextID++
 	}

@@ -30,11 +30,6 @@ func (p *Port) Await(ticket uint64) error {
 	return p.conn.await(forReply.On(&p.conn.firstUnsent), func() bool { return p.Ready(ticket) })
 }
 
-// Finish implements request.Source.
-func (p *Port) Finish(ticket uint64) (request.Status, error) {
-	return request.Status{}, p.fetchFault(ticket)
-}
-
 // Waiter implements request.Source.
 func (p *Port) Waiter() *wait.Waiter { return p.e.waiter }
 

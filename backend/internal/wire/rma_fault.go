@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/request"
 )
 
 // maxFaults bounds the memory that a peer's fault frames can take.
@@ -41,9 +42,6 @@ func (all *faults) add(region uint32, number uint64, f fault) {
 	if _, known := all.byRegion[region][number]; known || all.count.Load() >= maxFaults {
 		return
 	}
-	if all.byRegion == nil {
-		all.byRegion = map[uint32]map[uint64]fault{}
-	}
 	if all.byRegion[region] == nil {
 		all.byRegion[region] = map[uint64]fault{}
 	}
@@ -51,14 +49,14 @@ func (all *faults) add(region uint32, number uint64, f fault) {
 	all.count.Add(1)
 }
 
-// fetchFault returns, once, the error of the operation with that ticket, if it is a fetch that was out of range.
-func (p *Port) fetchFault(ticket uint64) error {
+// Finish implements request.Source. It returns, once, the error of a fetch that was out of range.
+func (p *Port) Finish(ticket uint64) (request.Status, error) {
 	if p.conn.faults.count.Load() == 0 || ticket&fetches == 0 {
-		return nil
+		return request.Status{}, nil
 	}
 	p.e.lock()
 	defer p.e.unlock()
-	return p.takeFault(ticket >> 1)
+	return request.Status{}, p.takeFault(ticket >> 1)
 }
 
 // flushFault drops the faults that are a flush's to report, and returns one of them.

@@ -34,7 +34,6 @@ type originState struct {
 	asked       uint64        // the last operation that will get a reply
 	firstUnsent atomic.Uint64 // the first operation whose buffer is still needed, or 0
 	completed   atomic.Uint64 // all up to this one are complete at both ends
-	queued      atomic.Int32  // the length of outbound.operations
 
 	pending fifo.Queue[pendingReply]
 	owed    int // the sum over pending
@@ -93,12 +92,11 @@ func (t *transfer) isOneSmallFrame() bool {
 
 // publishQueue lets waits see the state of outbound.operations.
 func (c *conn) publishQueue() {
-	c.queued.Store(int32(c.out.operations.Len()))
+	first := uint64(0)
 	if t := c.out.operations.Front(); t != nil {
-		c.firstUnsent.Store(t.number)
-	} else {
-		c.firstUnsent.Store(0)
+		first = t.number
 	}
+	c.firstUnsent.Store(first)
 }
 
 func (c *conn) isSent(number uint64) bool {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -55,9 +54,10 @@ func (p *Port) submit(t *transfer, now bool) (ticket engine.Ticket, err error) {
 	if ticket = p.record(t.flags&wantsData != 0); !batched && ticket == 0 && t.size > 0 {
 		ticket = engine.Ticket(t.number << 1)
 	}
+	isFull := c.out.operations.Len() >= maxQueued
 	p.e.unlock()
-	if c.queued.Load() >= maxQueued {
-		err = c.await(forRoom, func() bool { return c.queued.Load() < maxQueued/2 })
+	if isFull { // the queue holds consecutive numbers, so this waits until half of it has left
+		err = c.await(forRoom.On(&c.firstUnsent), func() bool { return c.isSent(t.number - maxQueued/2) })
 	}
 	return ticket, err
 }
@@ -192,36 +192,21 @@ func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	return p.atomic(offset, op, k, operand, compare, result, false)
 }
 
-// Fetch implements engine.Port.
+// Fetch implements engine.Port. The reply goes to a message's buffer, because a stack can move while the reply is on its way.
 func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
-	old := p.e.words.get()
-	ticket, err := p.atomic(offset, op, k, operand, compare, unsafe.Pointer(old), true)
+	p.e.lock()
+	m := p.e.newMessage(p.peer, forReply)
+	result := m.reserve(k.Size()).Ptr
+	p.e.unlock()
+	ticket, err := p.atomic(offset, op, k, operand, compare, result, true)
 	if err = cmp.Or(err, p.Await(uint64(ticket))); err != nil {
-		return kernel.Word{}, err // the reply may yet come, so old is not reused
+		return kernel.Word{}, err // the reply may yet come, so m is not reused
 	}
-	return p.e.words.put(old), p.fetchFault(uint64(ticket))
-}
-
-// wordPool has places for the results of Fetch, because a stack can move while a reply is on its way.
-type wordPool struct {
-	mu    sync.Mutex
-	spare []*kernel.Word
-}
-
-func (p *wordPool) get() (w *kernel.Word) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if n := len(p.spare); n > 0 {
-		w, p.spare = p.spare[n-1], p.spare[:n-1]
-		return w
+	p.e.lock()
+	defer p.e.unlock()
+	m.recycle()
+	if err := p.takeFault(uint64(ticket) >> 1); err != nil {
+		return kernel.Word{}, err
 	}
-	return new(kernel.Word)
-}
-
-func (p *wordPool) put(w *kernel.Word) (value kernel.Word) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	value, *w = *w, kernel.Word{}
-	p.spare = append(p.spare, w)
-	return value
+	return kernel.Load(result, k.Size()), nil
 }

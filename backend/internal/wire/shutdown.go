@@ -87,16 +87,9 @@ func (e *Endpoint) Close() {
 	}
 }
 
-func (c *conn) serveShutdown(k kind) {
-	switch k {
-	case watchKind:
-		if c.watched = true; c.e.finalizing {
-			emit(c, header{kind: finalizeKind})
-		}
-	case finalizeKind:
-		c.finalized = true
-	case farewellKind:
-		c.farewell = true
+func (c *conn) serveWatch() {
+	if c.watched = true; c.e.finalizing {
+		emit(c, header{kind: finalizeKind})
 	}
 }
 

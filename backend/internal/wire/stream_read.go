@@ -131,9 +131,7 @@ func (c *conn) parse(p []byte) error {
 		}
 		p = p[n:]
 	}
-	if in.carried = len(p); len(p) > 0 {
-		copy(in.carry[:], p)
-	}
+	in.carried = copy(in.carry[:], p)
 	return nil
 }
 
@@ -216,8 +214,12 @@ func (c *conn) serve(f *frame, payload []byte) error {
 		return c.serveUnlock(as[holdFrame](f))
 	case contendKind, recallKind, releaseKind:
 		return c.serveLease(as[holdFrame](f))
-	case watchKind, finalizeKind, farewellKind:
-		c.serveShutdown(f.kind)
+	case watchKind:
+		c.serveWatch()
+	case finalizeKind:
+		c.finalized = true
+	case farewellKind:
+		c.farewell = true
 	case abortKind:
 		return c.gather(host.MaxCause, (*conn).serveAbort)
 	default:

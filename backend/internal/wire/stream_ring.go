@@ -2,7 +2,6 @@ package wire
 
 import (
 	"github.com/oriel-rma/oriel/backend/internal/ring"
-	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
 
@@ -13,8 +12,7 @@ import (
 // slotSize is the most that crosses a ring in one cache line.
 const slotSize = ring.InlineSize
 
-// rings is the endpoint's local transport, if that is made of rings.
-type rings struct{ *ring.Transport }
+type rings = ring.Transport
 
 // ringEnds is a conn's two rings. Each is nil until it has been used through the transport's interface.
 type ringEnds struct {
@@ -22,21 +20,16 @@ type ringEnds struct {
 	writer *ring.Writer
 }
 
-func ringsOf(t transport.Transport) (r rings) {
-	r.Transport, _ = t.(*ring.Transport)
-	return r
-}
-
 // findRings follows a use of the transport, which may have opened a ring.
 func (c *conn) findRings() {
-	if r := c.e.rings; r.Transport != nil && !c.networked && !c.out.muted {
+	if r := c.e.rings; r != nil && !c.networked && !c.out.muted {
 		c.reader, c.writer = r.Reader(c.peer), r.Writer(c.peer)
 	}
 }
 
 // localInput reports whether the local transport has input, and if so may name a ring that does. It needs no lock.
 func (e *Endpoint) localInput() (first *ring.Reader, found bool) {
-	if e.rings.Transport == nil {
+	if e.rings == nil {
 		return nil, !e.config.Local.Idle()
 	}
 	first = e.rings.FirstReady()
@@ -45,7 +38,7 @@ func (e *Endpoint) localInput() (first *ring.Reader, found bool) {
 
 // awaitLocalInput spins for a moment at most, and needs no lock.
 func (e *Endpoint) awaitLocalInput() {
-	for i := e.waiter.Pauses(); i > 0 && e.rings.Transport != nil && e.rings.FirstReady() == nil; i-- {
+	for i := e.waiter.Pauses(); i > 0 && e.rings != nil && e.rings.FirstReady() == nil; i-- {
 		cpu.Pause()
 	}
 }
