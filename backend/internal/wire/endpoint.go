@@ -130,7 +130,11 @@ func (c *conn) await(why wait.Reason, done func() bool) error {
 // Poll serves what has arrived and sends what is waiting. Unless it insists, it stands back
 // while another goroutine holds the lock or waits for it, so that a spinning poller delays no call.
 func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
-	first, local := e.localInput()
+	var first *ringReader
+	if e.rings != nil {
+		first = e.rings.FirstReady()
+	}
+	local := first != nil || !e.localIsIdle()
 	network := e.config.Network != nil && !e.config.Network.Idle()
 	if !local && !network && !e.hasWork.Load() {
 		return 0
@@ -144,7 +148,7 @@ func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
 	e.waiter.Annotator.Enter()
 	if first != nil && !e.closed && e.serveRing(first) {
 		activity = wait.Moved
-		_, local = e.localInput()
+		local = e.rings.FirstReady() != nil || e.rings.HasNewRing()
 	}
 	if local && !e.closed {
 		activity |= e.readFrom(e.config.Local)

@@ -1,6 +1,10 @@
 package wire
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/internal/kernel"
+)
 
 var _ [frameSize]byte = [unsafe.Sizeof(frame{})]byte{}
 
@@ -17,5 +21,13 @@ func emit[F family](c *conn, f F, payload ...byte) {
 	added.length = uint32(copy(room, payload))
 }
 
-// addressOf is where p begins, for kernel.Move, which copies a word without a call.
-func addressOf(p []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(p)) }
+func wordBytes(w *kernel.Word) []byte { return (*[16]byte)(unsafe.Pointer(w))[:] }
+
+// move is copy, without its call for an empty payload or a word.
+func move(dst, src []byte) {
+	if len(src) == 8 {
+		*(*[8]byte)(dst) = [8]byte(src)
+	} else if len(src) > 0 {
+		copy(dst, src)
+	}
+}

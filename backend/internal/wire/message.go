@@ -84,8 +84,9 @@ func (e *Endpoint) SendEagerly(to Envelope, source int, data layout.Data) (sent 
 		n, _ := c.transport.Write(c.peer, c.out.batch, mem, false)
 		ofFrame := min(n, frameSize)
 		c.out.batch = append(slices.Delete(c.out.batch, 0, ofFrame), mem[n-ofFrame:]...)
+	} else if _, payload := c.addEager(to, source, size); ok {
+		move(payload, mem)
 	} else {
-		_, payload := c.addEager(to, source, size)
 		data.Pack(payload, 0)
 	}
 	c.push()
@@ -146,10 +147,11 @@ func (e *Endpoint) TryReceive(from Envelope, data layout.Data) (status request.S
 	}
 	f, payload := as[messageFrame](frameAt(piece)), piece[frameSize:]
 	isWanted := f.kind == eagerKind && from.accepts(f.envelope(c.peer)) && int(f.source) < e.config.Size
-	if !isWanted || len(payload) != int(f.length) || len(payload) > data.Bytes() {
+	mem, contiguous := data.Contiguous()
+	if !isWanted || !contiguous || len(payload) != int(f.length) || len(payload) > len(mem) {
 		return status, false
 	}
-	data.Unpack(payload, 0)
+	move(mem, payload)
 	status = f.status(len(payload))
 	c.lent += f.cost()
 	c.repay(f.cost())

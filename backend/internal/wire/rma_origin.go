@@ -187,15 +187,13 @@ func (c *conn) findPending(replyID uint16) *pendingReply {
 
 func (c *conn) serveReply(h *header, payload []byte) error {
 	r, n := c.findPending(h.replyID), int(h.length)
-	switch {
-	case r == nil || n > r.left:
+	if r == nil || n > r.left {
 		return violation("a reply of %d bytes that was not asked for", n)
-	case n == 0:
-		c.advanceReply(r, 0)
-	case n == len(payload) && r.at == 0 && r.data.Type.Dense():
-		kernel.Move(r.data.Ptr, addressOf(payload), n)
+	}
+	if mem, ok := r.data.Contiguous(); ok && n == len(payload) {
+		move(mem[r.at:], payload)
 		c.advanceReply(r, n)
-	default:
+	} else {
 		c.in.into(r.data, r.at, n)
 		c.in.then = (*conn).endReply
 	}

@@ -104,7 +104,7 @@ func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 			f, payload := c.beginSmall(len(mem))
 			p.aimBytes(f, putKind, at.Offset, len(mem))
 			f.length = uint32(len(mem))
-			kernel.Move(addressOf(payload), src.Ptr, len(mem))
+			move(payload, mem)
 			return p.endSmall(f, layout.Data{}, 0, false), nil
 		}
 		p.e.unlock()
@@ -130,7 +130,7 @@ func (p *Port) extendLastPut(offset int, mem []byte) bool {
 	}
 	f.count += len(mem)
 	f.length, c.out.batch = uint32(f.count), c.out.batch[:end+len(mem)]
-	kernel.Move(addressOf(c.out.batch[end:]), addressOf(mem), len(mem))
+	move(c.out.batch[end:], mem)
 	if c.batchIsFull() {
 		c.push() // or else the batch is already due to leave
 	}

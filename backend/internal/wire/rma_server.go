@@ -56,8 +56,21 @@ func (f *accessFrame) checkPiece(size int) error {
 	return nil
 }
 
-// reply appends a reply to the arriving frame, and returns the room for its n bytes.
-func (c *conn) reply(n int) []byte {
+// reply replies to the arriving frame. If that came alone its origin is probably spinning, so the reply leaves at once.
+func (c *conn) reply(data []byte) {
+	if c.in.lone && frameSize+len(data) <= slotSize {
+		if f, room := c.claimSlot(); f != nil {
+			f.kind, f.replyID, f.length = replyKind, c.in.replyID, uint32(len(data))
+			move(room, data)
+			c.sendSlot(f, false)
+			return
+		}
+	}
+	move(c.addReply(len(data)), data)
+}
+
+// addReply appends a reply to the batch, and returns the room for its n bytes.
+func (c *conn) addReply(n int) []byte {
 	f, payload := c.addFrame(n)
 	f.kind, f.replyID, f.length = replyKind, c.in.replyID, uint32(n)
 	return payload
@@ -69,7 +82,7 @@ func (c *conn) servePut(f *accessFrame, payload []byte) error {
 		return err
 	}
 	if mem, ok := target.Contiguous(); ok && len(payload) == len(mem) && len(payload) == int(f.length) {
-		kernel.Move(target.Ptr, addressOf(payload), len(payload))
+		move(mem, payload)
 		return nil
 	}
 	c.in.into(target, f.position, int(f.length))
@@ -78,18 +91,21 @@ func (c *conn) servePut(f *accessFrame, payload []byte) error {
 
 func (c *conn) serveGet(f *accessFrame) error {
 	target, guards, err := c.locate(f.region, f.offset, f.datatype, f.count)
+	if guards == nil {
+		return err
+	}
+	mem, contiguous := target.Contiguous()
 	switch size := target.Bytes(); {
-	case guards == nil:
-	case size <= copyLimit && target.Type.Dense():
-		kernel.Move(addressOf(c.reply(size)), target.Ptr, size)
+	case size <= copyLimit && contiguous:
+		c.reply(mem)
 	case size <= copyLimit:
-		target.Pack(c.reply(size), 0)
+		target.Pack(c.addReply(size), 0)
 	case c.out.bulk.Len() > maxPending+len(c.e.messages.all):
 		return violation("more gets than it may have pending")
 	default:
 		*c.out.bulk.Push() = transfer{frame: frame{header: header{kind: replyKind, replyID: f.replyID}}, data: target, size: size}
 	}
-	return err
+	return nil
 }
 
 func (c *conn) serveAccumulate(f *accessFrame) error {
@@ -119,7 +135,7 @@ func (c *conn) accumulate(src []byte, n int) error {
 	}
 	var earlier []byte
 	if in.flags&wantsData != 0 {
-		earlier = c.reply(n)
+		earlier = c.addReply(n)
 	}
 	return c.e.config.AtomicContext.AccumulatePiece(in.guards, in.data, in.at, as[accessFrame](&in.frame).op, src, earlier)
 }
@@ -138,7 +154,7 @@ func (c *conn) serveAtomic(f *atomicFrame) error {
 	}
 	old, err := c.e.config.AtomicContext.Update(guards, target.Ptr, f.op, f.element, operand, compare)
 	if size := f.element.Size(); err == nil && f.flags&wantsData != 0 {
-		kernel.Store(addressOf(c.reply(size)), size, old)
+		c.reply(wordBytes(&old)[:size])
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) en
 	}
 	switch {
 	case inSlot:
-		c.sendSlot(f)
+		c.sendSlot(f, true)
 	case byValue || c.batchIsFull():
 		c.push()
 	default:

@@ -27,6 +27,7 @@ type inbound struct {
 	carry   [frameSize]byte
 	carried int
 	broken  bool
+	lone    bool // the frame has come alone in a ring's slot
 }
 
 // sink is where a payload goes. The zero sink drops it.
@@ -131,7 +132,9 @@ func (c *conn) parse(p []byte) error {
 		}
 		p = p[n:]
 	}
-	in.carried = copy(in.carry[:], p)
+	if in.carried = len(p); len(p) > 0 {
+		copy(in.carry[:], p)
+	}
 	return nil
 }
 
@@ -168,7 +171,7 @@ func (c *conn) advance(n int) (err error) {
 // acknowledge follows the last byte of every frame.
 func (c *conn) acknowledge() {
 	if c.in.flags&wantsAck != 0 {
-		c.reply(0)
+		c.reply(nil)
 	}
 }
 

@@ -12,7 +12,10 @@ import (
 // slotSize is the most that crosses a ring in one cache line.
 const slotSize = ring.InlineSize
 
-type rings = ring.Transport
+type (
+	rings      = ring.Transport
+	ringReader = ring.Reader
+)
 
 // ringEnds is a conn's two rings. Each is nil until it has been used through the transport's interface.
 type ringEnds struct {
@@ -27,13 +30,12 @@ func (c *conn) findRings() {
 	}
 }
 
-// localInput reports whether the local transport has input, and if so may name a ring that does. It needs no lock.
-func (e *Endpoint) localInput() (first *ring.Reader, found bool) {
-	if e.rings == nil {
-		return nil, !e.config.Local.Idle()
+// localIsIdle reports whether the local transport has no input, apart from what FirstReady finds. It needs no lock.
+func (e *Endpoint) localIsIdle() bool {
+	if e.rings != nil {
+		return !e.rings.HasNewRing()
 	}
-	first = e.rings.FirstReady()
-	return first, first != nil || e.rings.HasNewRing()
+	return e.config.Local.Idle()
 }
 
 // awaitLocalInput spins for a moment at most, and needs no lock.
@@ -67,7 +69,9 @@ func (c *conn) readInPlace() int {
 		return 0
 	}
 	c.prepare() // for the reply or, if this is one, for the next operation
-	if err := c.parse(piece); err != nil {
+	c.in.lone = len(piece) <= slotSize
+	err := c.parse(piece)
+	if c.in.lone = false; err != nil {
 		c.lose(err)
 	} else if c.hasOutput() {
 		c.push()
@@ -98,10 +102,10 @@ func (c *conn) claimSlot() (f *frame, payload []byte) {
 	return f, slot[frameSize:]
 }
 
-// sendSlot writes the frame that claimSlot gave, as an urgent one.
-func (c *conn) sendSlot(f *frame) {
+// sendSlot writes the frame that claimSlot gave.
+func (c *conn) sendSlot(f *frame, urgent bool) {
 	c.writer.Publish(frameSize + int(f.length))
-	c.writer.Announce(true)
+	c.writer.Announce(urgent)
 }
 
 // writeSlot is the fast path of a push. It writes a batch that fits a slot and is all that there is to write.
