@@ -7,6 +7,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
+	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -33,7 +34,7 @@ type Config struct {
 type Endpoint struct {
 	config Config
 	waiter *wait.Waiter
-	rings  *rings // the local transport, if it is that
+	rings  *ring.Transport // the local transport, if it is that; see stream_ring.go
 
 	held       atomic.Uint32 // the lock
 	line       sync.Mutex    // where all contenders but one sleep
@@ -42,9 +43,9 @@ type Endpoint struct {
 
 	conns  []*conn // by peer
 	opened []*conn
-	dirty  []*conn // those that may have something to write
-	ready  []int   // scratch space for Transport.Ready
-	inbox  []byte  // scratch space for Transport.Read
+	dirty  []*conn          // those that may have something to write
+	ready  []int            // scratch space for Transport.Ready
+	inbox  *[inboxSize]byte // scratch space for Transport.Read
 
 	regions   registry
 	messages  messagePool
@@ -74,8 +75,8 @@ type conn struct {
 
 // NewEndpoint returns an endpoint with no stream open.
 func NewEndpoint(c Config) *Endpoint {
-	e := &Endpoint{config: c, waiter: c.AtomicContext.Waiter, conns: make([]*conn, c.Size)}
-	e.rings, _ = c.Local.(*rings)
+	e := &Endpoint{config: c, waiter: c.AtomicContext.Waiter, conns: make([]*conn, c.Size), inbox: new([inboxSize]byte)}
+	e.rings, _ = c.Local.(*ring.Transport)
 	e.regions.byID = map[uint32]*RegisteredRegion{}
 	return e
 }
@@ -130,11 +131,14 @@ func (c *conn) await(why wait.Reason, done func() bool) error {
 // Poll serves what has arrived and sends what is waiting. Unless it insists, it stands back
 // while another goroutine holds the lock or waits for it, so that a spinning poller delays no call.
 func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
-	var first *ringReader
+	var first *ring.Reader
+	var local bool
 	if e.rings != nil {
 		first = e.rings.FirstReady()
+		local = first != nil || e.rings.HasNewRing()
+	} else {
+		local = !e.config.Local.Idle()
 	}
-	local := first != nil || !e.localIsIdle()
 	network := e.config.Network != nil && !e.config.Network.Idle()
 	if !local && !network && !e.hasWork.Load() {
 		return 0
@@ -148,7 +152,7 @@ func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
 	e.waiter.Annotator.Enter()
 	if first != nil && !e.closed && e.serveRing(first) {
 		activity = wait.Moved
-		local = e.rings.FirstReady() != nil || e.rings.HasNewRing()
+		local = !e.rings.Idle()
 	}
 	if local && !e.closed {
 		activity |= e.readFrom(e.config.Local)

@@ -75,10 +75,8 @@ func (p *Port) Unlock(exclusive bool) error {
 	}
 	var t transfer
 	*as[holdFrame](&t.frame) = holdFrame{header: header{kind: unlockKind, flags: wantsAck | lockFlags(exclusive)}, region: p.region}
-	if _, err := p.submit(&t, true); err != nil {
-		return err
-	}
-	return p.Flush()
+	_, err := p.submit(&t, true)
+	return cmp.Or(err, p.Flush())
 }
 
 func (c *conn) serveLock(f *callFrame) error {

@@ -39,9 +39,9 @@ func (f *messageFrame) status(size int) request.Status {
 	return request.Status{Source: int(f.source), Tag: int(f.tag), Bytes: size}
 }
 
-// cost is the credit that an eager message uses.
+// cost is the credit that a frame uses.
 func (h *header) cost() int {
-	if h.flags&uncredited != 0 && h.length == 0 {
+	if h.kind != eagerKind || h.flags&uncredited != 0 && h.length == 0 {
 		return 0
 	}
 	return int(h.length) + messageOverhead

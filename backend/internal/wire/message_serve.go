@@ -63,11 +63,12 @@ func (c *conn) serveEager(f *messageFrame) error {
 		m = c.newUnexpected(f, size)
 		c.in.into(m.reserve(size), 0, size)
 	}
-	c.in.message, c.in.then = m, (*conn).endEager
+	c.in.message, c.in.then = m, (*conn).endMessage
 	return nil
 }
 
-func (c *conn) endEager() error {
+// endMessage follows the last byte of an eager message, or of a message's last data frame.
+func (c *conn) endMessage() error {
 	if m := c.in.message; m.stage == unexpected {
 		c.deliverOrKeep(m) // a receive may have been posted while the payload was arriving
 	} else {
@@ -106,12 +107,7 @@ func (c *conn) serveData(f *dataFrame) error {
 	}
 	c.in.into(m.data, m.at, n)
 	if m.at, m.left = m.at+n, m.left-n; m.left == 0 {
-		c.in.message, c.in.then = m, (*conn).endData
+		c.in.message, c.in.then = m, (*conn).endMessage
 	}
-	return nil
-}
-
-func (c *conn) endData() error {
-	c.in.message.complete()
 	return nil
 }

@@ -60,14 +60,10 @@ func (p *Port) Finish(ticket uint64) (request.Status, error) {
 }
 
 // flushFault drops the faults that are a flush's to report, and returns one of them.
-func (p *Port) flushFault() error {
+func (p *Port) flushFault() (err error) {
 	if p.last.Load() == 0 || p.conn.faults.count.Load() == 0 {
 		return nil
 	}
-	return p.flushFaultSlow()
-}
-
-func (p *Port) flushFaultSlow() (err error) {
 	p.e.lock()
 	defer p.e.unlock()
 	for number, f := range p.conn.faults.byRegion[p.region] {

@@ -75,15 +75,11 @@ func (p *Port) record(isFetch bool) engine.Ticket {
 // aim makes t a put, a get or an accumulate on at. A dense datatype needs no definition,
 // and only an accumulate needs to know what its elements are.
 func (p *Port) aim(t *transfer, k kind, at engine.Span) *accessFrame {
-	f := as[accessFrame](&t.frame)
-	f.kind, f.region, f.offset = k, p.region, at.Offset
-	switch element := at.Type.Kind(); {
-	case !at.Type.Dense():
+	f := p.aimBytes(&t.frame, k, at.Offset, at.Bytes())
+	if element := at.Type.Kind(); !at.Type.Dense() {
 		t.derived, f.count = at.Type, at.Count
-	case k != accumulateKind || element == kernel.Mixed:
-		f.datatype, f.count = uint8(kernel.Uint8), at.Bytes()
-	default:
-		f.datatype, f.count = uint8(element), at.Bytes()/element.Size()
+	} else if k == accumulateKind && element != kernel.Mixed {
+		f.datatype, f.count = uint8(element), f.count/element.Size()
 	}
 	return f
 }

@@ -56,8 +56,9 @@ func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) en
 	return ticket
 }
 
-// aimBytes makes f a put or a get of size contiguous bytes.
-func (p *Port) aimBytes(f *frame, k kind, offset, size int) {
+// aimBytes makes f an access to size contiguous bytes.
+func (p *Port) aimBytes(f *frame, k kind, offset, size int) *accessFrame {
 	a := as[accessFrame](f)
 	a.kind, a.region, a.datatype, a.offset, a.count = k, p.region, uint8(kernel.Uint8), offset, size
+	return a
 }

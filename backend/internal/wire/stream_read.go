@@ -91,10 +91,7 @@ func (c *conn) read() (n int, more bool, err error) {
 		}
 		return n, n == want, c.advance(n)
 	}
-	if c.e.inbox == nil {
-		c.e.inbox = make([]byte, inboxSize)
-	}
-	inbox := c.e.inbox
+	inbox := c.e.inbox[:]
 	copy(inbox, in.carry[:in.carried])
 	if n, err = c.transport.Read(c.peer, inbox[in.carried:]); n == 0 {
 		return 0, false, err

@@ -5,17 +5,12 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
 
-// This is the only file that knows the Copy engine's transport. A round trip through shared memory is a
-// few hundred instructions, so a conn uses its rings directly: it parses bytes where they lie, and
-// writes a small batch straight into a slot. Each function here does nothing on any other transport.
+// A round trip through shared memory is a few hundred instructions, to which calls through an interface would
+// add much. So where the transport is the Copy engine's, a conn uses its rings directly: it parses bytes where
+// they lie, and writes a small frame straight into a slot. On any other transport these functions decline.
 
 // slotSize is the most that crosses a ring in one cache line.
 const slotSize = ring.InlineSize
-
-type (
-	rings      = ring.Transport
-	ringReader = ring.Reader
-)
 
 // ringEnds is a conn's two rings. Each is nil until it has been used through the transport's interface.
 type ringEnds struct {
@@ -28,14 +23,6 @@ func (c *conn) findRings() {
 	if r := c.e.rings; r != nil && !c.networked && !c.out.muted {
 		c.reader, c.writer = r.Reader(c.peer), r.Writer(c.peer)
 	}
-}
-
-// localIsIdle reports whether the local transport has no input, apart from what FirstReady finds. It needs no lock.
-func (e *Endpoint) localIsIdle() bool {
-	if e.rings != nil {
-		return !e.rings.HasNewRing()
-	}
-	return e.config.Local.Idle()
 }
 
 // awaitLocalInput spins for a moment at most, and needs no lock.
@@ -119,8 +106,7 @@ func (c *conn) writeSlot() bool {
 	if slot == nil {
 		return false
 	}
-	whole := [slotSize]byte(out.batch[:slotSize]) // a copy of fixed size needs no call
-	*slot = whole
+	*slot = [slotSize]byte(out.batch[:slotSize]) // a copy of fixed size needs no call
 	c.writer.Publish(n)
 	c.writer.Announce(out.urgent)
 	out.batch, out.urgent, c.lastOperation = out.batch[:0], false, notInBatch
