@@ -74,7 +74,7 @@ func (w *Waiter) sleep(r Reason, peer func() int, done func() bool) error {
 		case failure != nil:
 			return failure
 		case departed && peer() == blocker:
-			return errs.New(errs.ProcFailed, "rank %d of the job has called Finalize, but this call still needs it for %s", blocker, r.Text)
+			return r.departure(blocker)
 		case activity&Moved != 0 && !dormant:
 			if repoll = firstRepoll / 2; w.yield(done) {
 				return nil
@@ -96,6 +96,19 @@ func (w *Waiter) sleep(r Reason, peer func() int, done func() bool) error {
 			w.Door.program.sleep(seen, forever)
 		}
 	}
+}
+
+// Abandoned is the error of a wait whose peer has finalized, or else nil. It is for a call that can't block in Until.
+// Peer is asked again afterwards, since what that rank sent before it left may have made it needless.
+func (w *Waiter) Abandoned(r Reason, peer func() int) error {
+	if blocker := peer(); r.Mode&NeedsProgram != 0 && blocker != Nobody && w.traffic.Departed(blocker) && peer() == blocker {
+		return r.departure(blocker)
+	}
+	return nil
+}
+
+func (r Reason) departure(peer int) error {
+	return errs.New(errs.ProcFailed, "rank %d of the job has called Finalize, but this call still needs it for %s", peer, r.Text)
 }
 
 func (w *Waiter) addSleeper(r Reason) *parking[sleeper] {

@@ -119,6 +119,14 @@ func (m *message) Await(token uint64) error {
 	return m.e.waiter.Until(why.On(&m.finished), func() int { return m.blocker(why) }, done)
 }
 
+// Abandoned implements request.TwoSided.
+func (m *message) Abandoned(uint64) error {
+	m.e.lock()
+	why := m.why
+	m.e.unlock()
+	return m.e.waiter.Abandoned(why, func() int { return m.blocker(why) })
+}
+
 // blocker is the peer that m waits for. Once a message is matched it needs nothing more of the peer's program.
 func (m *message) blocker(why wait.Reason) int {
 	m.e.lock()
