@@ -49,7 +49,12 @@ func (r *region) FlushLocalAll() (err error) {
 func (r *region) Sync() error { return r.team.Sync() }
 
 // Sync is a full CPU fence, which wakes the members that wait on memory. A program may poll with it.
-func (t *Team) Sync() error { return cmp.Or(t.rt.waiter.CompletedAll(t.doors), t.rt.waiter.Polled()) }
+func (t *Team) Sync() error {
+	if err := t.rt.waiter.CompletedAll(t.doors); err != nil {
+		return err
+	}
+	return t.rt.waiter.Polled()
+}
 
 // Immediate reports whether every operation on the members' heaps is complete at the call, so that Sync flushes them all.
 func (t *Team) Immediate() bool {

@@ -24,15 +24,17 @@ func (w *Win) GetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op
 }
 
 // Raccumulate is Accumulate with a request, which is complete when origin may be reused.
-func (w *Win) Raccumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (req.Request, error) {
+func (w *Win) Raccumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (r req.Request, err error) {
 	ticket, err := w.accumulate(origin, rank, disp, op, target)
-	return w.request("Raccumulate", rank, ticket, err)
+	err = w.finish("Raccumulate", &r, rank, ticket, err)
+	return r, err
 }
 
 // RgetAccumulate is GetAccumulate with a request, which is complete when the values are in result.
-func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (req.Request, error) {
+func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (r req.Request, err error) {
 	ticket, err := w.getAccumulate(origin, result, rank, disp, op, target)
-	return w.request("RgetAccumulate", rank, ticket, err)
+	err = w.finish("RgetAccumulate", &r, rank, ticket, err)
+	return r, err
 }
 
 // accumulate has the one fast path of an accumulate: one element, in range, in an open epoch.

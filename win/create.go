@@ -83,29 +83,28 @@ func checkSizes(size, unit int) error {
 
 func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mpi.Info, c *mpi.Comm, localErr error) (*Win, error) {
 	parent := (*comm.Comm)(c)
-	team, err := parent.Collective(call)
-	if err != nil {
-		return nil, parent.Reporter().Fail(call, err)
-	}
 	device, buffer := onDevice(buffer)
 	mem, memErr := memoryOf(buffer)
 	hints, err := withHints(defaultHints, info)
 	localErr = cmp.Or(localErr, memErr, checkSizes(size, unit), err)
 	var region backend.Region
-	switch flavor {
-	case FlavorCreate:
-		if device != nil {
-			region, err = team.ExposeDevice(device, layout.BytesData(mem).Address(), len(mem), unit, localErr)
-		} else {
-			region, err = team.Expose(mem, unit, localErr)
+	err = parent.Run(call, 0, func(team *backend.Team) (err error) {
+		switch flavor {
+		case FlavorCreate:
+			if device != nil {
+				region, err = team.ExposeDevice(device, layout.BytesData(mem).Address(), len(mem), unit, localErr)
+			} else {
+				region, err = team.Expose(mem, unit, localErr)
+			}
+		case FlavorAllocate:
+			region, err = team.Allocate(size, unit, localErr)
+		case FlavorShared:
+			region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", localErr)
+		case FlavorDynamic:
+			region, err = team.ExposeDynamic(localErr)
 		}
-	case FlavorAllocate:
-		region, err = team.Allocate(size, unit, localErr)
-	case FlavorShared:
-		region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", localErr)
-	case FlavorDynamic:
-		region, err = team.ExposeDynamic(localErr)
-	}
+		return err
+	})
 	if err != nil {
 		return nil, parent.Reporter().Fail(call, err)
 	}

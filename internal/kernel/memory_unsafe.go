@@ -10,14 +10,14 @@ import (
 
 // Load reads size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
 func Load(p unsafe.Pointer, size int) Word {
-	switch size {
-	case 8:
+	switch { // in this order, where a switch on size would search
+	case size == 8:
 		return Word{Lo: *(*uint64)(p)}
-	case 4:
+	case size == 4:
 		return Word{Lo: uint64(*(*uint32)(p))}
-	case 2:
+	case size == 2:
 		return Word{Lo: uint64(*(*uint16)(p))}
-	case 1:
+	case size == 1:
 		return Word{Lo: uint64(*(*uint8)(p))}
 	}
 	return *(*Word)(p)
@@ -25,14 +25,14 @@ func Load(p unsafe.Pointer, size int) Word {
 
 // Store writes size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
 func Store(p unsafe.Pointer, size int, w Word) {
-	switch size {
-	case 8:
+	switch {
+	case size == 8:
 		*(*uint64)(p) = w.Lo
-	case 4:
+	case size == 4:
 		*(*uint32)(p) = uint32(w.Lo)
-	case 2:
+	case size == 2:
 		*(*uint16)(p) = uint16(w.Lo)
-	case 1:
+	case size == 1:
 		*(*uint8)(p) = uint8(w.Lo)
 	default:
 		*(*Word)(p) = w

@@ -2,8 +2,6 @@
 package request
 
 import (
-	"cmp"
-
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -54,6 +52,9 @@ func New(s Source, token uint64) Request { return Request{source: s, token: toke
 
 // Completed returns an active request that is complete at birth.
 func Completed(s Status) Request { return Request{status: s, active: true} }
+
+// Activate makes the zero Request one that is complete at birth. That is cheaper than copying one from Completed.
+func (r *Request) Activate() { r.active = true }
 
 // ReportTo names the error handler of the handle that r came from.
 func (r *Request) ReportTo(reporter *errs.Reporter) { r.reporter = reporter }
@@ -117,7 +118,10 @@ func (r *Request) Wait() error {
 	waitErr := r.source.Await(r.token)
 	status, err := r.source.Finish(r.token)
 	r.source, r.status = nil, status
-	return cmp.Or(waitErr, err)
+	if waitErr != nil {
+		return waitErr
+	}
+	return err
 }
 
 var closed = func() chan struct{} {

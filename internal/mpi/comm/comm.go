@@ -40,15 +40,6 @@ func (c *Comm) Team() (*backend.Team, error) {
 	return c.team, nil
 }
 
-// Collective is Team at the start of the collective call named. Unlike Run it does not claim the team.
-func (c *Comm) Collective(call string) (*backend.Team, error) {
-	t, err := c.Team()
-	if err != nil {
-		return nil, err
-	}
-	return t, t.Announce(call)
-}
-
 // Run runs body as the collective call named, whose root is 0 if it has none. It
 // refuses a call that overlaps another on c, whose steps could pair with the wrong ones.
 func (c *Comm) Run(call string, root int, body func(*backend.Team) error) error {
