@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
@@ -54,7 +53,7 @@ func (n notes) writeClass(name string, err error) {
 }
 
 // runFailingJob runs a job in which one rank returns errOnPurpose, and requires that another notes ErrProcFailed as its "error".
-func runFailingJob(t *testing.T, ranks int, body func(world *mpi.Comm, n notes) error, opts ...ranktest.Option) {
+func runFailingJob(t *testing.T, ranks int, body func(world *mpi.Comm, n notes) error) {
 	ranktest.Each(t, ranks, func(t *testing.T, mode ranktest.Mode) {
 		n := notes(os.Getenv(notesVariable))
 		if n == "" {
@@ -68,7 +67,7 @@ func runFailingJob(t *testing.T, ranks int, body func(world *mpi.Comm, n notes) 
 			assert.ErrorIs(t, result.Err, errOnPurpose)
 		}
 		require.Equal(t, mpi.ErrProcFailed.Error(), n.read("error"), "%s", result.Output)
-	}, opts...)
+	})
 }
 
 // A passiveLoop is what an origin does to a target in each round, after a LockAll if underLockAll is set.
@@ -123,9 +122,6 @@ func TestLoopsEndInAFailedJob(t *testing.T) {
 	}
 }
 
-// usesFrames reports whether a peer's ordinary Go memory is reached through its runtime.
-func usesFrames(m ranktest.Mode) bool { return m.Processes || m.Engine != backend.Auto }
-
 // Rank 2 fails while rank 0 is in Free, which then gives up its memory though rank 1 is still using it.
 func TestWindowFreedByAFailureIsNotTheOriginsFault(t *testing.T) {
 	flavors := map[string]func(world *mpi.Comm, mem mpi.Buffer) (w *win.Win, disp int){
@@ -164,7 +160,7 @@ func TestWindowFreedByAFailureIsNotTheOriginsFault(t *testing.T) {
 					}
 					n.await("begun")
 					return errOnPurpose
-				}, ranktest.Only(usesFrames))
+				})
 			})
 		}
 	}

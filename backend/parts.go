@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
@@ -112,7 +114,7 @@ func (r *region) reach(rank int) ([]byte, error) {
 	if a := r.tableOf(rank).Find(0); a != nil {
 		return a.Mem, nil
 	}
-	return nil, errs.New(errs.Win, "rank %d has freed the window", rank)
+	return nil, cmp.Or(r.rt.Err(), errs.New(errs.Win, "rank %d has freed the window", rank))
 }
 
 func (r *region) querier(rank int) func(address int) (*memory.Attachment, error) {
@@ -173,8 +175,8 @@ func (r *region) release() {
 		r.device.Disconnect()
 	}
 	r.unregister()
-	r.table.Clear()
 	if r.rt.Failure() == nil { // or else peers may still be using it
+		r.table.Clear()
 		r.rt.heap.Free(r.owned, false)
 	}
 	r.team.Free()
