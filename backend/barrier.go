@@ -39,7 +39,7 @@ func (t *Team) barrier(reason wait.Reason, meanwhile func() error) error {
 	arrivals := shared.arrivals.Add(1)
 	complete := (arrivals + size - 1) / size * size
 	if arrivals == complete {
-		t.ring()
+		t.wakeWaiters()
 	}
 	if len(t.leaders) == 1 && (arrivals == complete || waiter.SpinOnCount(&shared.arrivals, complete)) {
 		waiter.Annotator.Sync()
@@ -73,7 +73,7 @@ func (t *Team) joinNodes(reason wait.Reason, meanwhile func() error) (err error)
 	}
 	t.rt.waiter.Annotator.Sync()
 	t.shared.released.Store(t.round)
-	t.ring()
+	t.wakeWaiters()
 	return err
 }
 

@@ -146,7 +146,7 @@ func (m checkersMemory) CheckRange(rank int, at Span) (err error) {
 		return nil
 	}
 	var attached bool
-	if m.requests[rank] == nil {
+	if m.wires[rank] == nil {
 		_, guards := m.tableOf(rank).Locate(at)
 		attached = guards != nil
 	} else {
@@ -166,7 +166,7 @@ func (m checkersMemory) askAttached(rank int, at Span) (attached bool, err error
 			if start <= next && next < end {
 				continue
 			}
-			found, failure := m.requests[rank].Query(next)
+			found, failure := m.wires[rank].Query(next)
 			if start, end, err = found.Start, found.End, failure; err != nil || start == end {
 				return false
 			}

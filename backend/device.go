@@ -50,9 +50,9 @@ func (r *region) connectDevice() (err error) {
 	if r.ports, err = r.device.Connect(r.team, r.device.address); err != nil {
 		return err
 	}
-	r.device.connected, r.remote, r.requests = true, r.ports, make([]*wire.Port, len(r.parts))
+	r.device.connected, r.remote, r.wires = true, r.ports, make([]*wire.Port, len(r.parts))
 	for rank, peer := range r.team.members {
-		r.requests[rank] = r.rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
+		r.wires[rank] = r.rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ type Engine int
 const (
 	Auto   Engine = iota // "auto": the best of the others, for each peer and region
 	Direct               // "direct": loads, stores and CPU atomics on mapped memory
-	Copy                 // "copy": requests through shared memory, to a local peer's ordinary memory
-	TCP                  // "tcp": batched requests, served by the peer's runtime
+	Copy                 // "copy": frames through shared memory, to a local peer's ordinary memory
+	TCP                  // "tcp": batched frames, served by the peer's runtime
 	Fabric               // "fabric": libfabric, in builds with the tag ofi
 )
 

@@ -24,5 +24,5 @@ type (
 
 func (*region) register() (remoteKey, error) { return remoteKey{}, nil }
 func (*registration) unregister()            {}
-func (r *region) networkPort(rank int) Port  { return r.requests[rank] }
+func (r *region) networkPort(rank int) Port  { return r.wires[rank] }
 func (*Runtime) orderNetwork(int) error      { return nil }

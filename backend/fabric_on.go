@@ -65,9 +65,9 @@ func (r *region) unregister() {
 
 func (r *region) networkPort(rank int) Port {
 	if key := r.parts[rank].key; key.registered {
-		return r.rt.network.(*fabric.Transport).NewPort(r.requests[rank], r.rt.waiter, r.team.members[rank], key.remote)
+		return r.rt.network.(*fabric.Transport).NewPort(r.wires[rank], r.rt.waiter, r.team.members[rank], key.remote)
 	}
-	return r.requests[rank]
+	return r.wires[rank]
 }
 
 func (rt *Runtime) orderNetwork(peer int) error {

@@ -33,7 +33,7 @@ func (rt *Runtime) abandoned() bool { return rt.host.Failed() }
 // Failed is closed once the job has failed.
 func (rt *Runtime) Failed() <-chan struct{} { return rt.failed }
 
-// noticeFailure is called by the service, which every failure wakes.
+// noticeFailure is called by the progress goroutine, which every failure wakes.
 func (rt *Runtime) noticeFailure() {
 	if rt.Failure() != nil {
 		rt.noticed.Do(func() {

@@ -48,7 +48,7 @@ func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 func (r *region) acquire(rank int, exclusive bool, timeout time.Duration) (acquired bool, err error) {
 	block, owner := r.team.controlBlock(rank), r.team.members[rank]
 	if block == nil {
-		return r.requests[rank].Lock(exclusive, timeout)
+		return r.wires[rank].Lock(exclusive, timeout)
 	}
 	if block.lock.Try(exclusive) {
 		r.rt.waiter.Annotator.Sync()
@@ -71,7 +71,7 @@ func (r *region) acquire(rank int, exclusive bool, timeout time.Duration) (acqui
 // wakeLockers wakes whoever may wait for the lock of rank, which is on this node: the
 // node's members, and that rank's progress goroutine if it waits for other nodes.
 func (r *region) wakeLockers(rank int) {
-	r.team.ring()
+	r.team.wakeWaiters()
 	if r.team.controlBlock(rank).lock.Proxied.Load() != 0 {
 		r.rt.door(r.team.members[rank]).WakeProgress()
 	}
@@ -89,13 +89,13 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
 func (r *region) unlock(rank int, exclusive bool) (err error) {
 	block, waiter := r.team.controlBlock(rank), r.rt.waiter
 	// Operations on mapped memory are complete already, and those that share a stream with the unlock frame precede it.
-	if r.requests[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
+	if r.wires[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
 		if err = r.ports[rank].Flush(); r.rt.abandoned() {
 			return r.rt.Err()
 		}
 	}
 	if block == nil {
-		return cmp.Or(r.requests[rank].Unlock(exclusive), err)
+		return cmp.Or(r.wires[rank].Unlock(exclusive), err)
 	}
 	waiter.Annotator.Sync()
 	if block.lock.Release(exclusive) {
@@ -104,10 +104,10 @@ func (r *region) unlock(rank int, exclusive bool) (err error) {
 	if failure := waiter.CompletedAtomic(r.team.doors[r.team.localRanks[rank]]); failure != nil {
 		return failure
 	}
-	if failure := waiter.Polled(); failure != nil {
-		return failure
+	if err != nil {
+		return err
 	}
-	return err
+	return waiter.Polled()
 }
 
 // LockAll takes shared locks in rank order. When one is busy it gives back those that it holds before it

@@ -23,10 +23,10 @@ type region struct {
 	table           memory.Table
 	device          *devicePart // in place of mem
 
-	parts    []part
-	ports    []Port
-	requests []*wire.Port // by rank, for those that need their owner's runtime
-	remote   []Port       // the ports that can have operations outstanding
+	parts  []part
+	ports  []Port
+	wires  []*wire.Port // by rank, for the parts that need their owner's runtime
+	remote []Port       // the ports that can have operations outstanding
 
 	generalActive
 	registration
@@ -41,23 +41,23 @@ func (r *region) connect() error {
 		return r.connectDevice()
 	}
 	rt := r.rt
-	r.ports, r.requests = make([]Port, len(r.parts)), make([]*wire.Port, len(r.parts))
+	r.ports, r.wires = make([]Port, len(r.parts)), make([]*wire.Port, len(r.parts))
 	for rank, peer := range r.team.members {
 		if !r.isDirect(rank) {
-			r.requests[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
-			r.requests[rank].InRange, r.ports[rank] = !r.dynamic, r.requests[rank]
+			r.wires[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
+			r.wires[rank].InRange, r.ports[rank] = !r.dynamic, r.wires[rank]
 		}
 		switch {
-		case !r.dynamic && r.requests[rank] == nil:
+		case !r.dynamic && r.wires[rank] == nil:
 			guards := rt.host.Guards(r.parts[rank].location, rt.index)
 			r.ports[rank] = direct.NewPort(&rt.atomics, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
-		case r.requests[rank] == nil:
+		case r.wires[rank] == nil:
 			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, r.tableOf(rank))
 		case r.dynamic && r.mayBeDirect(rank):
 			remote := &direct.Remote{Rank: rank, Counters: &r.team.controlBlock(rank).attachCounters, Query: r.querier(rank)}
-			r.ports[rank] = direct.NewRemote(&rt.atomics, rt.door(peer), remote, r.requests[rank])
+			r.ports[rank] = direct.NewRemote(&rt.atomics, rt.door(peer), remote, r.wires[rank])
 		}
-		if r.requests[rank] != nil {
+		if r.wires[rank] != nil {
 			if !rt.onNode(peer) {
 				r.ports[rank] = r.networkPort(rank)
 			}
@@ -67,7 +67,7 @@ func (r *region) connect() error {
 	return nil
 }
 
-// inOrder is rank's port if all its operations are requests, which share a stream with messages and unlocks; or else nil.
+// inOrder is rank's port if all its operations are frames, which share a stream with messages and unlocks; or else nil.
 func (r *region) inOrder(rank int) *wire.Port {
 	p, _ := r.ports[rank].(*wire.Port)
 	return p
@@ -119,7 +119,7 @@ func (r *region) reach(rank int) ([]byte, error) {
 
 func (r *region) querier(rank int) func(address int) (*memory.Attachment, error) {
 	return func(address int) (*memory.Attachment, error) {
-		found, err := r.requests[rank].Query(address)
+		found, err := r.wires[rank].Query(address)
 		if err != nil || found.Start == found.End {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (r *region) Engine(rank int) Engine {
 	switch c := r.team.controlBlock(rank); {
 	case r.device != nil:
 		return r.device.Engine(r.team.members[rank])
-	case r.requests[rank] == nil:
+	case r.wires[rank] == nil:
 		return Direct
 	case c == nil:
 		return r.rt.networkEngine
@@ -152,7 +152,7 @@ func (r *region) Engine(rank int) Engine {
 }
 
 func (r *region) Memory(rank int) ([]byte, error) {
-	if r.shared || r.requests[rank] == nil {
+	if r.shared || r.wires[rank] == nil {
 		return r.reach(rank)
 	}
 	return nil, nil
@@ -166,7 +166,7 @@ func (r *region) Free() error {
 
 func (r *region) release() {
 	r.rt.endpoint.Unregister(r.id)
-	for _, p := range r.requests {
+	for _, p := range r.wires {
 		if p != nil {
 			p.Close()
 		}

@@ -74,7 +74,7 @@ func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, erro
 			t.node, t.doors = append(t.node, r), append(t.doors, rt.door(member))
 		}
 	}
-	type offer struct {
+	type proposal struct {
 		id    uint64
 		block shm.Location
 	}
@@ -84,13 +84,13 @@ func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, erro
 	if t.leads() {
 		own, err = rt.heap.Alloc(size, false)
 	}
-	offers, err := Exchange(t, offer{rt.nextTeamID(), rt.host.Space.Locate(own)}, err)
+	proposals, err := Exchange(t, proposal{rt.nextTeamID(), rt.host.Space.Locate(own)}, err)
 	if err != nil {
 		rt.heap.Free(own, false)
 		return nil, err
 	}
-	t.id = offers[0].id
-	if t.block, err = rt.host.Space.Map(offers[t.node[0]].block, size); err != nil {
+	t.id = proposals[0].id
+	if t.block, err = rt.host.Space.Map(proposals[t.node[0]].block, size); err != nil {
 		rt.Fail(1, err.Error()) // the others already count on this rank
 		return nil, err
 	}
@@ -201,8 +201,8 @@ func (t *Team) controlBlock(rank int) *controlBlock {
 	return nil
 }
 
-// ring wakes the node's waiting members.
-func (t *Team) ring() {
+// wakeWaiters wakes the node's waiting members.
+func (t *Team) wakeWaiters() {
 	for _, d := range t.doors {
 		d.WakeWaiters()
 	}

@@ -111,14 +111,6 @@ func (a *Attachment) Pointer(offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.Mem)), offset-a.Start)
 }
 
-// Bytes is the size bytes at offset, if one attachment has them all, or else nil. Size is positive.
-func (t *Table) Bytes(offset, size int) []byte {
-	if a := t.Find(offset); a != nil && size <= a.End-offset {
-		return a.Mem[offset-a.Start:][:size]
-	}
-	return nil
-}
-
 // Locate returns the memory of a span, which may come from anyone, and its
 // guards, or nil guards unless every byte that it touches is attached. A span
 // can reach over several attachments only where offsets are addresses.

@@ -198,7 +198,7 @@ func FuzzServe(f *testing.F) {
 		f.Add(said, []byte{1, 39, 7, 41})
 	}
 	f.Fuzz(func(t *testing.T, input, cuts []byte) {
-		watchdog := time.AfterFunc(waittest.Patience/4, func() { panic("the endpoint hangs") })
+		watchdog := time.AfterFunc(waittest.Timeout/4, func() { panic("the endpoint hangs") })
 		defer watchdog.Stop()
 		before := allocated()
 		first, second := serve(t, 0x55, input, cuts), serve(t, 0xaa, input, cuts)

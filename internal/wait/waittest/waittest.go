@@ -114,6 +114,3 @@ func Settle(t testing.TB, count *atomic.Int64) {
 		return before > 0 && count.Load() == before
 	})
 }
-
-// Patience is the former name of Timeout.
-const Patience = Timeout
