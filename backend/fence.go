@@ -1,14 +1,14 @@
 package backend
 
-// A fence is a flush and then a barrier. With one rank on each of two nodes:
+// A fence is a flush and then a barrier. In its plain form, it is this:
 //
 //	origin                          target
 //	operations, flush  ---------->
 //	                   <----------  reply
 //	barrier            <--------->  barrier
 //
-// A rank enters the barrier only when its operations are complete, so every operation
-// is complete when any rank leaves. flushIntoBarrier saves the first round trip.
+// No rank hears of another's arrival before that rank's operations are complete, so every operation is complete
+// when any rank leaves. On TCP a node's leader overlaps the flush of its first partner with the barrier; see flushIntoBarrier.
 
 import (
 	"cmp"

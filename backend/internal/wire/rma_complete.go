@@ -71,10 +71,12 @@ func (p *Port) awaitBuffers() error {
 
 // Flush implements engine.Port.
 func (p *Port) Flush() error {
+	last := p.last.Load()
+	waits := last != 0 && p.conn.completed.Load() < last
 	if err := p.awaitOperations(); err != nil {
 		return err
 	}
-	if err := p.flushFault(); err != nil {
+	if err := p.flushFault(); err != nil || waits { // a wait has polled already
 		return err
 	}
 	return p.e.waiter.Polled()
