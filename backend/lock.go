@@ -8,7 +8,9 @@ package backend
 //	origin                                   target's control block
 //	Lock      compare-and-swap  ---------->  held; if it is busy, the origin waits on its own doorbell
 //	operations
-//	Unlock    flush, then add   ---------->  free; any waiters on the node are woken
+//	Unlock    atomic add        ---------->  free; any waiters on the node are woken
+//
+// Unlock flushes first if the part needs its owner's runtime, as it does on Copy.
 //
 // Between nodes the target's runtime takes the lock, and waits for it, on the origin's behalf:
 //

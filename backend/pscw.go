@@ -84,7 +84,7 @@ func (r *region) Post(origins []int, _ epoch.Assert) {
 // Wait finishes no receive until it can finish all, so that a call which leaves the epoch open has changed nothing.
 func (r *region) Wait(block bool) (done bool, err error) {
 	for i := 0; !block && i < len(r.completions); i++ {
-		if !r.completions[i].Poll() {
+		if !r.completions[i].Poll() && !r.completions[i].Abandoned() {
 			return false, nil
 		}
 	}

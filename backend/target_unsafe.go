@@ -35,7 +35,7 @@ func newTarget(p Port) Target {
 	return Target{direct.MappedOf(p), p, observer}
 }
 
-// PutBytes is Put for contiguous bytes, at least one.
+// PutBytes puts contiguous bytes, at least one. If they are not mapped, or not yet, it calls Put of the embedded Port.
 func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, error) {
 	if dst := t.mapped.At(offset, size); dst != nil {
 		kernel.Move(dst, src, size)
@@ -45,7 +45,7 @@ func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, err
 	return t.Put(Span{Offset: offset, Shape: data.Shape}, data)
 }
 
-// GetBytes is Get for contiguous bytes, at least one.
+// GetBytes is PutBytes in the other direction.
 func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, error) {
 	if src := t.mapped.At(offset, size); src != nil {
 		kernel.Move(dst, src, size)

@@ -32,6 +32,7 @@
 // In this table idle includes fenced, and "ops" is oneOp or manyOps. A call completes operations at
 // both ends, unless the table says otherwise. The ranks of a node share their locks and their barrier
 // in memory, and an operation on mapped memory is complete at its call, so those need no messages.
+// On TCP an unlock's own acknowledgement is its flush.
 //
 //	call           legal in               completes          sends                       MPI-3.1
 //	an operation   fenced, ops,           -                  itself                      11.3

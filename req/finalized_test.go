@@ -27,33 +27,32 @@ func TestRequestsThatNeedAFinalizedRank(t *testing.T) {
 			assert.ErrorIs(t, err, mpi.ErrProcFailed, call)
 			assert.ErrorContains(t, err, "rank 1 of the job has called Finalize", call)
 		}
-		for _, completions := range []map[string]completion{oneAtATime, allThatAreReady} {
-			for name, complete := range completions {
-				rs := []req.Request{receive(0, fromSelf), receive(1, neverSent), receive(1, neverSent)}
-				for len(active(rs)) > 1 {
-					indices, err := complete(rs)
-					failed(err, name)
-					require.NotContains(t, indices, 0, name)
-				}
-				require.NoError(t, world.Send(mpi.Val(new(int)), 0, fromSelf))
-				assert.Equal(t, []int{0}, mpi.Must(complete(rs)), "the request that can still complete does")
+		for name, complete := range map[string]completion{"Waitany": oneAtATime["Waitany"], "Waitsome": req.Waitsome} {
+			rs := []req.Request{receive(1, neverSent), receive(0, fromSelf), receive(1, neverSent)}
+			// The message comes late enough for the wait to have asked about rank 1 several times.
+			time.AfterFunc(400*time.Millisecond, func() { assert.NoError(t, world.Send(mpi.Val(new(int)), 0, fromSelf)) })
+			indices, err := complete(rs)
+			require.NoError(t, err, name)
+			assert.Equal(t, []int{1}, indices, "%s waits for the request that can still complete", name)
+			for len(active(rs)) > 0 {
+				_, err := complete(rs)
+				failed(err, name)
 			}
 		}
-		for name, completeAll := range map[string]func([]req.Request) error{"Waitall": req.Waitall, "Testall": testallUntilDone} {
-			rs := []req.Request{mpi.Must(world.Isend(mpi.Buf(make([]byte, 1<<20)), 1, 0))}
-			for range 1000 { // too many for each to wait until it suspects its peer
-				rs = append(rs, receive(1, neverSent))
-			}
-			failed(completeAll(rs), name)
-			assertNoneActive(t, rs)
+		rs := []req.Request{mpi.Must(world.Isend(mpi.Buf(make([]byte, 1<<20)), 1, 0))}
+		for range 1000 { // too many for each to wait until it suspects its peer
+			rs = append(rs, receive(1, neverSent))
 		}
-		lone := receive(1, neverSent)
+		assert.False(t, mpi.Must(rs[1].Test()), "a test needs no rank")
+		assert.False(t, mpi.Must(req.Testall(rs)))
+		assert.Empty(t, mpi.Must(req.Testsome(rs)))
+		failed(req.Waitall(rs), "Waitall")
+		assertNoneActive(t, rs)
+
 		require.NoError(t, w.Post(mpi.Must(world.Group().Incl(1))))
-		for name, test := range map[string]func() (bool, error){"Test": lone.Test, "Win.Test": w.Test} {
-			for done, err := false, error(nil); !done; {
-				if done, err = test(); done {
-					failed(err, name)
-				}
+		for done, err := false, error(nil); !done; {
+			if done, err = w.Test(); done {
+				failed(err, "Win.Test, whose epoch could never close")
 			}
 		}
 		assert.True(t, mpi.Must(req.Testall([]req.Request{receive(1, sent)})), "what it sent before is still received")

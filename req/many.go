@@ -2,7 +2,7 @@ package req
 
 import (
 	"cmp"
-	"math/rand/v2"
+	"slices"
 
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -90,9 +90,13 @@ func scan(rs []Request) (ready, active int) {
 	return -1, active
 }
 
-// findAbandoned makes ready the requests that need a finalized rank, for the next scan to find.
-// It takes a lock for each request, and so is kept out of the loops that spin.
-func findAbandoned(rs []Request) {
+// failIfAllAbandoned makes the requests ready if every active one needs a finalized rank. While one can
+// still complete, the others stay pending: a program may leave a spare receive posted for a rank that has finished.
+func failIfAllAbandoned(rs []Request) {
+	// Abandoned changes its request, so copies are asked first.
+	if slices.ContainsFunc(rs, func(r Request) bool { return r.Active() && !r.inner().Abandoned() }) {
+		return
+	}
 	for i := range rs {
 		rs[i].inner().Abandoned()
 	}
@@ -106,9 +110,6 @@ func pollAny(rs []Request) (index int, anyActive bool) {
 	}
 	if rs[active].inner().Poll() {
 		return active, true
-	}
-	if rand.N(16) == 0 { // the calls keep no state to count in
-		findAbandoned(rs)
 	}
 	return -1, true
 }
@@ -130,7 +131,7 @@ func awaitAny(rs []Request) int {
 		}
 	}
 	// Until asks for the peer only once it sleeps, and then at intervals. Here each request has its own.
-	peer := func() int { findAbandoned(rs); return wait.Nobody }
+	peer := func() int { failIfAllAbandoned(rs); return wait.Nobody }
 	// A lone request knows whom it waits for; in a failed job any request's Wait tells why.
 	if alone || waiter.Until(reason, peer, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
 		return active

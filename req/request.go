@@ -8,7 +8,8 @@ import "github.com/oriel-rma/oriel/internal/request"
 // complete or not, until Wait, a true Test or a function of this package has reported it
 // once; waiting on it after that returns at once. It may be copied, and one copy is waited on.
 //
-// An operation that needs a rank which has called Finalize is complete, with mpi.ErrProcFailed.
+// A wait that only a rank which has called Finalize could end returns mpi.ErrProcFailed. A test
+// needs no rank, so to a test such a request stays pending.
 type Request request.Request
 
 // Status describes the message of a completed receive.

@@ -85,7 +85,7 @@ func (r *Request) Abandoned() bool {
 
 // Poll makes progress and reports whether Wait would return at once, as it does in a failed job.
 func (r *Request) Poll() bool {
-	return r.Ready() || r.source.Waiter().Step() != nil || r.Ready() || r.Abandoned()
+	return r.Ready() || r.source.Waiter().Step() != nil || r.Ready()
 }
 
 // Waiter is the one to wait with, or nil if r is known to be ready.

@@ -21,8 +21,8 @@ const (
 	// beside its age, and when there are more sleepers than are cheap to wake.
 	dormantAge  = 10 * nap
 	fewSleepers = 4
-	// dormantSuspicion is how often a dormant wait asks whether its peer has left.
-	dormantSuspicion = 2 * time.Second
+	// dormantRepoll is how often a dormant wait tests its condition unwoken, if it has a peer or is on user memory.
+	dormantRepoll = 2 * time.Second
 )
 
 // sleepers holds the waits that have reached their last stage, so that a hang can explain
@@ -30,7 +30,9 @@ const (
 //
 // A dormant wait records its word's value, then tests its condition, and then parks. The
 // progress goroutine compares the word with that value within a nap of each WakeWaiters.
-// So a change that the test has missed is one that the comparison finds.
+// So a change that the test has missed is one that the comparison finds, unless the word
+// went away from that value for the test and came back. Only user memory can do that.
+// The wait looks again after its test to make that rare, and dormantRepoll covers the rest.
 type sleepers struct {
 	mu sync.Mutex
 	pool[sleeper]
@@ -84,8 +86,9 @@ func (w *Waiter) sleep(r Reason, peer func() int, done func() bool) error {
 		w.traffic.WakeReaders(false)
 		w.traffic.Arm()
 		switch {
-		case dormant && peer != nil:
-			p.park(dormantSuspicion, r.cancelled)
+		case dormant && peek(r.word) != p.value.seen:
+		case dormant && (peer != nil || r.Mode&onMemory != 0):
+			p.park(dormantRepoll, r.cancelled)
 		case dormant:
 			p.park(forever, r.cancelled)
 		case r.Mode&Repoll != 0:

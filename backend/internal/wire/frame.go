@@ -10,7 +10,7 @@ import (
 // as they lie in a little-endian machine's memory. No family has hidden padding, so every byte sent is defined.
 type frame struct {
 	header
-	_ [4]uint64
+	body [4]uint64 // named, because a copy need not keep a blank field
 }
 
 const frameSize = 40

@@ -75,6 +75,7 @@ func (p *Port) Unlock(exclusive bool) error {
 	}
 	var t transfer
 	*as[holdFrame](&t.frame) = holdFrame{header: header{kind: unlockKind, flags: wantsAck | lockFlags(exclusive)}, region: p.region}
+	// The frame asks for its own acknowledgement, so Flush sends nothing more and only waits for that.
 	_, err := p.submit(&t, true)
 	return cmp.Or(err, p.Flush())
 }
@@ -85,7 +86,7 @@ func (c *conn) serveLock(f *callFrame) error {
 	case r == nil:
 	case r.Lock.Try(exclusive):
 		reply := granted
-		if f.flags&wantsLease != 0 && r.grantLease(c) {
+		if f.flags&wantsLease != 0 && r.grantLease(c, exclusive) {
 			reply = leased
 		}
 		c.replyToCall(f.caller, reply)

@@ -28,6 +28,9 @@ type lease struct {
 	locks, backOff      int // how many locks there have been since the last recall, and how many there must be
 }
 
+// grant is the owner's side of a lease. It keeps the mode, so that a faulty peer can't corrupt the lock's count.
+type grant struct{ exclusive, recalled bool }
+
 // resumeLease opens an epoch under a cached lease, or else decides whether to ask for a new one.
 func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 	c, l := p.lock(), &p.lease
@@ -110,18 +113,18 @@ func (e *Endpoint) Contend(owner int, region uint32) {
 }
 
 // grantLease makes a lease of the lock that c's peer has just taken, if it can.
-func (r *RegisteredRegion) grantLease(c *conn) bool {
+func (r *RegisteredRegion) grantLease(c *conn, exclusive bool) bool {
 	if _, holds := r.holders[c]; holds || !r.Lock.Lease() {
 		return false
 	}
-	r.holders[c] = false
+	r.holders[c] = grant{exclusive: exclusive}
 	return true
 }
 
 func (r *RegisteredRegion) recallLeases(id uint32) {
-	for c, recalled := range r.holders {
-		if !recalled {
-			r.holders[c] = true
+	for c, g := range r.holders {
+		if !g.recalled {
+			r.holders[c] = grant{exclusive: g.exclusive, recalled: true}
 			c.sendHold(recallKind, 0, id)
 		}
 	}
@@ -138,11 +141,12 @@ func (c *conn) serveLease(f *holdFrame) error {
 	case f.kind == contendKind:
 		r.recallLeases(f.region)
 	default:
-		if _, holds := r.holders[c]; !holds {
+		g, holds := r.holders[c]
+		if !holds || g.exclusive != (f.flags&exclusiveLock != 0) {
 			return violation("the end of a lease on region %d that it does not have", f.region)
 		}
 		delete(r.holders, c)
-		if r.Lock.EndLease(f.flags&exclusiveLock != 0) {
+		if r.Lock.EndLease(g.exclusive) {
 			r.WakeLockers()
 		}
 	}

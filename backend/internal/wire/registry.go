@@ -14,7 +14,7 @@ type RegisteredRegion struct {
 	// WakeLockers wakes those on this host who wait for Lock.
 	WakeLockers func()
 
-	holders map[*conn]bool // of leases on Lock; true once recalled
+	holders map[*conn]grant // of leases on Lock
 }
 
 // registry finds a region by its id. Ids are not reused soon, so a late frame finds no region and not a wrong one.
@@ -31,7 +31,7 @@ func (e *Endpoint) Register(r *RegisteredRegion) (id uint32) {
 	e.lock()
 	defer e.unlock()
 	s := &e.regions
-	r.holders = map[*conn]bool{}
+	r.holders = map[*conn]grant{}
 	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
 		s.nextID++
 	}
