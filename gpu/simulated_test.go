@@ -114,6 +114,9 @@ func (s *simulated) Unpin(mem []byte) error {
 }
 
 // at is device or pinned memory. It panics on device memory that is not allocated.
+// The driver takes pinned memory by its address, which checkptr cannot trace to an allocation.
+//
+//go:nocheckptr
 func (s *simulated) at(address uintptr, size int) []byte {
 	if address < firstAddress {
 		return unsafe.Slice((*byte)(unsafe.Add(nil, address)), size)
@@ -140,6 +143,7 @@ func (s *simulated) Zero(address uintptr, size int) error {
 	return nil
 }
 
+//go:nocheckptr
 func (s *simulated) Run(t symmetric.Task) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -50,11 +50,11 @@ func TestRequestsThatNeedAFinalizedRank(t *testing.T) {
 		assertNoneActive(t, rs)
 
 		require.NoError(t, w.Post(mpi.Must(world.Group().Incl(1))))
-		for done, err := false, error(nil); !done; {
-			if done, err = w.Test(); done {
-				failed(err, "Win.Test, whose epoch could never close")
-			}
+		done, err := w.Test()
+		for !done {
+			done, err = w.Test()
 		}
+		failed(err, "Win.Test, whose epoch could never close")
 		assert.True(t, mpi.Must(req.Testall([]req.Request{receive(1, sent)})), "what it sent before is still received")
 	}, ranktest.Deadline(30*time.Second))
 }

@@ -10,7 +10,7 @@ import (
 
 // Load reads size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
 func Load(p unsafe.Pointer, size int) Word {
-	switch { // in this order, where a switch on size would search
+	switch { //nolint:staticcheck // The common size comes first, where a switch on size would search.
 	case size == 8:
 		return Word{Lo: *(*uint64)(p)}
 	case size == 4:
@@ -25,7 +25,7 @@ func Load(p unsafe.Pointer, size int) Word {
 
 // Store writes size bytes (1, 2, 4, 8 or 16) at any alignment, not atomically.
 func Store(p unsafe.Pointer, size int, w Word) {
-	switch {
+	switch { //nolint:staticcheck // As in Load.
 	case size == 8:
 		*(*uint64)(p) = w.Lo
 	case size == 4:
