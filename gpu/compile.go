@@ -53,9 +53,6 @@ func (p *PE) load(image *cuda.Image, name string) (k *Kernel, err error) {
 		return nil, err
 	}
 	p.kernels = append(p.kernels, k)
-	if err := p.device.warmStreams(); err != nil {
-		return nil, err
-	}
 	if k.stateAddress, _, err = k.loaded.Variable("oriel_state"); err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func TestEveryKernelCompiles(t *testing.T) {
 	for file, name := range map[string]string{"testdata/kernels.cu": "arguments<double>", "../examples/gpu_matmul/kernel.cu": "gather_and_multiply"} {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
-		all := strings.NewReplacer("template <int = 0> ", "", "template <int Depth>", "constexpr int Depth = 2000;").Replace(string(source))
+		all := strings.Replace(string(source), "template <int = 0> ", "", 1)
 		_, err = compileKernel(all, name, oldestOfCUDA13, []string{"-DTILE=32"})
 		require.NoError(t, err, file)
 	}

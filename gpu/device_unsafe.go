@@ -120,21 +120,6 @@ func (d *device) Run(t symmetric.Task) error {
 	return err
 }
 
-// warmStreams runs an empty task on each stream that is idle.
-func (d *device) warmStreams() (err error) {
-	w := <-d.workers
-	defer d.giveBack(w)
-	w.task = symmetric.Task{}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for range len(d.launchers) {
-		s := <-d.launchers
-		err = cmp.Or(err, s.Launch(d.taskKernel, 1, 1, 0, w.params[:]))
-		d.launchers <- s
-	}
-	return err
-}
-
 func (d *device) giveBack(w *worker) { d.workers <- w }
 
 // residentBlocks is how many blocks the running kernels may have in all. Blocks of different kernels need not fit one

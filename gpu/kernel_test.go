@@ -2,7 +2,6 @@ package gpu_test
 
 import (
 	_ "embed"
-	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -156,13 +155,10 @@ func hostsReachAFullGPU(r *rank) {
 	holds(r, reply, 1, int32(blocks))
 }
 
-// Each kernel needs more than the last, so that each makes the driver grow its local memory.
 func deepStacksWaitForNoKernel(r *rank) {
-	for depth := 500; depth <= 3000; depth += 500 {
-		out, k := malloc[int32](r, 1), mpi.Must(r.p.Compile(kernels, fmt.Sprintf("deep_stack<%d>", depth)))
-		r.ok(k.Launch(gpu.Grid{Blocks: 1, Threads: 1, Timeout: 5 * time.Second}, out, 7))
-		holds(r, out, 1)
-	}
+	out := malloc[int32](r, 1)
+	r.ok(r.compile("deep_stack").Launch(gpu.Grid{Blocks: 1, Threads: 1, Timeout: 5 * time.Second}, out, 7))
+	holds(r, out, 1)
 }
 
 func compilerErrorsReachEveryPE(r *rank) {

@@ -61,11 +61,11 @@ func (k *Kernel) launch(grid Grid, args []any) error {
 		return err
 	}
 	defer p.device.dismiss(stream, grid.Blocks)
-	var hostErr error
-	if err = stream.Start(k.loaded, grid.Blocks, grid.Threads, grid.SharedBytes, params); err == nil {
-		stop := p.startAssisting()
-		err, hostErr = stream.Wait(), stop()
-	}
+	ended, assisted := make(chan struct{}), make(chan error)
+	go func() { assisted <- p.assist(ended) }()
+	err = stream.Launch(k.loaded, grid.Blocks, grid.Threads, grid.SharedBytes, params)
+	close(ended)
+	hostErr := <-assisted
 	if err != nil {
 		return errs.New(errs.ClassOf(err), "the kernel %s failed: %s; after a fault, CUDA refuses every later call of this process", k.name, errs.Detail(err))
 	}

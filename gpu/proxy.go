@@ -14,27 +14,6 @@ import (
 // A kernel can't wake its host, so the proxy polls: at once for busyPolls rounds after its last operation, and then every idlePoll.
 const busyPolls, idlePoll = 20_000, 100 * time.Microsecond
 
-// With every PE mapped, a kernel needs its host only to hear of a failure, and that can wait this long.
-// So a short kernel is spared the waking of a goroutine, which costs more than the launch.
-const assistDelay = 5 * time.Millisecond
-
-// startAssisting runs assist on another goroutine, until stop is called.
-func (p *PE) startAssisting() (stop func() error) {
-	delay := assistDelay
-	if len(p.shared.slots) > 0 {
-		delay = 0
-	}
-	ended, assisted := make(chan struct{}), make(chan error)
-	timer := time.AfterFunc(delay, func() { assisted <- p.assist(ended) })
-	return func() error {
-		if timer.Stop() {
-			return nil
-		}
-		close(ended)
-		return <-assisted
-	}
-}
-
 // assist runs beside a kernel until that has ended. It is the proxy for operations on PEs
 // that are not mapped. If it can't go on, it ends the kernel's waits and returns the reason.
 func (p *PE) assist(ended <-chan struct{}) (err error) {

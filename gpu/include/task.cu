@@ -120,7 +120,6 @@ __device__ void update_element(const task& t, size_t offset, size_t packed, unsi
 
 // Each run has an equal share of the warps, and at least one. No block waits for another to start, so one multiprocessor is enough.
 extern "C" __global__ void run_task(task t, unsigned element_size, unsigned* timed_out) {
-  if (t.count == 0) return;
   size_t warps = size_t(gridDim.x) * blockDim.x / warpSize, warp = (size_t(blockIdx.x) * blockDim.x + threadIdx.x) / warpSize;
   size_t share = max(warps / t.count, size_t(1)), threads = share * warpSize, rank = warp % share * warpSize + threadIdx.x % warpSize;
   for (size_t i = warp / share; i < t.count; i += warps) {

@@ -104,10 +104,9 @@ __global__ void arguments(Sum* out, signed char a, unsigned b, long long c, floa
 }
 
 // Has more local memory than CUDA gives a thread by default, and waits for the other PEs' kernels.
-template <int Depth>
-__global__ void deep_stack(int* out, int n) {
-  int values[Depth];
-  for (int i = 0; i < Depth; i++) values[i * n % Depth] = i;
+KERNEL deep_stack(int* out, int n) {
+  int values[2000];
+  for (int i = 0; i < 2000; i++) values[i * n % 2000] = i;
   barrier_all();
   *out = values[n];
 }
@@ -131,10 +130,9 @@ KERNEL mistake(int* symmetric, int which) {
   if (blockIdx.x == 1 || which < 5) signal_op(symmetric, 1, SIGNAL_ADD, next_pe());
 }
 
-// The blocks take pieces in turn, which is faster than one long share for each.
 KERNEL __launch_bounds__(1024) big_put(char* dest, const char* source, size_t bytes, int pe) {
-  constexpr size_t piece = 256 << 10;
-  for (size_t at = blockIdx.x * piece; at < bytes; at += gridDim.x * piece) put_block(dest + at, source + at, min(piece, bytes - at), pe);
+  size_t share = (bytes / gridDim.x + 511) / 512 * 512, first = min(bytes, share * blockIdx.x);
+  put_block(dest + first, source + first, blockIdx.x + 1 == gridDim.x ? bytes - first : min(share, bytes - first), pe);
 }
 
 KERNEL ping_pong(unsigned long long* signal, unsigned long long first, unsigned long long last) {

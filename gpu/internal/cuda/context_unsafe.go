@@ -19,8 +19,6 @@ type Context struct {
 	device, handle uintptr
 	maxShared      int // bytes for a block
 
-	launching sync.Mutex
-
 	mu          sync.Mutex
 	allocations map[uintptr]*allocation
 }

@@ -58,9 +58,6 @@ func (c *Context) growStacks(size int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var limit uintptr
-	if size > 0 {
-		size += 1024
-	}
 	if err := c.call(cuCtxGetLimit, uintptr(unsafe.Pointer(&limit)), stackSize); err != nil || uintptr(size) <= limit {
 		return err
 	}

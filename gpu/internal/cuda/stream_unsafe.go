@@ -5,8 +5,8 @@ import (
 	"unsafe"
 )
 
-// Stream runs copies and kernels beside those of other streams. Each method but Start returns when its
-// work is done, and none allocates. One goroutine uses a stream at a time.
+// Stream runs copies and kernels beside those of other streams. Each method returns when its work
+// is done, and allocates nothing. One goroutine uses a stream at a time.
 type Stream struct {
 	context *Context
 	handle  uintptr
@@ -24,21 +24,17 @@ func (s *Stream) call(f *function, args ...uintptr) error {
 	return f.call(s.args[:copy(s.args[:], args)]...)
 }
 
-func (s *Stream) inContext(f *function, args ...uintptr) error {
+// run queues one piece of work, and waits for it.
+func (s *Stream) run(f *function, args ...uintptr) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := s.call(cuCtxSetCurrent, s.context.handle); err != nil {
 		return err
 	}
-	return s.call(f, args...)
-}
-
-// run queues one piece of work, and waits for it.
-func (s *Stream) run(f *function, args ...uintptr) error {
-	if err := s.inContext(f, args...); err != nil {
+	if err := s.call(f, args...); err != nil {
 		return err
 	}
-	return s.Wait()
+	return s.call(cuStreamSynchronize, s.handle)
 }
 
 // Copy copies between any two of device memory and pinned memory.
@@ -51,24 +47,11 @@ func (s *Stream) Zero(address uintptr, size int) error {
 	return s.run(cuMemsetD8Async, address, 0, uintptr(size), s.handle)
 }
 
-// Start queues a kernel on a grid of one dimension, and Wait must follow. Params points to the
-// value of each of its parameters, and must be on the heap, since a stack can move.
-func (s *Stream) Start(k *Kernel, blocks, threads, sharedBytes int, params []unsafe.Pointer) error {
-	s.context.launching.Lock()
-	defer s.context.launching.Unlock()
-	err := s.inContext(cuLaunchKernel, k.handle, uintptr(blocks), 1, 1, uintptr(threads), 1, 1, uintptr(sharedBytes),
+// Launch runs a kernel on a grid of one dimension. Params points to the value of each
+// of its parameters, and must be on the heap, since a stack can move.
+func (s *Stream) Launch(k *Kernel, blocks, threads, sharedBytes int, params []unsafe.Pointer) error {
+	err := s.run(cuLaunchKernel, k.handle, uintptr(blocks), 1, 1, uintptr(threads), 1, 1, uintptr(sharedBytes),
 		s.handle, uintptr(unsafe.Pointer(unsafe.SliceData(params))), 0)
 	runtime.KeepAlive(params)
 	return err
-}
-
-// Wait returns when the stream's work is done.
-func (s *Stream) Wait() error { return s.inContext(cuStreamSynchronize, s.handle) }
-
-// Launch is Start and then Wait.
-func (s *Stream) Launch(k *Kernel, blocks, threads, sharedBytes int, params []unsafe.Pointer) error {
-	if err := s.Start(k, blocks, threads, sharedBytes, params); err != nil {
-		return err
-	}
-	return s.Wait()
 }
