@@ -5,7 +5,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/oriel-rma/oriel/gpu"
@@ -72,22 +71,10 @@ func (r *rank) next() int     { return (r.me + 1) % r.size }
 func (r *rank) previous() int { return (r.me + r.size - 1) % r.size }
 func (r *rank) barrier()      { r.ok(r.p.BarrierAll()) }
 
-// ok ends the job at an error, for which the other ranks might otherwise wait.
-func (r *rank) ok(errs ...error) {
-	for _, err := range errs {
-		if err != nil {
-			require.NoError(r, err)
-		}
-	}
-}
+func (r *rank) ok(errs ...error) { ranktest.OK(r, errs...) }
 
-// refused checks an error's class, and that its text has each of the words.
 func (r *rank) refused(err error, class mpi.Class, words ...string) {
-	if assert.ErrorIs(r, err, class) {
-		for _, word := range words {
-			assert.ErrorContains(r, err, word)
-		}
-	}
+	ranktest.Refused(r, err, class, words...)
 }
 
 func malloc[T any](r *rank, n int) gpu.Slice[T] { return mpi.Must(gpu.Malloc[T](r.p, n)) }

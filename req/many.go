@@ -105,13 +105,10 @@ func failIfAllAbandoned(rs []Request) {
 // pollAny returns a request whose Wait would not block, or -1.
 func pollAny(rs []Request) (index int, anyActive bool) {
 	ready, active := scan(rs)
-	if ready >= 0 || active < 0 {
-		return ready, active >= 0
-	}
-	if rs[active].inner().Poll() {
+	if ready < 0 && active >= 0 && rs[active].inner().Poll() {
 		return active, true
 	}
-	return -1, true
+	return ready, active >= 0
 }
 
 // awaitAny returns a request whose Wait would not block, or -1 if none is active.

@@ -73,22 +73,10 @@ func (r *rank) over(c *mpi.Comm) *rank {
 	return &rank{TestingT: r.TestingT, Mode: r.Mode, world: c, me: c.Rank(), size: c.Size(), kind: r.kind}
 }
 
-// ok ends the job at an error, for which the other ranks might otherwise wait.
-func (r *rank) ok(errs ...error) {
-	for _, err := range errs {
-		if err != nil {
-			require.NoError(r, err)
-		}
-	}
-}
+func (r *rank) ok(errs ...error) { ranktest.OK(r, errs...) }
 
-// refused checks an error's class, and that its text has each of the words.
 func (r *rank) refused(err error, class mpi.Class, words ...string) {
-	if assert.ErrorIs(r, err, class) {
-		for _, word := range words {
-			assert.ErrorContains(r, err, word)
-		}
-	}
+	ranktest.Refused(r, err, class, words...)
 }
 
 // window is a Win of the case's kind of memory, with this rank's part as elements.

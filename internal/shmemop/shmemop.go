@@ -8,7 +8,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/kernel"
 )
 
-// Cmp has the values of shmembridge.Cmp.
+// Cmp gives shmembridge.Cmp its values.
 type Cmp int32
 
 // The comparisons.
