@@ -79,17 +79,13 @@ func (r *region) wakeLockers(rank int) {
 	}
 }
 
-func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
+// Unlock completes the operations on rank and gives up its lock, even if one of them was out of range.
+// If the job fails first the lock stays held, because the operations may be incomplete.
+func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) {
 	if a&epoch.NoCheck != 0 {
 		return r.ports[rank].Flush()
 	}
-	return r.unlock(rank, t == epoch.Exclusive)
-}
-
-// unlock completes the operations on rank and gives up its lock, even if one of them was out of range.
-// If the job fails first the lock stays held, because the operations may be incomplete.
-func (r *region) unlock(rank int, exclusive bool) (err error) {
-	block, waiter := r.team.controlBlock(rank), r.rt.waiter
+	block, waiter, exclusive := r.team.controlBlock(rank), r.rt.waiter, t == epoch.Exclusive
 	// Operations on mapped memory are complete already, and those that share a stream with the unlock frame precede it.
 	if r.wires[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
 		if err = r.ports[rank].Flush(); r.rt.abandoned() {
@@ -131,7 +127,7 @@ func (r *region) LockAll(a epoch.Assert) error {
 		if _, err := r.acquire(busy, false, rwlock.Forever); err != nil {
 			return err
 		}
-		if err := r.unlock(busy, false); err != nil {
+		if err := r.Unlock(busy, epoch.Shared, 0); err != nil {
 			return err
 		}
 	}
@@ -150,7 +146,7 @@ func (r *region) acquireAll(timeout time.Duration) (int, error) {
 // unlockBelow gives up the shared locks on the ranks below end.
 func (r *region) unlockBelow(end int) (err error) {
 	for rank := range end {
-		err = cmp.Or(err, r.unlock(rank, false))
+		err = cmp.Or(err, r.Unlock(rank, epoch.Shared, 0))
 	}
 	return err
 }

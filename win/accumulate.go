@@ -9,31 +9,33 @@ import (
 	"github.com/oriel-rma/oriel/req"
 )
 
+var accumulates, getAccumulates = verb{"Accumulate", "Raccumulate"}, verb{"GetAccumulate", "RgetAccumulate"}
+
 // Accumulate combines origin into rank's part at disp. Accumulates of every form
 // are atomic against each other by element, and those from one rank apply in the
 // order issued.
 func (w *Win) Accumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) error {
 	_, err := w.accumulate(origin, rank, disp, op, target)
-	return w.fail("Accumulate", err)
+	return w.fail(accumulates.plain, err)
 }
 
 // GetAccumulate is Accumulate that reads the earlier values into result. With NoOp it only reads, and ignores origin.
 func (w *Win) GetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) error {
 	_, err := w.getAccumulate(origin, result, rank, disp, op, target)
-	return w.fail("GetAccumulate", err)
+	return w.fail(getAccumulates.plain, err)
 }
 
 // Raccumulate is Accumulate with a request, which is complete when origin may be reused.
 func (w *Win) Raccumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (r req.Request, err error) {
 	ticket, err := w.accumulate(origin, rank, disp, op, target)
-	err = w.finish("Raccumulate", &r, rank, ticket, err)
+	err = w.finish(&accumulates, &r, rank, ticket, err)
 	return r, err
 }
 
 // RgetAccumulate is GetAccumulate with a request, which is complete when the values are in result.
 func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.Op, target ...Layout) (r req.Request, err error) {
 	ticket, err := w.getAccumulate(origin, result, rank, disp, op, target)
-	err = w.finish("RgetAccumulate", &r, rank, ticket, err)
+	err = w.finish(&getAccumulates, &r, rank, ticket, err)
 	return r, err
 }
 

@@ -12,63 +12,70 @@ import (
 
 // Put writes origin to rank's part at disp. Origin must not change until the operation is complete.
 func (w *Win) Put(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	return w.put(origin, rank, disp, nil, "Put", target)
+	return w.put(origin, rank, disp, nil, target)
 }
 
 // Get reads rank's part at disp into origin, which holds the data once the operation is complete.
 func (w *Win) Get(origin mpi.Buffer, rank, disp int, target ...Layout) error {
-	return w.get(origin, rank, disp, nil, "Get", target)
+	return w.get(origin, rank, disp, nil, target)
 }
 
 // Rput is Put with a request, which is complete when origin may be reused. It works in any access epoch.
 func (w *Win) Rput(origin mpi.Buffer, rank, disp int, target ...Layout) (r req.Request, err error) {
-	err = w.put(origin, rank, disp, &r, "Rput", target)
+	err = w.put(origin, rank, disp, &r, target)
 	return r, err
 }
 
 // Rget is Get with a request, which is complete when the data is in origin. It works in any access epoch.
 func (w *Win) Rget(origin mpi.Buffer, rank, disp int, target ...Layout) (r req.Request, err error) {
-	err = w.get(origin, rank, disp, &r, "Rget", target)
+	err = w.get(origin, rank, disp, &r, target)
 	return r, err
 }
 
 // put has the one fast path of a put: contiguous bytes, in range, in an open epoch. Anything else goes
 // to putSlow. It fills r, if that is not nil, and reports errors itself, so that Put and Rput are small enough to be inlined.
-func (w *Win) put(origin mpi.Buffer, rank, disp int, r *req.Request, call string, target []Layout) error {
+func (w *Win) put(origin mpi.Buffer, rank, disp int, r *req.Request, target []Layout) error {
 	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		if t, size := &w.targets[rank], src.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
 			ticket, err := w.issued(t.PutBytes(disp*t.unit, src.Ptr, size))
-			return w.finish(call, r, rank, ticket, err)
+			return w.finish(&puts, r, rank, ticket, err)
 		}
 	}
 	ticket, err := w.putSlow(origin, rank, disp, target)
-	return w.finish(call, r, rank, ticket, err)
+	return w.finish(&puts, r, rank, ticket, err)
 }
 
 // get has the one fast path of a get, for the same case as that of put.
-func (w *Win) get(origin mpi.Buffer, rank, disp int, r *req.Request, call string, target []Layout) error {
+func (w *Win) get(origin mpi.Buffer, rank, disp int, r *req.Request, target []Layout) error {
 	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
 		if t, size := &w.targets[rank], dst.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
 			ticket, err := w.issued(t.GetBytes(disp*t.unit, dst.Ptr, size))
-			return w.finish(call, r, rank, ticket, err)
+			return w.finish(&gets, r, rank, ticket, err)
 		}
 	}
 	ticket, err := w.getSlow(origin, rank, disp, target)
-	return w.finish(call, r, rank, ticket, err)
+	return w.finish(&gets, r, rank, ticket, err)
 }
 
-// finish is what the call named returns for an operation that has been issued, or has failed. It fills r, if that is not nil.
-func (w *Win) finish(call string, r *req.Request, rank int, ticket backend.Ticket, err error) error {
+// verb names the two forms of an operation, for their errors.
+type verb struct{ plain, withRequest string }
+
+var puts, gets = verb{"Put", "Rput"}, verb{"Get", "Rget"}
+
+// finish is what a call returns for an operation that has been issued, or has failed. It fills r, if that is not nil.
+func (w *Win) finish(call *verb, r *req.Request, rank int, ticket backend.Ticket, err error) error {
 	if err == nil && r == nil {
 		return nil
 	}
 	return w.finishSlow(call, (*request.Request)(r), rank, ticket, err)
 }
 
-func (w *Win) finishSlow(call string, r *request.Request, rank int, ticket backend.Ticket, err error) error {
+func (w *Win) finishSlow(call *verb, r *request.Request, rank int, ticket backend.Ticket, err error) error {
 	switch {
+	case err != nil && r == nil:
+		return w.report(call.plain, err)
 	case err != nil:
-		return w.report(call, err)
+		return w.report(call.withRequest, err)
 	case ticket == 0:
 		r.Activate()
 	default:

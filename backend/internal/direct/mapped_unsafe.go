@@ -50,12 +50,16 @@ func (m *Mapped) TryFlush() bool {
 //
 //go:nocheckptr
 func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
-	a := m.Holding(offset, k.Size())
-	if a == nil || !kernel.CanAtomic(k, a.Pointer(offset)) {
+	size := k.Size()
+	a := m.Holding(offset, size)
+	if a == nil {
 		return 0, false
 	}
 	element, guard := a.Pointer(offset), a.Guards[0]
-	if op >= kernel.NoOp && k.Size() == 8 { // a read, or a compare-and-swap that fails, writes nothing, not even to the guard
+	if !kernel.CanAtomic(k, element) {
+		return 0, false
+	}
+	if op >= kernel.NoOp && size == 8 { // a read, or a compare-and-swap that fails, writes nothing, not even to the guard
 		if old, ok = guard.TryRead((*atomic.Uint64)(element)); ok && (op == kernel.NoOp || old != compare) {
 			return old, true
 		}

@@ -79,6 +79,7 @@ func (c *conn) claimSlot() (f *frame, payload []byte) {
 	if c.writer == nil || len(c.out.batch) != 0 || c.backlogged() {
 		return nil, nil
 	}
+	c.writer.Prepare()
 	slot := c.writer.Claim()
 	if slot == nil {
 		return nil, nil
