@@ -79,6 +79,45 @@ func TestTableComparesWithTheFasterPeer(t *testing.T) {
 	assert.Contains(t, text, "Geometric mean **2.00**, worst row **0.50** (get8).")
 }
 
+func TestAFamilyOfSuitesHasOneName(t *testing.T) {
+	chosen, err := selectSuites([]string{"work", "programs-tcp", "tcp"})
+	require.NoError(t, err)
+	var names []string
+	for _, s := range chosen {
+		names = append(names, s.name)
+	}
+	assert.Equal(t, []string{"work-allocate", "work-create", "work-tcp", "programs-tcp", "tcp"}, names)
+}
+
+func TestOverviewNamesLostRows(t *testing.T) {
+	var text strings.Builder
+	writeOverview(&text, []*results{
+		printed(suiteNamed(t, "programs-tcp"), map[string]string{
+			oriel: "hash-total 50 ns\nhash-communication 10 ns\nupdates-communication 10 ns",
+			mpich: "hash-total 40 ns\nhash-communication 20 ns\nupdates-communication 80 ns",
+		}),
+		printed(suiteNamed(t, "dynamic"), map[string]string{oriel: "put8 1 ns\nget8 1 ns", mpich: "put8 9 ns\nget8 1 ns"}),
+	})
+	overview := strings.Join(strings.Fields(text.String()), " ")
+	assert.Contains(t, overview, "| programs-tcp | 4.00 | 2.00 | hash-total 0.80 | | dynamic | 3.00 | 1.00 | none |")
+	assert.Contains(t, overview, "for memory from AllocMem")
+}
+
+func TestWrongResults(t *testing.T) {
+	const right, odd = "chase 2 ns\nwork 7 checksum", "chase 1 ns\nwork 8 checksum"
+	res := printed(suiteNamed(t, "work-tcp"), map[string]string{oriel: odd, openMPI: right, mpich: right})
+	res.compareChecksums()
+	assert.EqualError(t, res.failure(oriel, 0), "the checksum is wrong")
+	assert.Empty(t, res.wrong)
+
+	res = printed(suiteNamed(t, "work-tcp"), map[string]string{oriel: right, openMPI: odd, mpich: right + "\nhash 3 wrong"})
+	res.compareChecksums()
+	assert.Empty(t, res.failures)
+	assert.Contains(t, markdown(res), "| chase | 2.00 ns | 1.00 ns | 2.00 ns | 0.50 |")
+	assert.Contains(t, markdown(res), "**Open MPI got the checksum wrong.**")
+	assert.Contains(t, markdown(res), "**MPICH got the result of hash wrong.**")
+}
+
 func TestFailuresAreShown(t *testing.T) {
 	if _, err := exec.LookPath("sh"); err != nil {
 		t.Skip("the stand-ins for libraries are shell scripts")
@@ -133,7 +172,7 @@ func TestOrielSideRuns(t *testing.T) {
 	ours, err := buildOriel(ctx, t.TempDir())
 	require.NoError(t, err)
 
-	rows := map[string]int{"window": 15, "crowd": 1, "idle": 1, "start": 1, "resident": 2, "shmem": 6, "collective": 6, "sweep": 88}
+	rows := map[string]int{"work": 19, "programs": 6, "window": 15, "crowd": 1, "idle": 1, "start": 1, "resident": 2, "shmem": 6, "collective": 6, "sweep": 88}
 	for _, s := range suites {
 		for _, j := range s.jobs {
 			t.Run(fmt.Sprint(s.name, "/", j), func(t *testing.T) {

@@ -43,6 +43,7 @@ func measure(ctx context.Context, s suite, libraries []library, opts options, pr
 			}
 		}
 	}
+	res.compareChecksums()
 	return res
 }
 
@@ -75,7 +76,7 @@ func parseReadings(text string) []reading {
 	var readings []reading
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
-		if len(fields) != 3 || !slices.Contains([]string{"ns", "%", "MiB"}, fields[2]) {
+		if len(fields) != 3 || !slices.Contains([]string{"ns", "%", "MiB", "checksum", "wrong"}, fields[2]) {
 			continue
 		}
 		if value, err := strconv.ParseFloat(fields[1], 64); err == nil && value >= 0 && !math.IsInf(value, 0) {

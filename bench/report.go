@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +38,28 @@ func describe(libraries []library, rounds int) string {
 		processor, runtime.NumCPU(), system, strings.Join(versions, ", "), method)
 }
 
+// writeOverview has a line for each suite of several compared rows, which names every row that Oriel lost.
+func writeOverview(w io.Writer, all []*results) {
+	table := [][]string{{"suite", "geometric mean", "worst row", "rows lost"}}
+	var notes []string
+	for _, res := range all {
+		s := res.summarize(res.rows)
+		if s.rows < 2 || res.suite.sweep {
+			continue
+		}
+		lost := cmp.Or(strings.Join(res.lost(), ", "), "none")
+		table = append(table, []string{res.suite.name, fmt.Sprintf("%.2f", s.mean), fmt.Sprintf("%.2f", s.worst), lost})
+		if res.suite.caveat != "" && !slices.Contains(notes, res.suite.caveat) {
+			notes = append(notes, res.suite.caveat)
+		}
+	}
+	if len(table) > 1 {
+		fmt.Fprint(w, "\n## Speed-ups\n\n")
+		writeTable(w, table)
+		fmt.Fprintln(w, strings.Join(notes, " "))
+	}
+}
+
 // write prints the suite as a section of Markdown.
 func (res *results) write(w io.Writer) {
 	fmt.Fprintf(w, "\n## %s\n\n%s\n\n", res.suite.name, res.suite.about)
@@ -45,7 +68,10 @@ func (res *results) write(w io.Writer) {
 	} else {
 		res.writeRows(w)
 	}
-	fmt.Fprintln(w, res.suite.note)
+	fmt.Fprintln(w, strings.TrimSpace(res.suite.note+" "+res.suite.caveat))
+	for _, remark := range res.wrong {
+		fmt.Fprintf(w, "\n**%s.** Its times count all the same.\n", remark)
+	}
 	for _, f := range res.failures {
 		fmt.Fprintf(w, "\n**%s %s** on `%s`, and has no part in its speed-ups:\n\n```\n%v\n```\n",
 			f.library, verdict(f.err), res.suite.jobs[f.job], f.err)

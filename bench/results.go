@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"slices"
 )
@@ -11,7 +12,9 @@ type results struct {
 	libraries []string // Oriel is the first
 	rows      []row
 	samples   map[cell][]float64
+	checksums []checksum
 	failures  []failure
+	wrong     []string // what peers got wrong
 }
 
 type row struct {
@@ -21,6 +24,13 @@ type row struct {
 
 type cell struct{ library, row string }
 
+// A checksum stands for all that one run of a job read and wrote.
+type checksum struct {
+	library string
+	job     int
+	value   float64
+}
+
 type failure struct {
 	library string
 	job     int
@@ -29,11 +39,44 @@ type failure struct {
 
 func (res *results) add(library string, job int, readings []reading) {
 	for _, r := range readings {
+		switch r.unit {
+		case "checksum":
+			res.checksums = append(res.checksums, checksum{library, job, r.value})
+			continue
+		case "wrong":
+			res.noteWrong(library, job, "the result of "+r.row)
+			continue
+		}
 		if found := (row{r.row, r.unit, job}); !slices.Contains(res.rows, found) {
 			res.rows = append(res.rows, found)
 		}
 		at := cell{library, r.row}
 		res.samples[at] = append(res.samples[at], r.value)
+	}
+}
+
+// compareChecksums finds each library that gave a checksum which no other gave, unless it ran alone.
+func (res *results) compareChecksums() {
+	for _, c := range res.checksums {
+		var others []float64
+		for _, other := range res.checksums {
+			if other.job == c.job && other.library != c.library {
+				others = append(others, other.value)
+			}
+		}
+		if len(others) > 0 && !slices.Contains(others, c.value) {
+			res.noteWrong(c.library, c.job, "the checksum")
+		}
+	}
+}
+
+// noteWrong fails Oriel. A peer keeps its times, since to drop them could only flatter Oriel.
+func (res *results) noteWrong(library string, job int, what string) {
+	if library == oriel && res.failure(library, job) == nil {
+		res.failures = append(res.failures, failure{library, job, fmt.Errorf("%s is wrong", what)})
+	}
+	if remark := library + " got " + what + " wrong"; library != oriel && !slices.Contains(res.wrong, remark) {
+		res.wrong = append(res.wrong, remark)
 	}
 }
 
@@ -88,7 +131,7 @@ func (res *results) summarize(rows []row) summary {
 	var logs float64
 	for _, r := range rows {
 		gain, ok := res.speedUp(r)
-		if !ok {
+		if !ok || slices.Contains(res.suite.unsummed, r.name) {
 			continue
 		}
 		if s.rows == 0 || gain < s.worst {
@@ -99,6 +142,17 @@ func (res *results) summarize(rows []row) summary {
 		s.mean = math.Exp(logs / float64(s.rows))
 	}
 	return s
+}
+
+// lost is the rows on which a peer was faster, each with its speed-up.
+func (res *results) lost() []string {
+	var lost []string
+	for _, r := range res.rows {
+		if gain, ok := res.speedUp(r); ok && gain < 0.995 { // what is printed as 1.00 is level
+			lost = append(lost, fmt.Sprintf("%s %.2f", r.name, gain))
+		}
+	}
+	return lost
 }
 
 func median(values []float64) float64 {

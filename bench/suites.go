@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,9 +10,11 @@ import (
 type suite struct {
 	name, about string
 	note        string // printed under the table
+	caveat      string // printed there and under the overview
 	jobs        []job
 	sweep       bool     // its rows are curves
 	aside       []string // rows that have no speed-up
+	unsummed    []string // rows whose speed-up is left out of the summary
 	standIns    map[cell]string
 }
 
@@ -37,7 +38,43 @@ func (j job) String() string { return strings.TrimSpace(j.subcommand + " " + j.f
 
 const copyNote = "copy1M is a plain copy within one process, for reference."
 
+const workNote = "Oriel's checksum of all that was read and written is held against the peers'."
+
+const programsNote = "Each program checks its result. Communication is the most that a rank spent in the library's calls."
+
+const totalsCaveat = "The programs' mean and worst row are of communication, since a total measures the compilers too."
+
+var totals = []string{"updates-total", "multiply-total", "hash-total"}
+
+// Open MPI shares an allocated window whatever it is told, so the jobs on TCP have created ones.
 var suites = []suite{
+	{
+		name: "work-allocate", about: "What programs do: two active ranks, scattered addresses, a window from Win_allocate.",
+		jobs: []job{{subcommand: "work", flavor: "allocate", ranks: 2}}, note: workNote,
+	},
+	{
+		name: "work-create", about: "What programs do, on a window from Win_create over ordinary memory.",
+		jobs: []job{{subcommand: "work", flavor: "create", ranks: 2, scale: 5}}, note: workNote,
+	},
+	{
+		name: "work-tcp", about: "What programs do, on a created window and TCP over loopback.",
+		jobs: []job{{subcommand: "work", flavor: "create", ranks: 2, scale: 50, tcp: true}}, note: workNote,
+	},
+	{
+		name: "programs-allocate", about: "Three whole programs on two ranks, with windows from Win_allocate.",
+		jobs:     []job{{subcommand: "programs", flavor: "allocate", ranks: 2}},
+		unsummed: totals, note: programsNote, caveat: totalsCaveat,
+	},
+	{
+		name: "programs-create", about: "The whole programs at a quarter of the size, with windows from Win_create.",
+		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 4}},
+		unsummed: totals, note: programsNote, caveat: totalsCaveat,
+	},
+	{
+		name: "programs-tcp", about: "The whole programs at a 64th of the size, with created windows and TCP over loopback.",
+		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 64, tcp: true}},
+		unsummed: totals, note: programsNote, caveat: totalsCaveat,
+	},
 	{
 		name: "allocate", about: "Two ranks, a window from Win_allocate.",
 		jobs:  []job{{subcommand: "window", flavor: "allocate", ranks: 2}},
@@ -52,10 +89,10 @@ var suites = []suite{
 		name: "dynamic", about: "Two ranks, a dynamic window over memory from Alloc_mem.",
 		jobs:  []job{{subcommand: "window", flavor: "dynamic", ranks: 2, scale: 5}},
 		aside: []string{"copy1M"}, note: copyNote,
+		caveat: "The dynamic window's figure is for memory from AllocMem; attached Go memory is reached as a created window is.",
 	},
 	{
 		name: "tcp", about: "Two ranks, a created window, TCP over loopback.",
-		// Open MPI shares an allocated window whatever it is told.
 		jobs:     []job{{subcommand: "window", flavor: "create", ranks: 2, scale: 100, tcp: true}},
 		aside:    []string{"copy1M"},
 		standIns: map[cell]string{{mpich, "put8"}: "get8"},
@@ -102,21 +139,24 @@ var suites = []suite{
 	},
 }
 
+// selectSuites takes the names of suites, and "work" and "programs" for the three whose names start so.
 func selectSuites(names []string) ([]suite, error) {
 	if len(names) == 0 {
 		return suites, nil
 	}
-	var known []string
-	for _, s := range suites {
-		known = append(known, s.name)
-	}
 	var chosen []suite
 	for _, name := range names {
-		i := slices.Index(known, name)
-		if i < 0 {
+		var known []string
+		before := len(chosen)
+		for _, s := range suites {
+			known = append(known, s.name)
+			if s.name == name || strings.HasPrefix(s.name, name+"-") {
+				chosen = append(chosen, s)
+			}
+		}
+		if len(chosen) == before {
 			return nil, fmt.Errorf("there is no suite %q; flags come first, then any of %s", name, strings.Join(known, ", "))
 		}
-		chosen = append(chosen, suites[i])
 	}
 	return chosen, nil
 }

@@ -8,7 +8,11 @@
 #include "timing.h"
 
 #define I64 MPI_INT64_T
+#define U64 MPI_UINT64_T
 #define F64 MPI_DOUBLE
+
+#include "work.h"
+#include "programs.h"
 
 /* Sets *at to the displacement at which rank 1's memory starts. */
 static MPI_Win open_window(const char *flavor, int bytes, MPI_Aint *at) {
@@ -150,14 +154,16 @@ int main(int argc, char **argv) {
     const char *subcommand = argc > 2 ? argv[1] : "", *flavor = argc > 3 ? argv[3] : "allocate";
     if (argc > 2) scale = clamp(atoi(argv[2]), 1, INT32_MAX);
 
-    if (!strcmp(subcommand, "window")) window(flavor);
+    if (!strcmp(subcommand, "work")) work(flavor);
+    else if (!strcmp(subcommand, "programs")) programs(flavor);
+    else if (!strcmp(subcommand, "window")) window(flavor);
     else if (!strcmp(subcommand, "sweep")) sweep(flavor);
     else if (!strcmp(subcommand, "collective")) collective();
     else if (!strcmp(subcommand, "crowd")) crowd();
     else if (!strcmp(subcommand, "idle")) idle();
     else if (!strcmp(subcommand, "start")) start();
     else {
-        fputs("usage: mpi window|sweep|collective|crowd|idle|start SCALE [FLAVOR]\n", stderr);
+        fputs("usage: mpi work|programs|window|sweep|collective|crowd|idle|start SCALE [FLAVOR]\n", stderr);
         MPI_Abort(WORLD, 2);
     }
     MPI_Finalize();

@@ -35,18 +35,25 @@ static double *ones(size_t bytes) {
     return p;
 }
 
-/* Reports the time of one pass of the body: the median of BATCHES batches, after one that
- * warms up. Ranks for which `active` is false wait in the barrier. */
-#define ROW(name, active, count, ...) do {                                  \
+/* Reports the time of one pass of the body: the median of BATCHES batches, after one that warms up.
+ * In each batch `before` is not timed and `after` is. Ranks for which `active` is false wait in the barrier. */
+#define BATCHED(name, active, count, before, after, ...) do {               \
     int passes = clamp((count) / scale, 1, INT32_MAX);                      \
     double ns[BATCHES + 1];                                                 \
     for (int batch = 0; batch <= BATCHES; batch++) {                        \
         BARRIER();                                                          \
+        before;                                                             \
         double began = nanoseconds(CLOCK_MONOTONIC);                        \
         if (active) for (int pass = 0; pass < passes; pass++) { __VA_ARGS__; } \
+        after;                                                              \
         ns[batch] = (nanoseconds(CLOCK_MONOTONIC) - began) / passes;        \
     }                                                                       \
     BARRIER();                                                              \
     qsort(ns + 1, BATCHES, sizeof *ns, ascending);                          \
     report(name, ns[1 + BATCHES / 2], "ns");                                \
 } while (0)
+
+#define ROW(name, active, count, ...) BATCHED(name, active, count, , , __VA_ARGS__)
+
+/* Every rank is active, and a batch lasts until all have finished it. */
+#define JOINT_ROW(name, count, ...) BATCHED(name, 1, count, , BARRIER(), __VA_ARGS__)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/oriel-rma/oriel/mpi"
 )
@@ -20,24 +21,45 @@ type rank struct {
 	flavor string
 }
 
-// row reports the time of one pass of body: the median of the batches, after one
-// that warms up. Ranks that are not active wait in the barrier.
+// row reports the time of one pass of body. Ranks that are not active wait in the barrier.
 func (r *rank) row(name string, active bool, count int, body func()) {
-	passes := max(count/r.scale, 1)
-	var ns [1 + batches]float64
-	for batch := range ns {
-		r.world.Barrier()
-		began := mpi.Wtime()
-		if active {
-			for range passes {
-				body()
-			}
+	passes := r.passes(count)
+	r.timeBatches(name, passes, func() time.Duration {
+		if !active {
+			return 0
 		}
-		ns[batch] = (mpi.Wtime() - began) * 1e9 / float64(passes)
+		return timed(passes, body)
+	})
+}
+
+// jointRow is row with every rank active, and a batch lasts until all have finished it.
+func (r *rank) jointRow(name string, count int, body func()) {
+	passes := r.passes(count)
+	r.timeBatches(name, passes, func() time.Duration {
+		return timed(passes, body) + timed(1, func() { r.world.Barrier() })
+	})
+}
+
+func (r *rank) passes(count int) int { return max(count/r.scale, 1) }
+
+// timeBatches reports the time of one pass in the median batch, after a batch that warms up.
+func (r *rank) timeBatches(name string, passes int, batch func() time.Duration) {
+	var took [1 + batches]time.Duration
+	for i := range took {
+		r.world.Barrier()
+		took[i] = batch()
 	}
 	r.world.Barrier()
-	slices.Sort(ns[1:])
-	r.report(name, ns[1+batches/2], "ns")
+	slices.Sort(took[1:])
+	r.report(name, float64(took[1+batches/2])/float64(passes), "ns")
+}
+
+func timed(passes int, body func()) time.Duration {
+	began := time.Now()
+	for range passes {
+		body()
+	}
+	return time.Since(began)
 }
 
 func (r *rank) report(name string, value float64, unit string) {

@@ -30,6 +30,26 @@ func (r *rank) open(bytes int) (w *win.Win, at int) {
 	return w, at
 }
 
+// openOf returns an allocated or created window of n 8-byte elements, and this rank's part, which is zeroed.
+func openOf[T int64 | uint64 | float64](r *rank, n int) (*win.Win, []T) {
+	var own []T
+	if r.flavor != "allocate" {
+		own = make([]T, n)
+	}
+	w, part := openOver(r, own, n)
+	clear(part) // touches the pages, as the C side does
+	return w, part
+}
+
+// openOver leaves the memory untouched. A created window is the start of own.
+func openOver[T int64 | uint64 | float64](r *rank, own []T, n int) (*win.Win, []T) {
+	if r.flavor != "allocate" {
+		return mpi.Must(win.Create(mpi.Buf(own[:n]), 8, nil, r.world)), own[:n]
+	}
+	w, part, _ := win.AllocateOf[T](n, nil, r.world)
+	return w, part
+}
+
 // window times each kind of operation from rank 0 on rank 1, to its completion there.
 func window(r *rank) {
 	const columnLen, stride, accLen = 1024, 16, 8192
