@@ -179,7 +179,7 @@ func TestOrielSideRuns(t *testing.T) {
 				if (j.subcommand == "idle" || j.subcommand == "resident") && runtime.GOOS != "linux" {
 					t.Skip("a rank's use of CPU and memory is measured only on Linux")
 				}
-				j.ranks, j.scale, j.repeats = min(j.ranks, 4), 1<<20, 0
+				j.ranks, j.scale = min(j.ranks, 4), 1<<20
 				readings, err := runJob(ctx, ours, j, time.Minute)
 				require.NoError(t, err)
 				assert.Len(t, readings, rows[j.subcommand])

@@ -54,21 +54,18 @@ func runJob(ctx context.Context, lib library, j job, timeout time.Duration) ([]r
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var all []reading
-	for range 1 + j.repeats {
-		text, took, err := cmd.run(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if j.wall != "" {
-			all = append(all, reading{j.wall, float64(took.Nanoseconds()), "ns"})
-		}
-		all = append(all, parseReadings(text)...)
-		if len(all) == 0 {
-			return nil, fmt.Errorf("it printed no rows%s", excerpt(text))
-		}
+	text, took, err := cmd.run(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return all, nil
+	readings := parseReadings(text)
+	if j.wall != "" {
+		readings = slices.Insert(readings, 0, reading{j.wall, float64(took.Nanoseconds()), "ns"})
+	}
+	if len(readings) == 0 {
+		return nil, fmt.Errorf("it printed no rows%s", excerpt(text))
+	}
+	return readings, nil
 }
 
 // parseReadings passes over other lines, because UCX prints its warnings among them.

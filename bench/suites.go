@@ -27,7 +27,6 @@ type job struct {
 	tcp        bool
 	without    []string // libraries that are left out
 	wall       string   // if set, a row for the time of the whole command
-	repeats    int      // further runs in each round
 }
 
 func (j job) args() []string {
@@ -71,8 +70,8 @@ var suites = []suite{
 		unsummed: totals, note: programsNote, caveat: totalsCaveat,
 	},
 	{
-		name: "programs-tcp", about: "The whole programs at a 64th of the size, with created windows and TCP over loopback.",
-		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 64, tcp: true}},
+		name: "programs-tcp", about: "The whole programs at a 128th of the size, with created windows and TCP over loopback.",
+		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 128, tcp: true}},
 		unsummed: totals, note: programsNote, caveat: totalsCaveat,
 	},
 	{
@@ -100,7 +99,7 @@ var suites = []suite{
 			"because its flush of a put returns in half a round trip.",
 	},
 	{
-		name: "crowd", about: "64 ranks put to a neighbour and fence; one of two ranks waits 2 s in a barrier.",
+		name: "crowd", about: "64 ranks put to a neighbour and fence; one of two ranks waits 1 s in a barrier.",
 		jobs: []job{
 			{subcommand: "crowd", ranks: 64, without: []string{mpich}},
 			{subcommand: "idle", ranks: 2},
@@ -112,7 +111,7 @@ var suites = []suite{
 	{
 		name: "start", about: "Ranks start, allocate a window and exit: the time of the whole command.",
 		jobs: []job{
-			{subcommand: "start", ranks: 4, wall: "4-ranks", repeats: 2},
+			{subcommand: "start", ranks: 4, wall: "4-ranks"},
 			{subcommand: "resident", ranks: 256, wall: "256-ranks", without: []string{openMPI, mpich}},
 		},
 		note: "The 256 ranks also put to a neighbour and fence; largest-resident is the peak of the largest.",

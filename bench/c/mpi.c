@@ -136,7 +136,7 @@ static void crowd(void) {
 static void idle(void) {
     BARRIER();
     double began = nanoseconds(CLOCK_MONOTONIC), used = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
-    if (rank == 1) usleep(2000000 / scale);
+    if (rank == 1) usleep(1000000 / scale);
     BARRIER();
     used = nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - used;
     report("waiting-cpu", 100 * used / (nanoseconds(CLOCK_MONOTONIC) - began), "%");

@@ -22,7 +22,7 @@ func idle(r *rank) {
 	r.world.Barrier()
 	began, before := time.Now(), mpi.Must(cpuTime())
 	if !r.first {
-		time.Sleep(2 * time.Second / time.Duration(r.scale))
+		time.Sleep(time.Second / time.Duration(r.scale))
 	}
 	r.world.Barrier()
 	used := mpi.Must(cpuTime()) - before
