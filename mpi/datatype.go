@@ -99,6 +99,12 @@ func (t Datatype) IndexedBlock(blockLen int, displs []int) (Datatype, error) {
 	return newDatatype("mpi.IndexedBlock", made, err)
 }
 
+// HindexedBlock is [Datatype.IndexedBlock] with displacements in bytes.
+func (t Datatype) HindexedBlock(blockLen int, byteDispls []int) (Datatype, error) {
+	made, err := t.unwrap().HindexedBlock(blockLen, byteDispls)
+	return newDatatype("mpi.HindexedBlock", made, err)
+}
+
 // Subarray is the box of subSizes items at starts in an array of sizes items.
 // Its extent is the whole array's.
 func (t Datatype) Subarray(sizes, subSizes, starts []int, order Order) (Datatype, error) {
@@ -117,6 +123,13 @@ func (t Datatype) Size() int { return t.unwrap().Size() }
 
 // Extent is an item's lower bound and the distance from one item to the next, in bytes.
 func (t Datatype) Extent() (lb, extent int) { return t.unwrap().Extent() }
+
+// TrueExtent is an item's lowest byte of data and the distance to the end of its highest,
+// whatever bounds Resized, Subarray or padding gave it. A type without data gives 0, 0.
+func (t Datatype) TrueExtent() (lb, extent int) {
+	lo, hi, _ := layout.Shape{Type: t.unwrap(), Count: 1}.Bounds() // only the zero Datatype fails
+	return lo, hi - lo
+}
 
 // String says briefly how t was made, as in "float64.Vector(3, 1, 4)".
 func (t Datatype) String() string { return t.unwrap().String() }

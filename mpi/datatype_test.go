@@ -11,7 +11,9 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
+	"github.com/oriel-rma/oriel/win"
 )
 
 func ExampleDatatype_Vector() {
@@ -120,4 +122,32 @@ func TestBufferKeepsItsMemory(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 10, data.Bytes())
 	assert.True(t, layout.Buffer(mpi.InPlace()).IsInPlace())
+}
+
+func TestTrueExtent(t *testing.T) {
+	for datatype, want := range map[mpi.Datatype][2]int{
+		{}:                                   {0, 0},
+		mpi.Int32:                            {0, 4},
+		mpi.Must(mpi.Int32.Contiguous(0)):    {0, 0},
+		mpi.Must(mpi.Int32.Resized(-8, 2)):   {0, 4},
+		mpi.Must(mpi.Int32.Vector(3, 1, -2)): {-16, 20},
+		mpi.Must(mpi.TypeOf[struct {
+			A int64
+			B byte
+		}]()): {0, 9},
+		mpi.Must(mpi.Int16.Subarray([]int{4, 4}, []int{2, 2}, []int{1, 1}, mpi.OrderC)): {10, 12},
+	} {
+		lb, extent := datatype.TrueExtent()
+		assert.Equal(t, want, [2]int{lb, extent}, datatype)
+	}
+}
+
+func putsHindexedBlocks(t *ranktest.T, world *mpi.Comm) {
+	ranktest.Refused(t, second(mpi.Int16.HindexedBlock(-1, nil)), mpi.ErrCount, "mpi.HindexedBlock")
+	ranktest.Refused(t, second(mpi.Datatype{}.HindexedBlock(1, nil)), mpi.ErrType)
+	pairs := mpi.Must(mpi.Int16.HindexedBlock(2, []int{8, 2}))
+	w, part, err := win.AllocateOf[int16](6, nil, world)
+	ranktest.OK(t, err, w.Fence(), w.Put(mpi.Buf([]int16{1, 2, 3, 4}), (world.Rank()+1)%world.Size(), 0, win.As(1, pairs)), w.Fence())
+	assert.Equal(t, []int16{0, 3, 4, 0, 1, 2}, part)
+	ranktest.OK(t, w.Free())
 }

@@ -1,6 +1,8 @@
 package mpi
 
 import (
+	"slices"
+
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 )
@@ -13,6 +15,11 @@ func (g Group) Size() int { return group.Group(g).Size() }
 
 // Rank is the caller's rank in g, or Undefined for a non-member.
 func (g Group) Rank() int { return group.Group(g).Rank() }
+
+// Equal reports whether the groups have the same ranks in the same order.
+func (g Group) Equal(other Group) bool {
+	return slices.Equal(group.Members(group.Group(g)), group.Members(group.Group(other)))
+}
 
 // Incl is the members at ranks, in that order. A rank that is outside g or repeated gives ErrRank.
 func (g Group) Incl(ranks ...int) (Group, error) {

@@ -62,6 +62,14 @@ func (t *Type) IndexedBlock(blockLen int, displs []int) (*Type, error) {
 	return t.indexed("IndexedBlock", func(int) int { return blockLen }, displs, t.extent)
 }
 
+// HindexedBlock is IndexedBlock with displacements in bytes.
+func (t *Type) HindexedBlock(blockLen int, byteDispls []int) (*Type, error) {
+	if err := cmp.Or(t.Err(), checkCount("block length", blockLen), checkBlockCount(len(byteDispls))); err != nil {
+		return nil, err
+	}
+	return t.indexed("HindexedBlock", func(int) int { return blockLen }, byteDispls, 1)
+}
+
 func (t *Type) indexed(constructor string, blockLen func(int) int, displs []int, unit int) (*Type, error) {
 	j := newJoiner(len(displs), t.kind)
 	for i, displ := range displs {
