@@ -15,7 +15,6 @@ import (
 type network interface {
 	transport.Transport
 	Address() []byte
-	Start(addresses [][]byte) error
 }
 
 // Usable says why the engine that cfg asks for can't be had, if it can't.
@@ -50,7 +49,7 @@ func (rt *Runtime) listen(cfg config.Config) (err error) {
 	}
 	listener, err := tcp.Listen(tcp.Config{
 		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(),
-		Iface: cfg.Iface, Timeout: cfg.PeerTimeout, Wake: rt.wake,
+		Iface: cfg.Iface, Timeout: cfg.PeerTimeout, Wake: rt.wake, Fail: func(err error) { rt.Lose(err.Error()) },
 	})
 	if err == nil {
 		rt.network, rt.networkEngine = listener, TCP
@@ -77,7 +76,7 @@ func (rt *Runtime) wake() {
 	}
 }
 
-func (rt *Runtime) connect() error {
+func (rt *Runtime) startNetwork() error {
 	if rt.network == nil {
 		return nil
 	}
@@ -85,5 +84,16 @@ func (rt *Runtime) connect() error {
 	if err != nil {
 		return err
 	}
-	return rt.network.Start(addresses)
+	if c, ok := rt.network.(*tcp.Transport); ok {
+		return c.Start(func(peer int) []byte { return addresses[peer] })
+	}
+	return rt.network.(interface{ Start([][]byte) error }).Start(addresses)
+}
+
+// Connect says that this rank is about to send to those ranks of the job, so that the connections that it lacks can
+// open side by side. It waits for nothing. A rank need not name those that it only receives from: they dial.
+func (rt *Runtime) Connect(ranks ...int) {
+	if rt.network != nil {
+		rt.endpoint.Connect(ranks)
+	}
 }

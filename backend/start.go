@@ -162,10 +162,10 @@ func (rt *Runtime) start(cfg config.Config) error {
 	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Stripe: uint(rt.index)}
 	err := rt.listen(cfg)
 	rt.endpoint = wire.NewEndpoint(wire.Config{
-		Size: rt.Size(), AtomicContext: &rt.atomics, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onNode,
+		Rank: rt.rank, Size: rt.Size(), AtomicContext: &rt.atomics, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onNode,
 	})
 	if err == nil {
-		err = rt.connect()
+		err = rt.startNetwork()
 	}
 	if err == nil {
 		rt.waiter.Start((*traffic)(rt))

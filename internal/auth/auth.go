@@ -1,15 +1,18 @@
 // Package auth lets the two ends of a connection prove to each other that they
 // know the job's secret, without sending it. It does not protect what follows.
 //
-// There are four messages, each of a fixed size:
+// Two ranks exchange three messages, each of a fixed size. The dialer's data may follow the last at once.
 //
-//	dialer    hello: magic, version, random nonce
-//	acceptor  hello
-//	dialer    HMAC-SHA256(secret, 'D', both hellos, purpose)
-//	acceptor  HMAC-SHA256(secret, 'A', both hellos, purpose), or zeros to refuse
+//	dialer    hello: magic, version, random nonce; ticket: HMAC-SHA256(secret, 'T', that hello, purpose)
+//	acceptor  hello; proof: HMAC-SHA256(secret, 'A', both hellos, purpose), or zeros to refuse
+//	dialer    proof: HMAC-SHA256(secret, 'D', both hellos, purpose)
 //
-// Each end's fresh nonce defeats replay, and the role's letter reflection. The
-// acceptor proves last, so a stranger who dials gets nothing to test guesses on.
+// Each end's fresh nonce defeats replay, and the role's letter reflection. A ticket can be
+// replayed, so it admits nobody. It only keeps the acceptor's proof from a stranger who dials,
+// who would otherwise have something to test guesses on.
+//
+// A launcher or a rendezvous has to understand ranks of every release. Its handshake has no ticket
+// and four messages: the two hellos, the dialer's proof, and then the acceptor's.
 package auth
 
 import (
@@ -21,6 +24,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -48,6 +52,7 @@ const (
 	nonceAt   = versionAt + 4
 	helloSize = nonceAt + 32
 
+	ticketRole   = 'T'
 	dialerRole   = 'D'
 	acceptorRole = 'A'
 )
@@ -57,16 +62,16 @@ type (
 	proof [sha256.Size]byte
 )
 
-// Prove is the dialer's side, and Guest.Verify the acceptor's.
-// Both ends must give the same secret and purpose.
+// Prove is the dialer's side, and Guest.Verify the acceptor's. Both ends must give the same secret
+// and purpose. Each calls its proceed just before it sends its proof, and gives up if that fails.
 // On success conn has no deadline; on failure the caller closes it.
-func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-	return handshake{conn, secret, purpose, Version}.run(handshake.prove, deadline)
+func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time, proceed func() error) error {
+	return handshake{conn, secret, purpose, Version}.run(func(h handshake) error { return h.prove(proceed) }, deadline)
 }
 
 // ProveBoot is Prove for a connection to a launcher or a rendezvous, which calls Guest.VerifyBoot.
 func ProveBoot(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-	return handshake{conn, secret, purpose, BootVersion}.run(handshake.prove, deadline)
+	return handshake{conn, secret, purpose, BootVersion}.run(handshake.proveBoot, deadline)
 }
 
 type handshake struct {
@@ -89,7 +94,54 @@ func (h handshake) run(side func(handshake) error, deadline time.Time) error {
 	return h.conn.SetDeadline(time.Time{})
 }
 
-func (h handshake) prove() error {
+func (h handshake) prove(proceed func() error) error {
+	ours := h.newHello()
+	if _, err := h.conn.Write(slices.Concat(ours[:], h.sign(ticketRole, ours, hello{}))); err != nil {
+		return err
+	}
+	theirs, err := h.readHello()
+	if err != nil {
+		return err
+	}
+	if err := h.checkVersion(theirs); err != nil {
+		return err
+	}
+	if err := h.expect(h.sign(acceptorRole, ours, theirs)); err != nil {
+		return err
+	}
+	if err := proceed(); err != nil {
+		return err
+	}
+	_, err = h.conn.Write(h.sign(dialerRole, ours, theirs))
+	return err
+}
+
+func (h handshake) verify(proceed func() error) error {
+	theirs, err := h.readHello()
+	if err != nil {
+		return err
+	}
+	ours := h.newHello()
+	if err = h.checkVersion(theirs); err == nil {
+		err = h.expect(h.sign(ticketRole, theirs, hello{}))
+	}
+	if errors.Is(err, ErrVersion) || errors.Is(err, ErrSecret) {
+		// The answer lets the dialer name the cause. It need not hear: the verdict stands either way.
+		_, _ = h.conn.Write(slices.Concat(ours[:], new(proof)[:]))
+	}
+	if err != nil {
+		return err
+	}
+	if err := proceed(); err != nil {
+		return err
+	}
+	if _, err := h.conn.Write(slices.Concat(ours[:], h.sign(acceptorRole, theirs, ours))); err != nil {
+		return err
+	}
+	return h.expect(h.sign(dialerRole, theirs, ours))
+}
+
+func (h handshake) proveBoot() error {
 	ours := h.newHello()
 	if _, err := h.conn.Write(ours[:]); err != nil {
 		return err
@@ -107,7 +159,7 @@ func (h handshake) prove() error {
 	return h.expect(h.sign(acceptorRole, ours, theirs))
 }
 
-func (h handshake) verify() error {
+func (h handshake) verifyBoot() error {
 	theirs, err := h.readHello()
 	if err != nil {
 		return err

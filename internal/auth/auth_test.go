@@ -24,11 +24,13 @@ func soon() time.Time { return time.Now().Add(20 * time.Second) }
 type tap struct {
 	net.Conn
 	sent     bytes.Buffer
+	writes   int
 	deadline time.Time
 }
 
 func (c *tap) Write(p []byte) (int, error) {
 	c.sent.Write(p)
+	c.writes++
 	return c.Conn.Write(p)
 }
 
@@ -37,14 +39,40 @@ func (c *tap) SetDeadline(t time.Time) error {
 	return c.Conn.SetDeadline(t)
 }
 
+// protocol is the two sides of a handshake.
+type protocol struct{ prove, verify func(handshake) error }
+
+func proceed() error { return nil }
+
+var protocols = map[string]protocol{
+	"ranks": {func(h handshake) error { return h.prove(proceed) }, func(h handshake) error { return h.verify(proceed) }},
+	"boot":  {handshake.proveBoot, handshake.verifyBoot},
+}
+
+func onBoth(t *testing.T, test func(*testing.T, protocol)) {
+	for name, p := range protocols {
+		t.Run(name, func(t *testing.T) { test(t, p) })
+	}
+}
+
+func normal(conn net.Conn) handshake { return handshake{conn, secret, "test", Version} }
+
 // meet runs a dialer with the settings given against a normal acceptor.
-func meet(h handshake) (dialer, acceptor *tap, proveErr, verifyErr error) {
-	a, b := net.Pipe()
+func (p protocol) meet(t testing.TB, h handshake) (dialer, acceptor *tap, proveErr, verifyErr error) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer l.Close()
+	a, err := net.Dial("tcp", l.Addr().String())
+	require.NoError(t, err)
+	defer a.Close()
+	b, err := l.Accept()
+	require.NoError(t, err)
+	defer b.Close()
 	dialer, acceptor = &tap{Conn: a}, &tap{Conn: b}
 	h.conn = dialer
 	verified := make(chan error)
-	go func() { verified <- Verify(acceptor, secret, "test", soon()) }()
-	proveErr = h.run(handshake.prove, soon())
+	go func() { verified <- normal(acceptor).run(p.verify, soon()) }()
+	proveErr = h.run(p.prove, soon())
 	return dialer, acceptor, proveErr, <-verified
 }
 
@@ -69,63 +97,81 @@ func (m *mirror) Read(p []byte) (int, error)  { return m.heard.Read(p) }
 func (m *mirror) Write(p []byte) (int, error) { return m.heard.Write(p) }
 
 func TestSameSecret(t *testing.T) {
-	dialer, acceptor, proveErr, verifyErr := meet(handshake{nil, secret, "test", Version})
-	require.NoError(t, proveErr)
-	require.NoError(t, verifyErr)
-	for _, end := range []*tap{dialer, acceptor} {
-		assert.Zero(t, end.deadline)
-		assert.NotContains(t, end.sent.String(), string(secret))
-	}
+	onBoth(t, func(t *testing.T, p protocol) {
+		dialer, acceptor, proveErr, verifyErr := p.meet(t, normal(nil))
+		require.NoError(t, proveErr)
+		require.NoError(t, verifyErr)
+		for _, end := range []*tap{dialer, acceptor} {
+			assert.Zero(t, end.deadline)
+			assert.NotContains(t, end.sent.String(), string(secret))
+		}
+	})
+}
+
+func TestRanksNeedThreeMessages(t *testing.T) {
+	dialer, acceptor, _, _ := protocols["ranks"].meet(t, normal(nil))
+	assert.Equal(t, []int{2, 1}, []int{dialer.writes, acceptor.writes})
 }
 
 func TestBadInputIsRefused(t *testing.T) {
-	for name, c := range map[string]struct {
-		dialer handshake
-		want   error
-		texts  []string
-	}{
-		"secret":  {handshake{nil, []byte("another"), "test", Version}, ErrSecret, nil},
-		"purpose": {handshake{nil, secret, "another", Version}, ErrSecret, nil},
-		"version": {handshake{nil, secret, "test", 77}, ErrVersion, []string{"version 77", fmt.Sprint("version ", Version)}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			_, _, proveErr, verifyErr := meet(c.dialer)
-			for _, err := range []error{proveErr, verifyErr} {
-				require.ErrorIs(t, err, c.want)
-				for _, text := range c.texts {
-					assert.ErrorContains(t, err, text)
+	onBoth(t, func(t *testing.T, p protocol) {
+		for name, c := range map[string]struct {
+			dialer handshake
+			want   error
+			texts  []string
+		}{
+			"secret":  {handshake{nil, []byte("another"), "test", Version}, ErrSecret, nil},
+			"purpose": {handshake{nil, secret, "another", Version}, ErrSecret, nil},
+			"version": {handshake{nil, secret, "test", 77}, ErrVersion, []string{"version 77", fmt.Sprint("version ", Version)}},
+		} {
+			t.Run(name, func(t *testing.T) {
+				_, acceptor, proveErr, verifyErr := p.meet(t, c.dialer)
+				assert.Empty(t, bytes.Trim(acceptor.sent.Bytes()[helloSize:], "\x00"), "a stranger got something to test guesses on")
+				for _, err := range []error{proveErr, verifyErr} {
+					require.ErrorIs(t, err, c.want)
+					for _, text := range c.texts {
+						assert.ErrorContains(t, err, text)
+					}
 				}
-			}
-		})
-	}
+			})
+		}
+	})
 }
 
 func TestReplayAndReflectionFail(t *testing.T) {
-	dialer, acceptor, _, _ := meet(handshake{nil, secret, "test", Version})
-	assert.ErrorIs(t, Verify(saying(dialer.sent.Bytes()), secret, "test", soon()), ErrSecret)
-	assert.ErrorIs(t, Prove(saying(acceptor.sent.Bytes()), secret, "test", soon()), ErrSecret)
-	assert.ErrorIs(t, Prove(new(mirror), secret, "test", soon()), ErrSecret)
+	onBoth(t, func(t *testing.T, p protocol) {
+		dialer, acceptor, _, _ := p.meet(t, normal(nil))
+		assert.ErrorIs(t, normal(saying(dialer.sent.Bytes())).run(p.verify, soon()), ErrSecret)
+		assert.ErrorIs(t, normal(saying(acceptor.sent.Bytes())).run(p.prove, soon()), ErrSecret)
+		assert.ErrorIs(t, normal(new(mirror)).run(p.prove, soon()), ErrSecret)
+	})
 }
 
 func TestEmptySecretIsRefused(t *testing.T) {
-	assert.ErrorIs(t, Verify(saying(nil), nil, "test", soon()), errNoSecret)
+	assert.ErrorIs(t, Prove(saying(nil), nil, "test", soon(), proceed), errNoSecret)
 }
 
 func TestSilenceTimesOut(t *testing.T) {
-	conn, _ := net.Pipe()
-	assert.ErrorIs(t, Verify(conn, secret, "test", time.Now().Add(time.Millisecond)), os.ErrDeadlineExceeded)
+	onBoth(t, func(t *testing.T, p protocol) {
+		conn, _ := net.Pipe()
+		assert.ErrorIs(t, normal(conn).run(p.verify, time.Now().Add(time.Millisecond)), os.ErrDeadlineExceeded)
+	})
 }
 
 func FuzzHandshake(f *testing.F) {
-	dialer, acceptor, _, _ := meet(handshake{nil, secret, "test", Version})
-	f.Add(dialer.sent.Bytes())
-	f.Add(acceptor.sent.Bytes())
+	for _, p := range protocols {
+		dialer, acceptor, _, _ := p.meet(f, normal(nil))
+		f.Add(dialer.sent.Bytes())
+		f.Add(acceptor.sent.Bytes())
+	}
 	f.Add(bytes.Repeat([]byte("GET / HTTP/1.1\r\n"), 8))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for _, side := range []func(net.Conn, []byte, string, time.Time) error{Prove, Verify} {
-			peer := saying(input)
-			require.Error(t, side(peer, secret, "test", soon()))
-			require.LessOrEqual(t, len(input)-peer.says.Len(), helloSize+len(proof{}))
+		for _, p := range protocols {
+			for _, side := range []func(handshake) error{p.prove, p.verify} {
+				peer := saying(input)
+				require.Error(t, normal(peer).run(side, soon()))
+				require.LessOrEqual(t, len(input)-peer.says.Len(), helloSize+2*len(proof{}))
+			}
 		}
 	})
 }
@@ -138,7 +184,7 @@ func door(t *testing.T, limit limits) (dial func() net.Conn) {
 	go func() {
 		defer close(done)
 		serve(l, limit, func(g *Guest) {
-			if g.Verify(secret, "test") == nil {
+			if g.Verify(secret, "test", proceed) == nil {
 				_, _ = io.WriteString(g.Conn, "!")
 				_ = g.Conn.Close()
 			}
@@ -177,7 +223,7 @@ func TestServeMakesRoomForARank(t *testing.T) {
 		silent = append(silent, dial())
 	}
 	rank := dial()
-	require.NoError(t, Prove(rank, secret, "test", soon()))
+	require.NoError(t, Prove(rank, secret, "test", soon(), proceed))
 	assertHears(t, rank, "!")
 	for _, conn := range silent[:9] {
 		assertHears(t, conn, "")
@@ -191,12 +237,20 @@ func TestServeQueuesACrowdOfRanks(t *testing.T) {
 		ranks = append(ranks, dial())
 	}
 	for _, rank := range ranks {
-		require.NoError(t, Prove(rank, secret, "test", soon()))
+		require.NoError(t, Prove(rank, secret, "test", soon(), proceed))
 		assertHears(t, rank, "!")
 	}
 }
 
-// Verify is Guest.Verify on any connection.
-func Verify(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-	return handshake{conn, secret, purpose, Version}.run(handshake.verify, deadline)
+// The dialer may already be sending data, so it could not try again.
+func TestServeKeepsARankThatHasItsProof(t *testing.T) {
+	dial := door(t, limits{guests: 1, stay: time.Hour})
+	rank := dial()
+	require.NoError(t, Prove(rank, secret, "test", soon(), func() error {
+		silent := dial()
+		dial()
+		assertHears(t, silent, "")
+		return nil
+	}))
+	assertHears(t, rank, "!")
 }

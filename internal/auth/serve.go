@@ -67,19 +67,35 @@ type Guest struct {
 }
 
 // Verify is the acceptor's side of Prove, in the time that the guest has left.
-func (g *Guest) Verify(secret []byte, purpose string) error {
-	return g.verify(handshake{g.Conn, secret, purpose, Version})
+//
+// A dialer that has our proof sends data without waiting to hear more. So once proceed has
+// succeeded the guest no longer makes way for others, and proceed must bound how many get that far.
+func (g *Guest) Verify(secret []byte, purpose string, proceed func() error) error {
+	admitted := false
+	admit := func() error {
+		err := proceed()
+		if err == nil {
+			err = g.admit()
+		}
+		admitted = err == nil
+		return err
+	}
+	err := handshake{g.Conn, secret, purpose, Version}.run(func(h handshake) error { return h.verify(admit) }, g.deadline())
+	if err != nil && admitted {
+		_ = g.Conn.Close()
+	}
+	return err
 }
 
 // VerifyBoot is Verify for a dialer that calls ProveBoot.
 func (g *Guest) VerifyBoot(secret []byte, purpose string) error {
-	return g.verify(handshake{g.Conn, secret, purpose, BootVersion})
-}
-
-func (g *Guest) verify(h handshake) error {
-	if err := h.run(handshake.verify, g.deadline()); err != nil {
+	if err := (handshake{g.Conn, secret, purpose, BootVersion}).run(handshake.verifyBoot, g.deadline()); err != nil {
 		return err
 	}
+	return g.admit()
+}
+
+func (g *Guest) admit() error {
 	if !g.waiting.leave(g) {
 		return net.ErrClosed // It was dropped at the last moment.
 	}

@@ -97,7 +97,10 @@ func TestStrangersAtARanksPortAreDropped(t *testing.T) {
 	j := setup{engine: backend.TCP}.start(t, 4, "hold")
 	listening, _ := tcpSockets(j.pids(4)[3])
 	require.Len(t, listening, 1)
-	pester(t, listening[0].String(), []byte{0, 0, 0, 0}, "tcp from rank 0 to rank 3", auth.Version, auth.Prove)
+	pester(t, listening[0].String(), []byte{0, 0, 0, 0}, "tcp from rank 0 to rank 3", auth.Version,
+		func(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
+			return auth.Prove(conn, secret, purpose, deadline, func() error { return nil })
+		})
 	j.succeeds()
 }
 

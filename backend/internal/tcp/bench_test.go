@@ -46,7 +46,7 @@ func openPair(b *testing.B) (near, far *Transport) {
 		pair[rank] = c
 	}
 	for _, c := range pair {
-		require.NoError(b, c.Start([][]byte{pair[0].Address(), pair[1].Address()}))
+		require.NoError(b, c.Start(func(peer int) []byte { return pair[peer].Address() }))
 	}
 	_, err := pair[0].Write(1, nil, nil, true)
 	require.NoError(b, err)

@@ -1,20 +1,19 @@
 package tcp
 
-// Invariant: both ranks of a pair use the same connection, and neither writes
-// on it before both have claimed it.
+// Invariant: both ranks of a pair use the same connection, and the lower rank chooses it.
 //
-// A pair may have several proven connections, as both may dial, at several
-// addresses. The lower rank claims the first that it sees and offers it; it
-// declines the rest. The higher rank claims only what is offered, and confirms.
+// A pair may start several connections, as both may dial, at several addresses. The choice costs no
+// message: the lower rank gives its proof on one connection at a time, and on no more once a handshake is
+// complete. Each rank takes the connection on which its handshake completes, and may write at once.
 // A link is claimed once, by a connection or by the failure to get one. So a
 // dial that fails late can't discard bytes that came on the peer's connection.
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -34,35 +33,40 @@ const (
 	maxDials = 3
 )
 
-// What the ends say after the proof.
-const (
-	offer   = 'O'
-	decline = 'D'
-	confirm = 'C'
-)
-
-// A link's states.
-const (
-	unclaimed int32 = iota
-	connected
-	failed
-)
-
-var (
-	errDeclined = errors.New("the peer chose another connection, which did not arrive")
-	errClaimed  = errors.New("the link is already claimed")
-)
+var errClaimed = errors.New("the link is already claimed")
 
 // link is the opening of the stream to one peer.
 type link struct {
-	routes  []netip.AddrPort
-	wanted  bool // Write has been called
-	state   atomic.Int32
+	wanted  atomic.Bool // Write has been called
+	claimed atomic.Bool
+	// turn is held from a rank's proof to the end of that handshake. The higher rank does without
+	// it on a connection that it has dialled, or each rank could wait for the other's last message.
+	turn    chan struct{}
 	opening context.Context // ends when the stream has opened or failed
 	settled context.CancelFunc
 }
 
-func (l *link) claim(state int32) bool { return l.state.CompareAndSwap(unclaimed, state) }
+func (l *link) takeTurn(ctx context.Context) error {
+	select {
+	case l.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *link) endTurn() { <-l.turn }
+
+func (c *Transport) link(peer int) *link {
+	c.linksMu.Lock()
+	defer c.linksMu.Unlock()
+	if c.links[peer] == nil {
+		l := &link{turn: make(chan struct{}, 1)}
+		l.opening, l.settled = context.WithCancel(c.life)
+		c.links[peer] = l
+	}
+	return c.links[peer]
+}
 
 // purpose binds a proof to both ranks, so that no other listener of the job accepts it.
 func purpose(dialer, acceptor int) string {
@@ -71,72 +75,90 @@ func purpose(dialer, acceptor int) string {
 
 // want dials peer in the background, unless peer has dialled first.
 func (c *Transport) want(peer int) {
-	l := &c.links[peer]
-	l.wanted = true
-	if l.state.Load() != unclaimed {
+	l := c.link(peer)
+	if l.wanted.Swap(true) || l.claimed.Load() {
 		return
 	}
 	c.background.Go(func() {
-		failures := c.dialAll(peer)
-		if l.claim(failed) {
-			c.settle(peer, errs.New(errs.ProcFailed, "can't reach rank %d over TCP (ORIEL_IFACE=%q, ORIEL_PEER_TIMEOUT=%v): %s",
-				peer, c.config.Iface, c.config.Timeout, strings.Join(failures, "; ")))
+		err := c.dialAll(peer, l)
+		if l.takeTurn(l.opening) != nil { // The peer's own dial may be about to succeed.
+			return
+		}
+		defer l.endTurn()
+		if !l.claimed.Swap(true) {
+			c.settle(peer, l, err)
 		}
 	})
 }
 
 // settle tells the owner that the stream has opened, or why it never will.
-func (c *Transport) settle(peer int, err error) {
+func (c *Transport) settle(peer int, l *link, err error) {
 	if err != nil {
 		c.streams.fail(peer, err)
 	}
-	c.links[peer].settled()
+	l.settled()
 	if c.life.Err() == nil {
 		c.config.Wake()
 	}
 }
 
 // dialAll tries peer's addresses until the link settles or all have failed, and says how they did.
-func (c *Transport) dialAll(peer int) (failures []string) {
-	l := &c.links[peer]
-	if len(l.routes) == 0 {
-		return []string{"it has no address"}
+func (c *Transport) dialAll(peer int, l *link) error {
+	unreachable := func(why string) error {
+		return errs.New(errs.ProcFailed, "can't reach rank %d over TCP (ORIEL_IFACE=%q, ORIEL_PEER_TIMEOUT=%v): %s",
+			peer, c.config.Iface, c.config.Timeout, why)
+	}
+	routes, err := parseAddress(c.addressOf(peer))
+	switch {
+	case err != nil:
+		return unreachable(fmt.Sprintf("its address %q is not a list of ip:port", c.addressOf(peer)))
+	case len(routes) == 0:
+		return unreachable("it has no address")
 	}
 	ctx, cancel := context.WithTimeout(l.opening, c.config.Timeout)
 	defer cancel()
-	sortRoutes(l.routes, c.subnets)
-	headStart := min(stagger, c.config.Timeout/time.Duration(2*len(l.routes)))
-	results := make(chan string)
-	for started := 0; len(failures) < len(l.routes); {
+	sortRoutes(routes, c.subnets)
+	headStart := min(stagger, c.config.Timeout/time.Duration(2*len(routes)))
+	results := make(chan error)
+	var failures []string
+	var shortage error
+	for started := 0; len(failures) < len(routes); {
 		var next <-chan time.Time
-		if started < len(l.routes) {
-			route := l.routes[started]
-			go func() { results <- fmt.Sprintf("at %v: %v", route, c.dial(ctx, peer, route)) }()
+		if started < len(routes) {
+			route := routes[started]
+			go func() { results <- fmt.Errorf("at %v: %w", route, c.dial(ctx, peer, l, route)) }()
 			started++
 			next = time.After(headStart)
 		}
 		select {
 		case failure := <-results:
-			failures = append(failures, failure)
+			failures = append(failures, failure.Error())
+			shortage = cmp.Or(shortage, errShortage(fmt.Sprint("connect to rank ", peer), failure))
 		case <-next:
 		}
 	}
-	return failures
+	return cmp.Or(shortage, unreachable(strings.Join(failures, "; ")))
 }
 
-func (c *Transport) dial(ctx context.Context, peer int, route netip.AddrPort) error {
+func (c *Transport) dial(ctx context.Context, peer int, l *link, route netip.AddrPort) error {
 	dialer := net.Dialer{KeepAliveConfig: keepAlive(c.config.Timeout)}
 	for dials := 1; ; dials++ {
 		conn, err := dialer.DialContext(ctx, "tcp", route.String())
 		if err != nil {
 			return err
 		}
-		err = c.open(ctx, peer, conn, func() error { return c.prove(peer, conn) })
+		err = c.open(ctx, peer, l, conn, peer > c.config.Rank, func(proceed func() error) error {
+			// Our rank comes first, because the acceptor needs it to know the purpose.
+			if err := binary.Write(conn, binary.BigEndian, uint32(c.config.Rank)); err != nil {
+				return err
+			}
+			return auth.Prove(conn, c.config.Secret, purpose(c.config.Rank, peer), time.Time{}, proceed)
+		})
+		if err != nil {
+			_ = conn.Close()
+		}
 		switch {
-		case errors.Is(err, errDeclined):
-			<-ctx.Done()
-			return err
-		case err == nil, errors.Is(err, auth.ErrSecret), errors.Is(err, auth.ErrVersion), dials == maxDials:
+		case l.claimed.Load(), errors.Is(err, auth.ErrSecret), errors.Is(err, auth.ErrVersion), dials == maxDials:
 			return err
 		case ctx.Err() != nil:
 			return errors.New("no answer in time")
@@ -144,93 +166,61 @@ func (c *Transport) dial(ctx context.Context, peer int, route netip.AddrPort) er
 	}
 }
 
-// prove starts with our rank, which the acceptor needs to know the purpose.
-func (c *Transport) prove(peer int, conn net.Conn) error {
-	if err := binary.Write(conn, binary.BigEndian, uint32(c.config.Rank)); err != nil {
-		return err
-	}
-	return auth.Prove(conn, c.config.Secret, purpose(c.config.Rank, peer), time.Time{})
-}
-
 func (c *Transport) accept(guest *auth.Guest) {
 	var claimed uint32
-	if binary.Read(guest.Conn, binary.BigEndian, &claimed) != nil {
+	if binary.Read(guest.Conn, binary.BigEndian, &claimed) != nil || claimed >= uint32(c.config.Size) || int(claimed) == c.config.Rank {
 		return
 	}
 	peer := int(claimed)
-	if guest.Verify(c.config.Secret, purpose(peer, c.config.Rank)) != nil {
-		return
-	}
-	if peer >= c.config.Size || peer == c.config.Rank {
-		_ = guest.Conn.Close()
-		return
-	}
 	ctx, cancel := context.WithTimeout(c.life, c.config.Timeout)
 	defer cancel()
-	_ = c.open(ctx, peer, guest.Conn, func() error { return nil }) // The dialer reports a failure.
-}
-
-// open makes conn the stream to peer, or closes it. It gives up when ctx ends.
-func (c *Transport) open(ctx context.Context, peer int, conn net.Conn, prove func() error) error {
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	claimed, err := false, prove()
-	if err == nil {
-		claimed, err = c.agree(peer, conn)
-	}
-	if !keep() {
-		err = errors.Join(err, ctx.Err())
-	}
-	if err == nil {
-		err = c.streams.adopt(peer, conn.(*net.TCPConn))
+	err := c.open(ctx, peer, c.link(peer), guest.Conn, true, func(proceed func() error) error {
+		return guest.Verify(c.config.Secret, purpose(peer, c.config.Rank), func() error {
+			if err := proceed(); err != nil {
+				return err
+			}
+			return guest.Conn.SetDeadline(time.Time{}) // The dialer is known to be a rank, and gets a rank's time.
+		})
+	})
+	if errors.Is(err, errClaimed) {
+		// The dialer hangs up once it has the chosen connection. Were we first, it would dial again.
+		_, _ = guest.Conn.Read(make([]byte, 1))
 	}
 	if err != nil {
-		_ = conn.Close()
+		_ = guest.Conn.Close() // The dialer reports a failure.
 	}
-	if claimed {
-		if err != nil {
-			err = errBroken(peer, err)
-		}
-		c.settle(peer, err)
-	}
-	return err
 }
 
-// agree settles with peer whether conn is the pair's connection.
-func (c *Transport) agree(peer int, conn net.Conn) (claimed bool, err error) {
-	l := &c.links[peer]
-	if c.config.Rank > peer {
-		if err := hear(conn, offer); err != nil {
-			return false, err
+// open runs one side of the handshake, and makes conn the stream to peer. It gives up when ctx ends.
+func (c *Transport) open(ctx context.Context, peer int, l *link, conn net.Conn, takesTurn bool, shake func(proceed func() error) error) error {
+	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	hasTurn := false
+	err := shake(func() error {
+		if takesTurn {
+			if err := l.takeTurn(ctx); err != nil {
+				return err
+			}
+			hasTurn = true
 		}
-		if !l.claim(connected) {
-			return false, errClaimed
+		if l.claimed.Load() {
+			return errClaimed
 		}
-		return true, say(conn, confirm)
+		return nil
+	})
+	if hasTurn {
+		defer l.endTurn()
 	}
-	if !l.claim(connected) {
-		if l.state.Load() == connected {
-			_ = say(conn, decline)
-		}
-		return false, errClaimed
-	}
-	if err := say(conn, offer); err != nil {
-		return true, err
-	}
-	return true, hear(conn, confirm)
-}
-
-func say(conn net.Conn, word byte) error {
-	_, err := conn.Write([]byte{word})
-	return err
-}
-
-func hear(conn net.Conn, want byte) error {
-	var word [1]byte
-	if _, err := io.ReadFull(conn, word[:]); err != nil {
+	switch {
+	case !keep():
+		return ctx.Err()
+	case err != nil:
 		return err
+	case l.claimed.Swap(true):
+		return errors.New("the link was claimed during the handshake")
 	}
-	if word[0] != want {
-		return errDeclined
+	if err = c.streams.adopt(peer, conn.(*net.TCPConn)); err != nil {
+		err = cmp.Or(errShortage(fmt.Sprint("keep its connection to rank ", peer), err), errBroken(peer, err))
 	}
-	return nil
+	c.settle(peer, l, err)
+	return err
 }

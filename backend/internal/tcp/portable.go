@@ -27,9 +27,9 @@ type portable struct {
 	pumps   sync.WaitGroup
 
 	mu      sync.Mutex
-	changed sync.Cond // some pipe may have become due
-	peers   []pipe    // by rank
-	live    []int     // peers that are open, or whose error read has yet to report
+	changed sync.Cond     // some pipe may have become due
+	peers   map[int]*pipe // by rank
+	live    []int         // peers that are open, or whose error read has yet to report
 	closing bool
 }
 
@@ -44,14 +44,19 @@ type pipe struct {
 func (p *pipe) readable() bool { return p.in.used > 0 || p.readErr != nil }
 
 func newPortableStreams(config Config) *portable {
-	s := &portable{timeout: config.Timeout, peers: make([]pipe, config.Size)}
+	s := &portable{timeout: config.Timeout, peers: map[int]*pipe{}}
 	s.changed.L = &s.mu
-	for i := range s.peers {
-		s.peers[i].inRoom.L = &s.mu
-		s.peers[i].outPending.L = &s.mu
-	}
 	s.start(s.await, config.Wake)
 	return s
+}
+
+func (s *portable) pipe(peer int) *pipe {
+	p := s.peers[peer]
+	if p == nil {
+		p = new(pipe)
+		p.inRoom.L, p.outPending.L, s.peers[peer] = &s.mu, &s.mu, p
+	}
+	return p
 }
 
 func (s *portable) await() {
@@ -63,14 +68,14 @@ func (s *portable) await() {
 }
 
 func (s *portable) due(peer int) bool {
-	p := &s.peers[peer]
+	p := s.pipe(peer)
 	return p.readable() || p.wantsRoom && !p.out.full()
 }
 
 func (s *portable) adopt(peer int, conn *net.TCPConn) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := &s.peers[peer]
+	p := s.pipe(peer)
 	p.conn = conn
 	p.in.bytes = make([]byte, pipeBuffer)
 	p.out.bytes = make([]byte, pipeBuffer)
@@ -84,7 +89,7 @@ func (s *portable) adopt(peer int, conn *net.TCPConn) error {
 func (s *portable) fail(peer int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.peers[peer].readErr = err
+	s.pipe(peer).readErr = err
 	s.live = append(s.live, peer)
 	s.changed.Signal()
 }
@@ -153,7 +158,7 @@ func (s *portable) pumpOut(peer int, p *pipe) {
 func (s *portable) write(peer int, head, body []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := &s.peers[peer]
+	p := s.pipe(peer)
 	if err := cmp.Or(p.writeErr, p.readErr); err != nil {
 		p.wantsRoom = false
 		return 0, err
@@ -167,7 +172,7 @@ func (s *portable) write(peer int, head, body []byte) (int, error) {
 func (s *portable) read(peer int, into []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := &s.peers[peer]
+	p := s.pipe(peer)
 	if p.in.used > 0 {
 		p.inRoom.Signal()
 		return p.in.take(into), nil
@@ -182,7 +187,7 @@ func (s *portable) ready(peers []int) []int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, peer := range s.live {
-		if s.peers[peer].readable() {
+		if s.pipe(peer).readable() {
 			peers = append(peers, peer)
 		}
 	}
@@ -202,8 +207,8 @@ func (s *portable) close() {
 		s.closing = true
 		s.changed.Signal()
 		for _, peer := range s.live {
-			s.peers[peer].inRoom.Signal()
-			s.peers[peer].outPending.Signal()
+			s.pipe(peer).inRoom.Signal()
+			s.pipe(peer).outPending.Signal()
 		}
 		s.live = nil
 	})

@@ -24,6 +24,9 @@ const (
 
 	// fewPeers is how many sockets it is cheaper to read than to ask epoll about.
 	fewPeers = 2
+
+	// maxEvents is how many peers one call of ready names. Epoll gives the rest their turn in the next.
+	maxEvents = 256
 )
 
 // sockets is streams on raw sockets. They are kept out of Go's netpoller, which
@@ -47,10 +50,14 @@ type sockets struct {
 
 // socket's other fields are under sockets.mu while it has no fd, and the owner's while it has.
 type socket struct {
-	fd        atomic.Int32
-	wantsRoom bool // the last write was short
+	fdPlusOne atomic.Int32 // so that the zero socket has none, and untouched peers cost no memory
+	wantsRoom bool         // the last write was short
 	err       error
 }
+
+func (s *socket) fd() int { return int(s.fdPlusOne.Load()) - 1 }
+
+func (s *socket) swapFD(fd int) (old int) { return int(s.fdPlusOne.Swap(int32(fd+1))) - 1 }
 
 func newNativeStreams(config Config) (streams, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
@@ -66,13 +73,10 @@ func newNativeStreams(config Config) (streams, error) {
 		epoll:   epoll,
 		bell:    bell,
 		peers:   make([]socket, config.Size),
-		events:  make([]unix.EpollEvent, config.Size+1),
+		events:  make([]unix.EpollEvent, min(config.Size+1, maxEvents)),
 	}
 	if err := s.watch(unix.EPOLL_CTL_ADD, bell, bellEvent, false); err != nil {
 		return nil, errors.Join(err, unix.Close(bell), unix.Close(epoll))
-	}
-	for i := range s.peers {
-		s.peers[i].fd.Store(noFD)
 	}
 	s.live.Store(new([]int))
 	s.start(s.await, config.Wake)
@@ -116,7 +120,7 @@ func (s *sockets) adopt(peer int, conn *net.TCPConn) error {
 		return errors.Join(err, unix.Close(fd))
 	}
 	s.addLive(peer)
-	s.peers[peer].fd.Store(int32(fd))
+	s.peers[peer].swapFD(fd)
 	return nil
 }
 
@@ -152,12 +156,12 @@ func (s *sockets) removeLive(peer int) {
 
 func (s *sockets) write(peer int, head, body []byte) (int, error) {
 	sock := &s.peers[peer]
-	if sock.fd.Load() == noFD {
-		if open, err := s.wantRoom(sock); !open {
+	if sock.fd() == noFD {
+		if open, err := s.wantRoom(sock, len(head)+len(body) > 0); !open {
 			return 0, err
 		}
 	}
-	fd := int(sock.fd.Load())
+	fd := sock.fd()
 	n, errno := send(fd, head, body)
 	if isFatal(errno) {
 		return 0, errBroken(peer, errno) // What has arrived can still be read.
@@ -172,18 +176,18 @@ func (s *sockets) write(peer int, head, body []byte) (int, error) {
 }
 
 // wantRoom notes a write that found no connection, unless one has just opened.
-func (s *sockets) wantRoom(sock *socket) (open bool, err error) {
+func (s *sockets) wantRoom(sock *socket, short bool) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sock.fd.Load() != noFD {
+	if sock.fd() != noFD {
 		return true, nil
 	}
-	sock.wantsRoom = true
+	sock.wantsRoom = short
 	return false, sock.err
 }
 
 func (s *sockets) read(peer int, p []byte) (int, error) {
-	fd := int(s.peers[peer].fd.Load())
+	fd := s.peers[peer].fd()
 	if fd == noFD {
 		return 0, s.report(peer)
 	}
@@ -220,7 +224,7 @@ func (s *sockets) hangUp(peer int, cause error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sock := &s.peers[peer]
-	fd := int(sock.fd.Swap(noFD))
+	fd := sock.swapFD(noFD)
 	// Closing alone would leave it in the set while a forked child has a copy.
 	_ = s.watch(unix.EPOLL_CTL_DEL, fd, peer, false)
 	_ = unix.Close(fd)
@@ -251,13 +255,24 @@ func (s *sockets) idle() bool { return len(*s.live.Load()) == 0 }
 func (s *sockets) close() {
 	s.stop(s.wakePoll)
 	var fds []int
-	for i := range s.peers {
-		if fd := s.peers[i].fd.Swap(noFD); fd != noFD {
-			fds = append(fds, int(fd))
+	for _, peer := range *s.live.Load() {
+		if fd := s.peers[peer].swapFD(noFD); fd != noFD {
+			fds = append(fds, fd)
 		}
 	}
 	s.live.Store(new([]int))
 	_ = unix.Close(s.epoll)
 	_ = unix.Close(s.bell)
 	linger(fds, time.Now().Add(s.timeout))
+}
+
+// hasCaller reports whether a connection waits at l. Accept can't tell, for it asks for a descriptor first.
+func hasCaller(l net.Listener) (waits bool) {
+	if raw, err := l.(*net.TCPListener).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // It fails only when l is closed.
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			waits = n > 0
+		})
+	}
+	return waits
 }

@@ -41,7 +41,7 @@ func silentPeer(t *testing.T, timeout time.Duration) *transporttest.Rank {
 	}}
 	ranks := g.job(t, 2)
 	transporttest.Transfer(ranks, 0, 1, []byte("open"))
-	fd := int(g.transports[1].streams.(*sockets).peers[0].fd.Load())
+	fd := g.transports[1].streams.(*sockets).peers[0].fd()
 	dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 	err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll)
 	if errors.Is(err, unix.EPERM) && os.Geteuid() != 0 {

@@ -30,6 +30,8 @@ type Config struct {
 	Timeout time.Duration
 
 	Wake transport.Wake
+	// Fail is told that this rank lacks what it needs to accept a connection.
+	Fail func(error)
 }
 
 // streams moves bytes on connections once they are open. Its methods are those
@@ -55,8 +57,11 @@ type Transport struct {
 	listener net.Listener
 	address  []byte
 	subnets  []netip.Prefix // this host's addresses
-	links    []link         // by rank
 	streams  streams
+
+	addressOf func(peer int) []byte
+	linksMu   sync.Mutex
+	links     map[int]*link // by rank, made when first needed
 
 	life       context.Context // ends with Close
 	end        context.CancelFunc
@@ -99,7 +104,7 @@ func listen(config Config, newStreams func(Config) (streams, error)) (*Transport
 		listener: listener,
 		address:  formatAddress(subnets, uint16(listener.Addr().(*net.TCPAddr).Port)),
 		subnets:  subnets,
-		links:    make([]link, config.Size),
+		links:    map[int]*link{},
 		streams:  s,
 		unusable: errs.New(errs.Other, "the TCP transport has not been started"),
 	}
@@ -117,26 +122,14 @@ func keepAlive(timeout time.Duration) net.KeepAliveConfig {
 // Address says where this rank listens, in under 512 bytes.
 func (c *Transport) Address() []byte { return c.address }
 
-// Start takes every rank's Address, by rank, and begins to accept connections.
-// It is called once. A rank that will never be dialled may have an empty address.
-func (c *Transport) Start(addresses [][]byte) error {
+// Start begins to accept connections. It is called once. AddressOf gives a peer's Address when that peer is dialled.
+func (c *Transport) Start(addressOf func(peer int) []byte) error {
 	c.calls.Lock()
 	defer c.calls.Unlock()
-	if len(addresses) != len(c.links) {
-		return errs.New(errs.Arg, "got %d TCP addresses for a job of %d ranks", len(addresses), len(c.links))
-	}
-	for peer, address := range addresses {
-		routes, err := parseAddress(address)
-		if err != nil {
-			return errs.New(errs.Arg, "rank %d's TCP address %q is not a list of ip:port: %v", peer, address, err)
-		}
-		l := &c.links[peer]
-		l.routes = routes
-		l.opening, l.settled = context.WithCancel(c.life)
-	}
+	c.addressOf = addressOf
 	if c.life.Err() == nil {
 		c.unusable = nil
-		c.background.Go(func() { auth.Serve(c.listener, c.accept) })
+		c.background.Go(func() { auth.Serve(&watchedListener{Listener: c.listener, fail: c.config.Fail}, c.accept) })
 	}
 	return c.unusable
 }
@@ -148,10 +141,11 @@ func (c *Transport) Write(peer int, head, body []byte, _ bool) (int, error) {
 	if c.unusable != nil {
 		return 0, c.unusable
 	}
-	if !c.links[peer].wanted {
+	n, err := c.streams.write(peer, head, body)
+	if n == 0 && err == nil {
 		c.want(peer)
 	}
-	return c.streams.write(peer, head, body)
+	return n, err
 }
 
 // Read implements transport.Transport.

@@ -53,9 +53,13 @@ func (g *rig) connect(t *testing.T, wakes []transport.Wake) []transport.Transpor
 		g.advertise(addresses)
 	}
 	for _, c := range g.transports {
-		require.NoError(t, c.Start(addresses))
+		require.NoError(t, c.Start(among(addresses)))
 	}
 	return transports
+}
+
+func among(addresses [][]byte) func(int) []byte {
+	return func(peer int) []byte { return addresses[peer] }
 }
 
 func (g *rig) job(t *testing.T, size int) []*transporttest.Rank {
@@ -168,13 +172,14 @@ func TestCloseDeliversToAPeerThatKeepsWriting(t *testing.T) {
 func TestFailuresAmongManyPeers(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		hangsUp := mock(t, func(conn net.Conn) { _ = conn.Close() })
-		g.advertise = func(addresses [][]byte) { addresses[5], addresses[6] = hangsUp, nil }
-		ranks := g.job(t, 7)
+		g.advertise = func(addresses [][]byte) { addresses[5], addresses[6], addresses[7] = hangsUp, nil, []byte("what") }
+		ranks := g.job(t, 8)
 		for peer := 1; peer <= 4; peer++ {
 			transporttest.Transfer(ranks, 0, peer, []byte("open"))
 		}
 		assert.ErrorContains(t, dialFailure(t, ranks[0], 5), "can't reach rank 5")
 		assert.ErrorContains(t, dialFailure(t, ranks[0], 6), "no address")
+		assert.ErrorContains(t, dialFailure(t, ranks[0], 7), `"what" is not a list of ip:port`)
 		require.NoError(t, ranks[4].Close())
 		_, err := failure(t, ranks[0], 4)
 		assert.ErrorContains(t, err, "rank 4")
@@ -238,13 +243,46 @@ func TestWrongAddressesArePassedOver(t *testing.T) {
 func TestDialBeforeThePeerStarts(t *testing.T) {
 	onBoth(t, func(t *testing.T, g *rig) {
 		g.advertise = func(addresses [][]byte) {
-			require.NoError(t, g.transports[0].Start(addresses))
+			require.NoError(t, g.transports[0].Start(among(addresses)))
 			n, err := g.transports[0].Write(1, []byte("early"), nil, true)
 			require.NoError(t, err)
 			require.Zero(t, n)
 			g.transports = g.transports[1:]
 		}
 		transporttest.Transfer(g.job(t, 2), 0, 1, []byte("early"))
+	})
+}
+
+// Both ranks dial at once, and one of them in vain, as behind a firewall.
+func TestOneWayIsEnough(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		silent := mock(t, silence)
+		for hidden := range 2 {
+			g.advertise = func(addresses [][]byte) { addresses[hidden] = silent }
+			transporttest.Each(g.job(t, 2), func(rank int, r *transporttest.Rank) {
+				message := map[int][]byte{1 - rank: []byte("at once")}
+				r.Exchange(message, message)
+			})
+		}
+	})
+}
+
+func TestAnEmptyWriteOpensTheStream(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		ranks := g.job(t, 4)
+		for peer := 1; peer < len(ranks); peer++ {
+			_, err := ranks[0].Write(peer, nil, nil, false)
+			require.NoError(t, err)
+		}
+		for peer := 1; peer < len(ranks); peer++ {
+			select {
+			case <-g.transports[0].link(peer).opening.Done():
+			case <-time.After(testTimeout):
+			}
+			n, err := ranks[0].Write(peer, []byte("x"), nil, true)
+			require.NoError(t, err)
+			assert.Equal(t, 1, n)
+		}
 	})
 }
 
@@ -269,11 +307,11 @@ func TestStrangersAreDropped(t *testing.T) {
 			conn := call()
 			defer assertDropped(conn)
 			require.NoError(t, binary.Write(conn, binary.BigEndian, uint32(rank)))
-			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(testTimeout))
+			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(testTimeout), func() error { return nil })
 		}
 
 		assert.ErrorIs(t, claim(2, []byte("wrong")), auth.ErrSecret)
-		assert.NoError(t, claim(3, secret), "a rank outside the job is dropped after its proof")
+		assert.Error(t, claim(3, secret), "a rank outside the job is dropped")
 
 		rubbish := call()
 		_, err := rubbish.Write(transporttest.Bytes(1, 1000))
@@ -298,8 +336,6 @@ func TestBadSetup(t *testing.T) {
 	config.Secret = secret
 	c, err := Listen(config)
 	require.NoError(t, err)
-	assert.ErrorContains(t, c.Start(nil), "0 TCP addresses for a job of 2")
-	assert.ErrorContains(t, c.Start([][]byte{c.Address(), []byte("what")}), "rank 1's")
 	_, err = c.Write(1, secret, nil, true)
 	assert.ErrorContains(t, err, "not been started")
 	assert.NoError(t, c.Close())

@@ -9,8 +9,8 @@ package transport
 // Write, Read and Ready are called by one goroutine at a time; the others by any.
 type Transport interface {
 	// Write sends as much of head and then body as there is room for, and returns
-	// how much that was. It keeps neither slice. The first Write to a peer opens
-	// the stream, and takes nothing until it is open. After a short Write the
+	// how much that was. It keeps neither slice. The first Write to a peer, even an empty
+	// one, opens the stream, and takes nothing until it is open. After a short Write the
 	// transport wakes its owner when there may be room again. Urgent bytes must be
 	// read even if the peer's program makes no call.
 	Write(peer int, head, body []byte, urgent bool) (int, error)
@@ -38,3 +38,8 @@ type Transport interface {
 // Wake is how a transport wakes its owner, which then polls. The transport calls it
 // from a goroutine of its own with no lock held, for it may call any method but Close.
 type Wake func()
+
+// LocalError is an error of Read or Write for which this rank is to blame, and not the peer.
+type LocalError struct{ Cause string }
+
+func (e *LocalError) Error() string { return e.Cause }

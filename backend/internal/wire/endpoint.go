@@ -21,7 +21,7 @@ type Job interface {
 
 // Config is what an Endpoint stands on.
 type Config struct {
-	Size          int // of the job
+	Rank, Size    int // in the job
 	AtomicContext *memory.AtomicContext
 	Job           Job
 	// Local reaches the peers for which IsLocal is true, and Network, which may be nil, the others.
@@ -121,6 +121,17 @@ func (e *Endpoint) open(peer int) *conn {
 	c.leases, c.faults.byRegion = map[uint32]*Port{}, map[uint32]map[uint64]fault{}
 	e.conns[peer], e.opened = c, append(e.opened, c)
 	return c
+}
+
+// Connect starts to open the streams to those of peers that are on the network, and waits for none.
+func (e *Endpoint) Connect(peers []int) {
+	e.lock()
+	defer e.unlock()
+	for _, peer := range peers {
+		if e.conns[peer] == nil && !e.closed && !e.config.IsLocal(peer) {
+			_, _ = e.open(peer).transport.Write(peer, nil, nil, false) // the reader meets any error
+		}
+	}
 }
 
 // await waits for something that c's peer has to do.

@@ -1,7 +1,10 @@
 package wire
 
 import (
+	"errors"
+
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/backend/internal/transport"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -131,7 +134,9 @@ func (c *conn) serveAbort() error {
 func (c *conn) lose(err error) {
 	c.in.broken = true
 	c.mute()
-	if !c.farewell {
+	if own, ok := errors.AsType[*transport.LocalError](err); ok {
+		c.e.config.Job.Fail(host.Failure{Rank: c.e.config.Rank, Status: 1, Cause: own.Cause})
+	} else if !c.farewell {
 		c.e.config.Job.Fail(host.Failure{Rank: c.peer, Status: 1, Cause: "contact with it was lost: " + errs.Detail(err)})
 	}
 }
