@@ -37,8 +37,8 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 	if !h.header.failed.CompareAndSwap(0, int32(self+1)) {
 		return false
 	}
-	for _, door := range h.doors {
-		door.WakeAll()
+	for index := range h.ranks {
+		h.Door(index).WakeAll()
 	}
 	return true
 }

@@ -15,11 +15,15 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
+// MailSize is each rank's share of Host.Mail.
+const MailSize = 256 << 10
+
 type header struct {
 	failed   atomic.Int32 // 1 + the index of the rank whose rankState tells of the first failure
 	watchers atomic.Int32
 	claimed  atomic.Bool // a survivor has undertaken to tell the user
-	_        [cpu.CacheLine - 12]byte
+	wide     atomic.Int32
+	_        [cpu.CacheLine - 16]byte
 	usage    shm.Usage
 	_        [cpu.CacheLine - 16]byte
 }
@@ -27,10 +31,9 @@ type header struct {
 type rankState struct {
 	bell    wait.Doorbell
 	guard   memory.Guard
-	callers atomic.Uint32 // counts the rings that peers have opened to this rank
-	leaving atomic.Bool   // it has called Finalize
-	left    atomic.Bool   // it has been through Finalize
-	_       [cpu.CacheLine - 12]byte
+	leaving atomic.Bool // it has called Finalize
+	left    atomic.Bool // it has been through Finalize
+	_       [cpu.CacheLine - 8]byte
 	failure failureRecord
 }
 
@@ -41,12 +44,13 @@ type Host struct {
 	Annotator race.Annotator
 	// Private reports that the ranks are goroutines of this process.
 	Private bool
+	// Mail is MailSize bytes for each rank, for the transport between them. It is mapped from the start.
+	Mail []byte
 
 	header *header
 	ranks  []rankState
-	rings  []atomic.Int64 // by reader and writer
 	guards memory.Guards
-	doors  []*wait.Door
+	doors  []atomic.Pointer[wait.Door] // made when first needed
 
 	failing sync.Mutex
 	failure atomic.Pointer[Failure]
@@ -54,7 +58,7 @@ type Host struct {
 }
 
 func controlChunk(size int) shm.ChunkID {
-	bytes := shm.SizeOf[header](1) + shm.SizeOf[rankState](size) + shm.SizeOf[atomic.Int64](size*size)
+	bytes := shm.SizeOf[header](1) + shm.SizeOf[rankState](size) + size*MailSize
 	return shm.ChunkID{Size: shm.RoundChunk(bytes)}
 }
 
@@ -65,16 +69,15 @@ func open(space *shm.Space, size int, private bool) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up %d ranks on this host: %w", size, err)
 	}
-	h := &Host{Space: space, Private: private}
+	h := &Host{Space: space, Private: private, Mail: mem[len(mem)-size*MailSize:], doors: make([]atomic.Pointer[wait.Door], size)}
 	headers, mem := shm.Carve[header](mem, 1)
 	h.header = &headers[0]
-	h.ranks, mem = shm.Carve[rankState](mem, size)
-	h.rings, _ = shm.Carve[atomic.Int64](mem, size*size)
+	h.ranks, _ = shm.Carve[rankState](mem, size)
 	h.header.usage.End.CompareAndSwap(0, int64(id.Size))
 	space.SetUsage(&h.header.usage)
+	h.guards = make(memory.Guards, size)
 	for i := range h.ranks {
-		h.guards = append(h.guards, &h.ranks[i].guard)
-		h.doors = append(h.doors, wait.NewDoor(&h.ranks[i].bell, !private))
+		h.guards[i] = &h.ranks[i].guard
 	}
 	return h, nil
 }
@@ -82,7 +85,7 @@ func open(space *shm.Space, size int, private bool) (*Host, error) {
 // NewPrivate returns a host for size ranks in this process.
 func NewPrivate(size int) (*Host, error) {
 	// Roughly what they take from Go's heap, which ends the process when it runs out.
-	const perRank, perPair = 512 << 10, 256
+	const perRank, perPair = 512<<10 + MailSize, 256
 	if need := size * (perRank + size*perPair); !shm.HasAddressSpace(need) {
 		return nil, errs.New(errs.NoMem, "%d ranks in one process need about %d MiB, and ulimit -v leaves less", size, need>>20)
 	}
@@ -93,7 +96,12 @@ func NewPrivate(size int) (*Host, error) {
 func (h *Host) Size() int { return len(h.ranks) }
 
 // Door is a rank's door.
-func (h *Host) Door(index int) *wait.Door { return h.doors[index] }
+func (h *Host) Door(index int) *wait.Door {
+	if h.doors[index].Load() == nil {
+		h.doors[index].CompareAndSwap(nil, wait.NewDoor(&h.ranks[index].bell, !h.Private))
+	}
+	return h.doors[index].Load()
+}
 
 // Guards is the guard of memory at l, or of self's ordinary memory if l is not
 // valid. Ranks in one process may have ordinary memory in common.
@@ -108,11 +116,8 @@ func (h *Host) Guards(l shm.Location, self int) memory.Guards {
 // Watchers counts the waits on user memory that sleep on this host.
 func (h *Host) Watchers() *atomic.Int32 { return &h.header.watchers }
 
-// Ring is the word in which writer tells reader where their ring is.
-func (h *Host) Ring(reader, writer int) *atomic.Int64 { return &h.rings[reader*len(h.ranks)+writer] }
-
-// Callers counts the rings that have been opened to reader.
-func (h *Host) Callers(reader int) *atomic.Uint32 { return &h.ranks[reader].callers }
+// WideAreas counts the rings on this host that have asked to grow.
+func (h *Host) WideAreas() *atomic.Int32 { return &h.header.wide }
 
 // Leaving is set once a rank has called Finalize.
 func (h *Host) Leaving(index int) *atomic.Bool { return &h.ranks[index].leaving }

@@ -116,11 +116,22 @@ func (w *Writer) Publish(n int) {
 }
 
 // Announce wakes the reader for what has been written, and if that is urgent its progress goroutine too.
-func (w *Writer) Announce(urgent bool) {
+func (w *Writer) Announce(urgent bool) { announce(w.peer, urgent) }
+
+func announce(reader *wait.Door, urgent bool) {
 	cpu.Fence()
-	w.peer.WakeWaiters()
+	reader.WakeWaiters()
 	if urgent {
-		w.peer.WakeIdleProgress()
+		reader.WakeIdleProgress()
+	}
+}
+
+// wakeWriter follows the making of room, and a fence.
+func wakeWriter(wantsRoom *atomic.Bool, writer *wait.Door) {
+	if wantsRoom.Load() && wantsRoom.Swap(false) {
+		writer.WakeWaiters()
+		writer.WakePoller()
+		writer.WakeIdleProgress()
 	}
 }
 
@@ -200,11 +211,8 @@ func (r *Reader) Finish() {
 	cpu.StoreRelease(&r.progress.bulk, r.bulkUsed)
 	cpu.StoreRelease(&r.progress.slots, sequence)
 	if check {
-		if cpu.Fence(); r.progress.wantsRoom.Load() && r.progress.wantsRoom.Swap(false) {
-			r.peer.WakeWaiters()
-			r.peer.WakePoller()
-			r.peer.WakeIdleProgress()
-		}
+		cpu.Fence()
+		wakeWriter(&r.progress.wantsRoom, r.peer)
 	}
 }
 

@@ -100,9 +100,15 @@ func (b *belled) Close() error {
 }
 
 func TestTransportContract(t *testing.T) {
-	transporttest.Run(t, func(t *testing.T, wakes []transport.Wake) (transports []transport.Transport) {
+	t.Run("rings", func(t *testing.T) { transporttest.Run(t, connect(func(*ring.Transport) {})) })
+	t.Run("cells", func(t *testing.T) { transporttest.Run(t, connect((*ring.Transport).IgnoreOffers)) })
+}
+
+func connect(prepare func(*ring.Transport)) transporttest.Connect {
+	return func(t *testing.T, wakes []transport.Wake) (transports []transport.Transport) {
 		h, rings := newHost(t, len(wakes))
 		for rank, c := range rings {
+			prepare(c)
 			b := &belled{Transport: c, door: h.Door(rank), changed: make(chan struct{}, 1), shortAt: make([]atomic.Int64, len(wakes))}
 			for peer := range b.shortAt {
 				b.shortAt[peer].Store(math.MaxInt64)
@@ -113,11 +119,11 @@ func TestTransportContract(t *testing.T) {
 			transports = append(transports, b)
 		}
 		return transports
-	})
+	}
 }
 
 // Writes and reads of all sizes meet the end of the ring, and a full ring, at all positions,
-// before and after its move to a wide area.
+// before and after the moves from cells to a ring and on to a wide area.
 func TestBytesSurviveWrapping(t *testing.T) {
 	for _, hostSize := range []int{2, 17} { // a crowded host has smaller rings
 		_, transports := newHost(t, hostSize)
@@ -146,29 +152,55 @@ func TestBytesSurviveWrapping(t *testing.T) {
 	}
 }
 
-func TestOnlyAFewBusyRingsAreWidened(t *testing.T) {
-	const writers = 10
-	wide := ring.WideAreas(shm.TotalMemory(), 1+writers)
-	assert.Equal(t, []int{0, 1, 8}, []int{ring.WideAreas(256<<20, 4), ring.WideAreas(512<<20, 4), ring.WideAreas(1<<40, 4)})
-	_, transports := newHost(t, 1+writers)
-	want, got := transporttest.Bytes(0, 4<<20), make([]byte, 4<<20)
-	fillAndDrain := func(from int) (room int) {
-		room, err := transports[from].Write(0, nil, want, false)
+// fill writes until there is no room, and returns what was taken.
+func fill(t *testing.T, from *ring.Transport, to int, p []byte) []byte {
+	n, err := from.Write(to, nil, p, false)
+	require.NoError(t, err)
+	return p[:n]
+}
+
+func TestMemoryIsLinearInTheRanks(t *testing.T) {
+	assert.Equal(t, []int{5, 8}, []int{ring.RingsEach(256<<20, 48), ring.RingsEach(1<<40, 48)})
+	assert.Equal(t, []int{2, 16, 512}, []int{ring.WideAreas(256<<20, 4), ring.WideAreas(1<<40, 4), ring.WideAreas(1<<40, 4096)})
+	const most = 120
+	assert.Less(t, most*(host.MailSize+ring.RingsEach(1<<40, most)*ring.RingSize(most))+ring.WideAreas(1<<40, most)*ring.WideSize, 128<<20)
+
+	const size, busy = 24, 2
+	h, transports := newHost(t, size)
+	end := func() int {
+		id, _, err := h.Space.Grow(0, 0)
 		require.NoError(t, err)
-		require.Equal(t, []int{from}, transports[0].Ready(nil))
-		n, err := transports[0].Read(from, got)
-		require.NoError(t, err)
-		require.True(t, bytes.Equal(want[:room], got[:n]))
-		return room
+		return id.Start
 	}
-	for from := 1; from <= writers; from++ {
-		assert.Less(t, fillAndDrain(from), 256<<10, "the room of rank %d at first", from)
-		for range 10 {
-			fillAndDrain(from)
+	before, want, got := end(), transporttest.Bytes(0, 256<<10), make([]byte, 256<<10)
+	for to := range size {
+		for from := range size {
+			enough := 200 << 10 // for a ring
+			if to <= busy {
+				enough = 1500 << 10 // for a wide area
+			}
+			for sent := 0; sent < enough; {
+				taken := fill(t, transports[from], to, want)
+				require.Equal(t, []int{from}, transports[to].Ready(nil))
+				n, err := transports[to].Read(from, got)
+				require.NoError(t, err)
+				require.True(t, bytes.Equal(taken, got[:n]))
+				sent += n
+			}
 		}
-		room := fillAndDrain(from)
-		assert.Equal(t, from <= wide, room > 1<<20, "rank %d has room for %d", from, room)
 	}
+	memory := shm.TotalMemory()
+	assert.Equal(t, size*ring.RingsEach(memory, size)*ring.RingSize(size)+ring.WideAreas(memory, size)*ring.WideSize, end()-before)
+}
+
+func TestReadersThatDoNotReadLeaveCellsForTheRest(t *testing.T) {
+	const stopped = 8
+	_, transports := newHost(t, 2+stopped)
+	for to := range stopped {
+		assert.NotEmpty(t, fill(t, transports[0], 2+to, make([]byte, 1<<20)))
+		assert.Empty(t, fill(t, transports[0], 2+to, []byte("more")))
+	}
+	assert.Equal(t, "news", string(fill(t, transports[0], 1, []byte("news"))))
 }
 
 type pollCounter struct {
@@ -182,7 +214,19 @@ func (c *pollCounter) Poll(bool) wait.Activity {
 }
 
 func TestIdleServiceIsWokenOnlyWhenNeeded(t *testing.T) {
+	t.Run("rings", func(t *testing.T) { testWakeUps(t, true) })
+	t.Run("cells", func(t *testing.T) { testWakeUps(t, false) })
+}
+
+func testWakeUps(t *testing.T, rings bool) {
 	h, transports := newHost(t, 2)
+	for rank, c := range transports {
+		if !rings {
+			c.IgnoreOffers()
+		}
+		_, err := transports[1-rank].Read(rank, fill(t, c, 1-rank, []byte("first")))
+		require.NoError(t, err)
+	}
 	self, peer, progress := transports[0], transports[1], new(pollCounter)
 	waittest.Start(t, wait.Config{Door: h.Door(0)}, progress)
 	waittest.Settle(t, &progress.polls)

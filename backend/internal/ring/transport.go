@@ -1,5 +1,6 @@
-// Package ring is the transport of the Copy engine: a ring in shared memory for each
-// rank that writes to another on its host, made when it first does.
+// Package ring is the transport of the Copy engine, between the ranks of a host. Its memory is a fixed amount for each
+// rank, whoever talks to whom. Any pair can talk at once, in cells that were mapped at start-up (mailbox.go). A
+// rank's busiest writers move to a ring each, which is faster (offer.go, ring.go), and a few rings grow (wide.go).
 package ring
 
 import (
@@ -8,133 +9,145 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
+	"github.com/oriel-rma/oriel/internal/wait"
 )
 
 // Transport is a transport.Transport between the ranks of a host. It wakes its owner
-// through the host's doors, which are always armed.
+// through the host's doors, which are always armed. It never fails.
 type Transport struct {
-	host    *host.Host
-	self    int
-	ranks   []int          // in the job, by the host's index
-	indexes []int32        // the reverse
-	size    int            // of a ring
-	callers *atomic.Uint32 // how many ranks have made a ring to this one
+	host  *host.Host
+	self  int
+	ranks []int   // in the job, by the host's index
+	peers []*peer // by rank in the job less ranks[0], made when first needed
 
-	writers  []*Writer // by the host's index
-	readers  []*Reader
-	broken   []error
-	mayWiden int // so many more readers
+	boxes  []mailbox // by the host's index
+	own    *mailbox
+	cells  []cell
+	unread []*peer // those whose queues may have cells
+	queued int     // cells in all queues
+
 	// These are what may be read without the caller's lock. Slices are replaced, not changed.
-	seenCallers atomic.Uint32
-	reading     atomic.Pointer[[]*Reader]
-	writing     atomic.Pointer[[]*Writer]
+	hasUnread atomic.Bool            // queued is not 0
+	taken     atomic.Uint32          // counts the cells that this rank has sent
+	stale     [cellCount]atomic.Bool // WakeReaders has seen this cell since it was sent
+	reading   atomic.Pointer[[]*Reader]
+	writing   atomic.Pointer[[]*Writer]
+}
+
+// peer is both directions between this rank and another.
+type peer struct {
+	index int
+	box   *mailbox
+	door  *wait.Door
+
+	queue
+	listed   bool // it is in Transport.unread
+	arrivals int  // cells from it
+	reader   *Reader
+
+	offersSeen      int
+	offered, writer *Writer // the ring to it, once it is mapped and once it is in use
 }
 
 // New returns the transport of the host's rank self. Ranks lists the host's ranks in rising order.
 func New(h *host.Host, self int, ranks []int) *Transport {
-	c := &Transport{
-		host: h, self: self, ranks: ranks, callers: h.Callers(self), size: 256 << 10,
-		mayWiden: wideAreas(shm.TotalMemory(), len(ranks)),
-		indexes:  make([]int32, ranks[len(ranks)-1]-ranks[0]+1),
-		writers:  make([]*Writer, len(ranks)), readers: make([]*Reader, len(ranks)), broken: make([]error, len(ranks)),
-	}
-	if len(ranks) > 16 {
-		c.size = 64 << 10 // the number of rings can grow with the square of that of ranks
-	}
-	for index, rank := range ranks {
-		c.indexes[rank-ranks[0]] = int32(index)
-	}
+	c := &Transport{host: h, self: self, ranks: ranks, peers: make([]*peer, ranks[len(ranks)-1]-ranks[0]+1)}
+	c.boxes, _ = shm.Carve[mailbox](h.Mail[:len(ranks)*cellSize], len(ranks))
+	c.cells, _ = shm.Carve[cell](h.Mail[len(ranks)*cellSize:], len(ranks)*cellCount)
+	c.own = &c.boxes[self]
 	c.reading.Store(new([]*Reader))
 	c.writing.Store(new([]*Writer))
 	return c
 }
 
-func (c *Transport) index(rank int) int { return int(c.indexes[rank-c.ranks[0]]) }
+func (c *Transport) peer(rank int) *peer {
+	if p := c.peers[rank-c.ranks[0]]; p != nil {
+		return p
+	}
+	return c.meet(rank)
+}
+
+func (c *Transport) meet(rank int) *peer {
+	index, _ := slices.BinarySearch(c.ranks, rank)
+	p := &peer{index: index, box: &c.boxes[index], door: c.host.Door(index)}
+	c.peers[rank-c.ranks[0]] = p
+	return p
+}
 
 // Write implements transport.Transport.
-func (c *Transport) Write(peer int, head, body []byte, urgent bool) (n int, err error) {
-	w := c.writers[c.index(peer)]
-	if w == nil {
-		if w, err = c.openWriter(c.index(peer)); err != nil {
-			return 0, err
-		}
-	}
-	if n = w.write(head); n == len(head) && len(body) > 0 {
-		n += w.write(body)
+func (c *Transport) Write(rank int, head, body []byte, urgent bool) (n int, err error) {
+	p := c.peer(rank)
+	if n = c.write(p, head, body); n < len(head)+len(body) && p.writer == nil {
+		c.own.wantsRoom.Store(true) // and look again, since a reader may just have missed it
+		ofHead := min(n, len(head))
+		n += c.write(p, head[ofHead:], body[n-ofHead:])
 	}
 	if n > 0 {
-		w.Announce(urgent)
+		announce(p.door, urgent)
 	}
 	return n, nil
 }
 
-func (c *Transport) openWriter(index int) (*Writer, error) {
-	id, mem, err := c.host.Space.Grow(c.size, c.self)
-	if err != nil {
-		return nil, err
+func (c *Transport) write(p *peer, head, body []byte) (n int) {
+	if p.writer == nil {
+		if c.findOffer(p); p.offered == nil {
+			return c.post(p, head, body)
+		}
+		if !c.moveToRing(p) {
+			return 0
+		}
 	}
-	w := &Writer{ring: newRing(mem, c.host.Door(index)), mapWide: func(start int) []byte { return c.mapWide(start, index) }}
-	c.writers[index] = w
-	c.writing.Store(new(append(slices.Clip(*c.writing.Load()), w)))
-	c.host.Ring(index, c.self).Store(int64(id.Start))
-	c.host.Callers(index).Add(1)
-	return w, nil
+	if n = p.writer.write(head); n == len(head) && len(body) > 0 {
+		n += p.writer.write(body)
+	}
+	return n
 }
 
 // Read implements transport.Transport.
-func (c *Transport) Read(peer int, p []byte) (int, error) {
-	r := c.readers[c.index(peer)]
-	if r == nil {
-		return 0, c.broken[c.index(peer)]
+func (c *Transport) Read(rank int, into []byte) (int, error) {
+	p := c.peer(rank)
+	if c.collect(); p.first != 0 {
+		return c.take(p, into), nil
 	}
-	return r.read(p), nil
+	if p.reader == nil {
+		return 0, nil
+	}
+	return p.reader.read(into), nil
 }
 
-// Reader is the ring from peer, for those who would use its bytes where they lie; nil until Ready has named peer.
-func (c *Transport) Reader(peer int) *Reader { return c.readers[c.index(peer)] }
-
-// Writer is the ring to peer; nil until the first Write.
-func (c *Transport) Writer(peer int) *Writer { return c.writers[c.index(peer)] }
+// Rings is the ring from a rank and the one to it, for those who would use the bytes where they lie. Each is nil until
+// the pair has one. While the first has bytes, Read has no others.
+func (c *Transport) Rings(rank int) (*Reader, *Writer) {
+	p := c.peer(rank)
+	return p.reader, p.writer
+}
 
 // Ready implements transport.Transport.
-func (c *Transport) Ready(peers []int) []int {
-	if callers := c.callers.Load(); callers != c.seenCallers.Load() {
-		peers = c.openReaders(peers)
-		c.seenCallers.Store(callers)
+func (c *Transport) Ready(ranks []int) []int {
+	if c.collect(); len(c.unread) > 0 {
+		c.unread = slices.DeleteFunc(c.unread, func(p *peer) bool {
+			p.listed = p.first != 0
+			return !p.listed
+		})
+		for _, p := range c.unread {
+			ranks = append(ranks, c.ranks[p.index])
+		}
 	}
 	for _, r := range *c.reading.Load() {
 		if r.ready() {
-			peers = append(peers, r.rank)
+			ranks = append(ranks, r.rank)
 		}
 	}
-	return peers
-}
-
-// openReaders maps the rings that are new, and appends the peers whose rings it can't.
-func (c *Transport) openReaders(failed []int) []int {
-	for index, rank := range c.ranks {
-		start := int(c.host.Ring(c.self, index).Load())
-		if start == 0 || c.readers[index] != nil || c.broken[index] != nil {
-			continue
-		}
-		mem, err := c.host.Space.Map(shm.Location{Chunk: shm.ChunkID{Start: start, Size: c.size, Owner: index}}, c.size)
-		if err != nil {
-			c.broken[index], failed = err, append(failed, rank)
-			continue
-		}
-		c.readers[index] = &Reader{ring: newRing(mem, c.host.Door(index)), rank: rank, makeWide: c.makeWide}
-		c.reading.Store(new(append(slices.Clip(*c.reading.Load()), c.readers[index])))
-	}
-	return failed
+	return ranks
 }
 
 // Idle implements transport.Transport.
-func (c *Transport) Idle() bool { return !c.HasNewRing() && c.FirstReady() == nil }
+func (c *Transport) Idle() bool { return !c.HasCells() && c.FirstReady() == nil }
 
-// HasNewRing reports whether there is a ring that Ready has yet to see. Any goroutine may call it.
-func (c *Transport) HasNewRing() bool { return c.callers.Load() != c.seenCallers.Load() }
+// HasCells reports whether bytes are waiting outside the rings. Any goroutine may call it.
+func (c *Transport) HasCells() bool { return c.own.top.Load() != 0 || c.hasUnread.Load() }
 
-// FirstReady is a ring that has bytes, or nil. It knows only the rings that Ready has seen. Any goroutine may call it.
+// FirstReady is a ring that has bytes, or nil. Any goroutine may call it.
 func (c *Transport) FirstReady() *Reader {
 	for _, r := range *c.reading.Load() {
 		if r.ready() {
@@ -147,6 +160,7 @@ func (c *Transport) FirstReady() *Reader {
 // WakeReaders wakes the peers that have not read all we wrote; if onlyStalled, just those
 // that have read nothing since the last call. Any goroutine may call it.
 func (c *Transport) WakeReaders(onlyStalled bool) {
+	c.wakeHolders(onlyStalled)
 	for _, w := range *c.writing.Load() {
 		read := w.progress.slots.Load()
 		if read != w.sequence.Load() && (!onlyStalled || w.stalledAt.Swap(read) == read) {
@@ -158,5 +172,5 @@ func (c *Transport) WakeReaders(onlyStalled bool) {
 // Arm implements transport.Transport.
 func (c *Transport) Arm() {}
 
-// Close implements transport.Transport. The rings go with the host's space.
+// Close implements transport.Transport. Cells and rings go with the host's space.
 func (c *Transport) Close() error { return nil }

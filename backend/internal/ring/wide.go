@@ -10,13 +10,12 @@ import "github.com/oriel-rma/oriel/backend/internal/shm"
 const (
 	wideSize   = 2 << 20
 	widenAfter = 1 << 20
-	maxWide    = 8 // for each reading rank
 
 	inWide = 1 << 30
 )
 
-// wideAreas is how many each of a host's ranks may make. They only buy speed, so together they get a small share of the memory.
-func wideAreas(memory, ranks int) int { return min(memory/64/ranks/wideSize, maxWide) }
+// wideAreas is how many a host may have. They only buy speed, so together they get a small share of the memory.
+func wideAreas(memory, ranks int) int { return min(memory/64/wideSize, max(16, ranks/8)) }
 
 func (r *Reader) widen() {
 	start, mem := r.makeWide()
@@ -36,14 +35,13 @@ func (w *Writer) followReader() {
 }
 
 func (c *Transport) makeWide() (start int, mem []byte) {
-	if c.mayWiden == 0 {
+	if int(c.host.WideAreas().Add(1)) > wideAreas(shm.TotalMemory(), len(c.ranks)) {
 		return 0, nil
 	}
 	id, mem, err := c.host.Space.Grow(wideSize, c.self)
 	if err != nil {
 		return 0, nil
 	}
-	c.mayWiden--
 	shm.Populate(mem)
 	return id.Start, mem
 }

@@ -146,7 +146,7 @@ func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
 	var local bool
 	if e.rings != nil {
 		first = e.rings.FirstReady()
-		local = first != nil || e.rings.HasNewRing()
+		local = first != nil || e.rings.HasCells()
 	} else {
 		local = !e.config.Local.Idle()
 	}

@@ -140,10 +140,3 @@ func (c *conn) lose(err error) {
 		c.e.config.Job.Fail(host.Failure{Rank: c.peer, Status: 1, Cause: "contact with it was lost: " + errs.Detail(err)})
 	}
 }
-
-// writeFailed leaves a network's verdict to the reader, which may yet find a farewell or the true cause.
-func (c *conn) writeFailed(err error) {
-	if c.mute(); !c.networked {
-		c.lose(err)
-	}
-}

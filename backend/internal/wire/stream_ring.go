@@ -7,12 +7,12 @@ import (
 
 // A round trip through shared memory is a few hundred instructions, to which calls through an interface would
 // add much. So where the transport is the Copy engine's, a conn uses its rings directly: it parses bytes where
-// they lie, and writes a small frame straight into a slot. On any other transport these functions decline.
+// they lie, and writes a small frame straight into a slot. Without a ring these functions decline.
 
 // slotSize is the most that crosses a ring in one cache line.
 const slotSize = ring.InlineSize
 
-// ringEnds is a conn's two rings. Each is nil until it has been used through the transport's interface.
+// ringEnds is a conn's two rings. Each is nil until the transport has given the pair one.
 type ringEnds struct {
 	reader *ring.Reader
 	writer *ring.Writer
@@ -21,13 +21,13 @@ type ringEnds struct {
 // findRings follows a use of the transport, which may have opened a ring.
 func (c *conn) findRings() {
 	if r := c.e.rings; r != nil && !c.networked && !c.out.muted {
-		c.reader, c.writer = r.Reader(c.peer), r.Writer(c.peer)
+		c.reader, c.writer = r.Rings(c.peer)
 	}
 }
 
 // awaitLocalInput spins for a moment at most, and needs no lock.
 func (e *Endpoint) awaitLocalInput() {
-	for i := e.waiter.Pauses(); i > 0 && e.rings != nil && e.rings.FirstReady() == nil; i-- {
+	for i := e.waiter.Pauses(); i > 0 && e.rings != nil && e.rings.Idle(); i-- {
 		cpu.Pause()
 	}
 }

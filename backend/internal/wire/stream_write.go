@@ -138,7 +138,7 @@ func (c *conn) write() (moved bool) {
 		}
 		n, err := c.transport.Write(c.peer, out.head, out.body, out.urgent)
 		if err != nil {
-			c.writeFailed(err)
+			c.mute() // the verdict is left to the reader, which may yet find a farewell or the true cause
 			return true
 		}
 		moved, budget = moved || n > 0, budget-n
