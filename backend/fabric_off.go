@@ -8,6 +8,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/config"
 )
 
+const hasFabric = false
+
 func surveyFabric() Availability {
 	return Availability{Fabric, false, "this build lacks libfabric; install it (libfabric-dev on Debian) and build with cgo and -tags ofi"}
 }

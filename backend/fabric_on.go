@@ -9,6 +9,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/config"
 )
 
+const hasFabric = true
+
 func surveyFabric() Availability {
 	providers, err := fabric.Providers()
 	if err != nil {

@@ -1,9 +1,7 @@
 package backend
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/tcp"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
@@ -32,23 +30,39 @@ func (rt *Runtime) needsNetwork() bool {
 	return rt.Size() > 1 && (!rt.oneHost() || rt.forced.networked())
 }
 
-// listen opens the network of a job that needs one. It is the one place that picks among them.
-func (rt *Runtime) listen(cfg config.Config) (err error) {
-	if !rt.needsNetwork() {
-		return nil
+// addressBook gives each rank's Address.
+type addressBook func(rank int) []byte
+
+// listenAll opens the networks of ranks that are all in this process, if they need any.
+func listenAll(runtimes []*Runtime, cfg config.Config) (addressBook, error) {
+	if !runtimes[0].needsNetwork() {
+		return nil, nil
 	}
+	for rank, rt := range runtimes {
+		if err := rt.listen(cfg, nil); err != nil {
+			for _, earlier := range runtimes[:rank] {
+				_ = earlier.network.Close() // it has carried nothing
+			}
+			return nil, err
+		}
+	}
+	return func(rank int) []byte { return runtimes[rank].network.Address() }, nil
+}
+
+// listen opens the network. It is the one place that picks among them. Unanimous is needed only if no network is forced.
+func (rt *Runtime) listen(cfg config.Config, unanimous func(vote []byte) (bool, error)) (err error) {
 	switch {
 	case rt.forced == Fabric:
 		rt.network, _, err = rt.listenFabric(cfg, false)
-	case rt.forced != TCP:
-		rt.network, err = rt.agreeOnHardware(cfg)
+	case rt.forced != TCP && rt.census.fabric:
+		rt.network, err = rt.agreeOnHardware(cfg, unanimous)
 	}
 	if rt.network != nil || err != nil {
 		rt.networkEngine = Fabric
 		return err
 	}
 	listener, err := tcp.Listen(tcp.Config{
-		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(),
+		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.census.oneMachine,
 		Iface: cfg.Iface, Timeout: cfg.PeerTimeout, Wake: rt.wake, Fail: func(err error) { rt.Lose(err.Error()) },
 	})
 	if err == nil {
@@ -58,12 +72,11 @@ func (rt *Runtime) listen(cfg config.Config) (err error) {
 }
 
 // agreeOnHardware returns a Fabric network if every rank has opened the same
-// hardware provider, and otherwise nil. Builds without libfabric vote too.
-func (rt *Runtime) agreeOnHardware(cfg config.Config) (network, error) {
+// hardware provider, and otherwise nil.
+func (rt *Runtime) agreeOnHardware(cfg config.Config, unanimous func(vote []byte) (bool, error)) (network, error) {
 	opened, provider, _ := rt.listenFabric(cfg, true) // to force the engine is the way to learn why not
-	vote := []byte("provider " + provider)
-	votes, err := rt.boot.Allgather(vote)
-	if opened != nil && (err != nil || slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) })) {
+	agreed, err := unanimous([]byte("provider " + provider))
+	if opened != nil && !agreed {
 		return nil, errors.Join(err, opened.Close())
 	}
 	return opened, err
@@ -76,18 +89,20 @@ func (rt *Runtime) wake() {
 	}
 }
 
-func (rt *Runtime) startNetwork() error {
-	if rt.network == nil {
-		return nil
+func (rt *Runtime) startNetwork(addresses addressBook) error {
+	switch c := rt.network.(type) {
+	case *tcp.Transport:
+		return c.Start(addresses)
+	case interface {
+		Start(addresses [][]byte) error
+	}: // libfabric takes them all beforehand
+		all := make([][]byte, rt.Size())
+		for rank := range all {
+			all[rank] = addresses(rank)
+		}
+		return c.Start(all)
 	}
-	addresses, err := rt.boot.Allgather(rt.network.Address())
-	if err != nil {
-		return err
-	}
-	if c, ok := rt.network.(*tcp.Transport); ok {
-		return c.Start(func(peer int) []byte { return addresses[peer] })
-	}
-	return rt.network.(interface{ Start([][]byte) error }).Start(addresses)
+	return nil
 }
 
 // Connect says that this rank is about to send to those ranks of the job, so that the connections that it lacks can

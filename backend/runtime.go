@@ -27,6 +27,7 @@ type Runtime struct {
 	rank   int
 	forced Engine
 
+	census     census
 	places     []place
 	host       *host.Host
 	index      int        // on the host

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// exchange checks several rounds of Allgather, with values from empty to the longest.
+// exchange checks several rounds of Allgather, with values from empty to the longest, and rounds in which one rank wants them.
 func exchange(job Job) error {
 	for _, length := range []int{0, 1, 100, MaxValue} {
 		valueOf := func(rank int) []byte { return bytes.Repeat([]byte{byte(rank + '\n')}, max(length-rank, 0)) }
@@ -46,6 +46,15 @@ func exchange(job Job) error {
 			if !bytes.Equal(values[rank], valueOf(rank)) {
 				return fmt.Errorf("rank %d's value came as %q", rank, values[rank])
 			}
+		}
+	}
+	for asker := range job.Size() {
+		if job.Rank() != asker {
+			if err := job.Contribute([]byte{byte(job.Rank())}); err != nil {
+				return err
+			}
+		} else if values, err := job.Allgather([]byte{byte(asker)}); err != nil || int(values[job.Size()-1][0]) != job.Size()-1 {
+			return fmt.Errorf("rank %d alone asked, and got %q: %w", asker, values, err)
 		}
 	}
 	secrets, err := job.Allgather(job.Secret())

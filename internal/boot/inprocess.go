@@ -22,6 +22,11 @@ func (j *inProcess) Allgather(value []byte) ([][]byte, error) {
 	return j.table.Gather(j.rank, value, 0)
 }
 
+func (j *inProcess) Contribute(value []byte) error {
+	_, err := j.Allgather(value)
+	return err
+}
+
 func (j *inProcess) Abort(status int) { j.table.Fail(errAborted(j.rank, status)) }
 
 func (j *inProcess) Close() error {

@@ -23,6 +23,8 @@ type Job interface {
 	// Allgather returns every rank's value; the caller must not change them. It
 	// fails after the start timeout, or with class ProcFailed if a rank has died.
 	Allgather(value []byte) ([][]byte, error)
+	// Contribute is Allgather for a rank that needs no values, and spares it their cost.
+	Contribute(value []byte) error
 	// Supervised reports whether Oriel's own launcher started this rank. That one
 	// reports a rank that dies without a word.
 	Supervised() bool

@@ -63,7 +63,7 @@ func receiveReply(conn *pmi.Conn, size int) (r reply, err error) {
 	case line.Cmd() != "allgather_result":
 		err = pmi.ErrProtocol
 	case line.OK():
-		r.values, err = conn.ReceiveParts(size)
+		r.values, err = conn.ReceiveParts(line, size)
 	default:
 		r.err = line.Err()
 	}
@@ -85,13 +85,21 @@ func (l *link) await() reply {
 	}
 }
 
-func (l *link) Allgather(value []byte) ([][]byte, error) {
+func (l *link) Allgather(value []byte) ([][]byte, error) { return l.gather(value, l.size) }
+
+func (l *link) Contribute(value []byte) error {
+	_, err := l.gather(value, 0)
+	return err
+}
+
+// gather returns the values of at least the first parts ranks.
+func (l *link) gather(value []byte, parts int) ([][]byte, error) {
 	if err := pmi.CheckValue(value); err != nil {
 		return nil, err
 	}
-	_ = l.conn.SendAllgather(value, l.timeout) // if the connection broke, the reader sees it too
+	_ = l.conn.SendAllgather(value, parts, l.timeout) // if the connection broke, the reader sees it too
 	r := l.await()
-	if r.err == nil && len(r.values) != l.size {
+	if r.err == nil && len(r.values) < parts {
 		return nil, errs.New(errs.Other, "%s answered out of turn during start-up", l.server)
 	}
 	return r.values, r.err

@@ -61,20 +61,27 @@ func joinStore(conn *pmi.Conn, m member, timeout time.Duration) (Job, error) {
 	return s, nil
 }
 
-func (s *store) Allgather(value []byte) ([][]byte, error) {
+func (s *store) Allgather(value []byte) ([][]byte, error) { return s.gather(value, true) }
+
+func (s *store) Contribute(value []byte) error {
+	_, err := s.gather(value, false)
+	return err
+}
+
+func (s *store) gather(value []byte, wanted bool) ([][]byte, error) {
 	if err := pmi.CheckValue(value); err != nil {
 		return nil, err
 	}
-	values, err := s.allgather(value)
+	values, err := s.allgather(value, wanted)
 	if err != nil {
 		return nil, pmiError(err, s.timeout)
 	}
 	return values, nil
 }
 
-// allgather has rank 0 collect the values and store them end to end. The others
+// allgather has rank 0 collect the values and store them end to end. The others, if they want them,
 // then need a round trip for each full line, and not one for each rank.
-func (s *store) allgather(value []byte) ([][]byte, error) {
+func (s *store) allgather(value []byte, wanted bool) ([][]byte, error) {
 	if err := s.conn.SetReadDeadline(time.Now().Add(s.timeout)); err != nil {
 		return nil, err
 	}
@@ -92,6 +99,9 @@ func (s *store) allgather(value []byte) ([][]byte, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !wanted && s.rank != 0 {
+		return nil, s.barrier()
 	}
 	all, err := s.broadcast(key("all"), strings.Join(parts, "."))
 	if err != nil {

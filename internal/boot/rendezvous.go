@@ -73,7 +73,7 @@ func (r *rendezvous) join() (Job, error) {
 	}
 	_ = conn.Send("cmd=hello rank=%d size=%d", r.rank, r.size) // if the connection broke, the link sees it too
 	l := newLink(conn, member{place: r.place}, "rank 0", r.timeout)
-	values, err := l.Allgather(nil)
+	values, err := l.gather(nil, 1)
 	if err != nil {
 		_ = l.Close()
 		return nil, err

@@ -121,6 +121,11 @@ func (h *host) Allgather(value []byte) ([][]byte, error) {
 	return h.table.Gather(0, value, h.timeout)
 }
 
+func (h *host) Contribute(value []byte) error {
+	_, err := h.Allgather(value)
+	return err
+}
+
 func (h *host) Abort(status int) { h.table.Fail(errAborted(0, status)) }
 
 func (h *host) Close() error {

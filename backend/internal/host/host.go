@@ -1,5 +1,5 @@
-// Package host is what the ranks on one host share: a space of memory and, at its
-// start, their doorbells, guards and news of failure.
+// Package host is what the ranks on one host share: a space of memory and,
+// in that, their doorbells, guards and news of failure.
 package host
 
 import (
@@ -57,14 +57,14 @@ type Host struct {
 	links   *links
 }
 
-func controlChunk(size int) shm.ChunkID {
+func controlChunk(start, size int) shm.ChunkID {
 	bytes := shm.SizeOf[header](1) + shm.SizeOf[rankState](size) + size*MailSize
-	return shm.ChunkID{Size: shm.RoundChunk(bytes)}
+	return shm.ChunkID{Start: start, Size: shm.RoundChunk(bytes)}
 }
 
-// open lays a host over space. Every rank of it creates the control chunk, which changes nothing if it is there.
-func open(space *shm.Space, size int, private bool) (*Host, error) {
-	id := controlChunk(size)
+// open lays a host over space, from start on. Every rank of it creates the control chunk, which changes nothing if it is there.
+func open(space *shm.Space, start, size int, private bool) (*Host, error) {
+	id := controlChunk(start, size)
 	mem, err := space.Create(id)
 	if err != nil {
 		return nil, fmt.Errorf("setting up %d ranks on this host: %w", size, err)
@@ -73,7 +73,7 @@ func open(space *shm.Space, size int, private bool) (*Host, error) {
 	headers, mem := shm.Carve[header](mem, 1)
 	h.header = &headers[0]
 	h.ranks, _ = shm.Carve[rankState](mem, size)
-	h.header.usage.End.CompareAndSwap(0, int64(id.Size))
+	h.header.usage.End.CompareAndSwap(0, int64(id.Start+id.Size))
 	space.SetUsage(&h.header.usage)
 	h.guards = make(memory.Guards, size)
 	for i := range h.ranks {
@@ -89,7 +89,7 @@ func NewPrivate(size int) (*Host, error) {
 	if need := size * (perRank + size*perPair); !shm.HasAddressSpace(need) {
 		return nil, errs.New(errs.NoMem, "%d ranks in one process need about %d MiB, and ulimit -v leaves less", size, need>>20)
 	}
-	return open(shm.NewPrivateSpace(), size, true)
+	return open(shm.NewPrivateSpace(), 0, size, true)
 }
 
 // Size is the number of ranks on the host.

@@ -3,6 +3,8 @@ package tcp
 import (
 	"cmp"
 	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
@@ -33,6 +35,18 @@ func localAddresses(config Config) (host string, subnets []netip.Prefix, err err
 		return "", nil, errs.New(errs.Other, "can't list this host's network interfaces: %v", err)
 	}
 	return choose(all, config.Iface)
+}
+
+// Machine is equal for processes whose interfaces have the same addresses. If such processes can
+// reach each other at all, they can over loopback.
+func Machine() uint64 {
+	addrs, err := net.InterfaceAddrs()
+	if err != nil {
+		return rand.Uint64() // with nothing to go by, be a machine of one's own
+	}
+	sum := fnv.New64a()
+	_, _ = fmt.Fprint(sum, addrs)
+	return sum.Sum64()
 }
 
 func hostAddresses() ([]hostAddress, error) {

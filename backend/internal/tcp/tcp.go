@@ -19,7 +19,7 @@ type Config struct {
 	Rank, Size int
 	Secret     []byte
 
-	// Loopback says that the job is on one host: listen on 127.0.0.1 only, whatever Iface is.
+	// Loopback says that the job is on one machine: listen on 127.0.0.1 only, whatever Iface is.
 	Loopback bool
 
 	// Iface is ORIEL_IFACE: an interface's name, a subnet in CIDR form, or empty for all.

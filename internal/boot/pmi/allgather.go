@@ -10,19 +10,31 @@ import (
 
 // An allgather takes one round trip:
 //
-//	cmd=allgather timeout=NANOSECONDS value=BYTES
+//	cmd=allgather timeout=NANOSECONDS parts=N value=BYTES
 //
-// is answered by cmd=allgather_result rc=0 and a line cmd=part value=BYTES for
-// each rank, or by one line cmd=allgather_result rc=ERROR_CLASS why=BYTES.
+// is answered by cmd=allgather_result rc=0 parts=N and a line cmd=part value=BYTES for each of the
+// first N ranks, or by one line cmd=allgather_result rc=ERROR_CLASS why=BYTES. The first release
+// knows nothing of parts, so a line without that word means all ranks.
 
-// SendAllgather asks for an allgather that may take as long as timeout.
-func (c *Conn) SendAllgather(value []byte, timeout time.Duration) error {
-	return c.Send("cmd=allgather timeout=%d value=%s", timeout, Encode(value))
+// SendAllgather asks for an allgather that may take as long as timeout, and for the values of the first parts ranks.
+func (c *Conn) SendAllgather(value []byte, parts int, timeout time.Duration) error {
+	return c.Send("cmd=allgather timeout=%d parts=%d value=%s", timeout, parts, Encode(value))
 }
 
-// ReceiveParts reads the values that follow a successful allgather_result.
-func (c *Conn) ReceiveParts(size int) ([][]byte, error) {
-	values := make([][]byte, size)
+func (l Line) parts(size int) (int, error) {
+	if _, given := l.Lookup("parts"); !given {
+		return size, nil
+	}
+	return l.Int("parts", 0, size)
+}
+
+// ReceiveParts reads the values that follow result, a successful allgather_result in a job of that size.
+func (c *Conn) ReceiveParts(result Line, size int) ([][]byte, error) {
+	parts, err := result.parts(size)
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]byte, parts)
 	for rank := range values {
 		line, err := c.Expect("part")
 		if err != nil {
@@ -69,6 +81,10 @@ func (t *Table) Serve(c *Conn, rank int, request Line) error {
 	if err != nil {
 		return err
 	}
+	parts, err := request.parts(t.size)
+	if err != nil {
+		return err
+	}
 	r, err := t.arrive(rank, value, 1)
 	if err != nil {
 		return c.Refuse(err)
@@ -79,17 +95,24 @@ func (t *Table) Serve(c *Conn, rank int, request Line) error {
 		t.await(r, timeout)
 		stuck := time.AfterFunc(max(timeout, time.Second), func() { _ = c.Close() })
 		defer stuck.Stop()
-		_, _ = c.Write(r.reply()) // whoever reads c learns that it broke
+		_, _ = c.Write(r.reply(parts)) // whoever reads c learns that it broke
 	}()
 	return nil
 }
 
-func (r *round) encode() []byte {
+func (r *round) reply(parts int) []byte {
+	if parts == len(r.values) {
+		return r.whole()
+	}
+	return r.encode(parts)
+}
+
+func (r *round) encode(parts int) []byte {
 	if r.err != nil {
 		return errorLine(r.err)
 	}
-	text := []byte("cmd=allgather_result rc=0\n")
-	for _, value := range r.values {
+	text := fmt.Appendf(nil, "cmd=allgather_result rc=0 parts=%d\n", parts)
+	for _, value := range r.values[:parts] {
 		text = fmt.Appendf(text, "cmd=part value=%s\n", Encode(value))
 	}
 	return text

@@ -64,7 +64,7 @@ func FuzzLines(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(data, decoded))
 
-		if parts, err := hearing(string(data)).ReceiveParts(2); err == nil {
+		if parts, err := hearing(string(data)).ReceiveParts("cmd=allgather_result rc=0", 2); err == nil {
 			require.Len(t, parts, 2)
 		}
 		conn, table := hearing(string(data)), NewTable(1)

@@ -31,7 +31,7 @@ type round struct {
 	arrived int
 	err     error
 	done    chan struct{}
-	reply   func() []byte  // the outcome as lines, made once for all remote ranks
+	whole   func() []byte  // the reply with every value, made once for all who ask for it
 	unsent  sync.WaitGroup // remote ranks that are still owed the reply
 }
 
@@ -96,8 +96,8 @@ func (t *Table) arrive(rank int, value []byte, repliesOwed int) (*round, error) 
 		return nil, t.failure
 	}
 	if t.open == nil {
-		t.open = &round{values: make([][]byte, t.size), done: make(chan struct{})}
-		t.open.reply = sync.OnceValue(t.open.encode)
+		r := &round{values: make([][]byte, t.size), done: make(chan struct{})}
+		t.open, r.whole = r, sync.OnceValue(func() []byte { return r.encode(t.size) })
 	}
 	r := t.open
 	if r.values[rank] != nil {
