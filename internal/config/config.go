@@ -28,6 +28,7 @@ type Config struct {
 	Iface        string        // ORIEL_IFACE
 	StartTimeout time.Duration // ORIEL_START_TIMEOUT
 	PeerTimeout  time.Duration // ORIEL_PEER_TIMEOUT
+	Grace        time.Duration // ORIEL_GRACE; 0 if unset, which leaves the survivors of a failure under a second
 	HeapLimit    int64         // ORIEL_HEAP_LIMIT, in bytes; 0 if unset
 	Rank         int           // ORIEL_RANK; NoRank if unset
 	Size         int           // ORIEL_SIZE; 0 if unset

@@ -67,6 +67,10 @@ func variables() []Variable {
 		Valid: duration, Default: "60s",
 		set: func(c *Config, s string) (ok bool) { c.PeerTimeout, ok = ParseDuration(s); return ok },
 	}, {
+		Name: "ORIEL_GRACE", Meaning: "how long the other ranks may go on after one has failed",
+		Valid: "a time, such as 90, 90s or 2m, or 0", Default: "0",
+		set: func(c *Config, s string) (ok bool) { c.Grace, ok = ParseDurationOrZero(s); return ok },
+	}, {
 		Name: "ORIEL_HEAP_LIMIT", Meaning: "the most memory that a job's ranks on one host may allocate",
 		Valid: "a positive number of bytes, or of K, M, G or T (powers of 1024), such as 512M or 2GiB",
 		set:   func(c *Config, s string) (ok bool) { c.HeapLimit, ok = parseBytes(s); return ok },
@@ -105,11 +109,17 @@ func setInt(to *int, text string, low, high int) bool {
 
 // ParseDuration reads a positive time: a number of seconds, or a Go duration.
 func ParseDuration(text string) (d time.Duration, ok bool) {
+	d, ok = ParseDurationOrZero(text)
+	return d, ok && d > 0
+}
+
+// ParseDurationOrZero is ParseDuration for a time that may be 0.
+func ParseDurationOrZero(text string) (d time.Duration, ok bool) {
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"
 	}
 	d, err := time.ParseDuration(text)
-	return d, err == nil && d > 0
+	return d, err == nil && d >= 0
 }
 
 func parseBytes(text string) (n int64, ok bool) {
