@@ -38,10 +38,14 @@ func goSources(program string, args []string) (sources, rest []string) {
 }
 
 // build builds a program in the empty directory dir, where all its temporary files go too.
-func build(sources []string, dir string) (path string, status int, err error) {
+// A program for other hosts is static, unless the user has set CGO_ENABLED.
+func build(sources []string, dir string, static bool) (path string, status int, err error) {
 	bin := filepath.Join(dir, "bin") + string(filepath.Separator)
 	cmd := exec.Command("go", append([]string{"build", "-o", bin, "--"}, sources...)...) // the user names what to build
 	cmd.Env = append(os.Environ(), "GOTMPDIR="+dir)
+	if static && os.Getenv("CGO_ENABLED") == "" {
+		cmd.Env = append(cmd.Env, "CGO_ENABLED=0")
+	}
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 
 	signals := make(chan os.Signal, 1)

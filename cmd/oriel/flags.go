@@ -1,26 +1,30 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/launch"
+	"github.com/oriel-rma/oriel/internal/launch/remote"
 )
 
 // runFlags are the flags of oriel run.
 type runFlags struct {
 	*pflag.FlagSet
-	ranks, timeout string
-	exports        []string
-	tag            bool
+	ranks, timeout, grace, bind string
+	hostfile, ssh               string
+	exports, hosts              []string
+	tag, noCopy                 bool
 }
 
 func newRunFlags() *runFlags {
@@ -28,72 +32,116 @@ func newRunFlags() *runFlags {
 	f.SetInterspersed(false)
 	f.SetOutput(io.Discard)
 	f.SortFlags = false
-	f.StringVarP(&f.ranks, "np", "n", "", "run `N` ranks (default: ORIEL_NP, or else one for each CPU)")
+	synonyms := map[string]string{"host": "hosts", "machinefile": "hostfile", "bind-to": "bind"} // of other launchers
+	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(synonyms[name], name))
+	})
+	f.StringVarP(&f.ranks, "np", "n", "", "run `N` ranks (default: ORIEL_NP, or else one for each CPU, or for each slot of the hosts)")
 	f.StringArrayVarP(&f.exports, "export", "x", nil, "give every rank the variable `NAME[=VALUE]`; may be repeated")
+	f.StringVar(&f.bind, "bind", "none", "give each rank CPUs of its own: `WHAT` is core, numa or none")
 	f.BoolVar(&f.tag, "tag-output", false, "start each line of output with its rank")
 	f.StringVar(&f.timeout, "timeout", "", "after `TIME` (90, 90s, 2m) show where each rank is blocked, and end the job")
+	f.StringVar(&f.grace, "grace", "", "when a rank fails, let the others go on for `TIME` (default: ORIEL_GRACE)")
+	f.StringArrayVarP(&f.hosts, "hosts", "H", nil, "run over ssh on the hosts in `LIST`, such as a,b or a:4,b:4")
+	f.StringVarP(&f.hostfile, "hostfile", "f", "", "run over ssh on the hosts in `FILE`, in Open MPI's or MPICH's form")
+	f.BoolVar(&f.noCopy, "no-copy", false, "the program is on the hosts already")
+	f.StringVar(&f.ssh, "ssh", "ssh", "reach the hosts with `COMMAND`, which is split at spaces")
 	f.Bool("oversubscribe", false, "accepted and ignored: more ranks than CPUs are always allowed")
 	f.Bool("allow-run-as-root", false, "accepted and ignored: root may always run a job")
 	return f
 }
 
 func (f *runFlags) usage() string {
-	return `Usage: oriel run [flags] PROGRAM [ARGS...]
+	return `Usage: oriel run [flags] PROGRAM [ARGS...] [: -n N [-x NAME=VALUE] PROGRAM [ARGS...]]...
 
 PROGRAM is an executable, or a Go package or file, which is built first. Standard
-input goes to rank 0. The exit status is that of the first rank to fail.
+input goes to rank 0. The exit status is that of the first rank to fail. After --,
+a colon is an argument like any other.
 
 Flags (a long one may have a single dash, as in -np 4):
 ` + f.FlagUsages()
 }
 
-// parse returns the job that args describe, with PROGRAM as its Path.
-func (f *runFlags) parse(args []string) (s launch.Spec, err error) {
+// parse reads the flags that args start with. It returns the command that follows
+// them, and the rest of args from the next program's -n on.
+func (f *runFlags) parse(args []string) (command, rest []string, err error) {
 	if err := f.Parse(f.withDoubleDashes(args)); err != nil {
-		return s, fmt.Errorf("%w\n\n%s", err, strings.TrimSpace(f.usage()))
+		return nil, nil, fmt.Errorf("%w\n\n%s", err, strings.TrimSpace(f.usage()))
 	}
-	if f.NArg() == 0 {
-		return s, errors.New("run needs a program, as in: oriel run -n 4 ./myprogram")
-	}
-	s = launch.Spec{Path: f.Arg(0), Args: f.Args()[1:], TagOutput: f.tag}
-	if f.Changed("timeout") {
-		var ok bool
-		if s.Timeout, ok = config.ParseDuration(f.timeout); !ok && f.timeout != "0" {
-			return s, fmt.Errorf("--timeout %q is not valid: it takes a time, such as 90, 90s or 2m, or 0 for none", f.timeout)
+	command = f.Args()
+	for i := 0; f.ArgsLenAtDash() < 0 && i+1 < len(command) && command[i] != "--"; i++ {
+		if command[i] == ":" && ranksFlag.MatchString(command[i+1]) {
+			command, rest = command[:i], command[i+1:]
 		}
 	}
-	if s.Env, err = f.environment(); err != nil {
-		return s, err
+	if len(command) == 0 {
+		return nil, nil, errors.New("run needs a program, as in: oriel run -n 4 ./myprogram")
 	}
-	// Check the ranks' variables here, so that a bad one is reported once.
-	cfg, err := config.LoadFrom(s.Env)
-	if err != nil {
-		return s, err
-	}
-	s.Ranks = defaultRanks(cfg)
-	if f.Changed("np") {
-		if s.Ranks, err = strconv.Atoi(f.ranks); err != nil {
-			return s, fmt.Errorf("-n %q is not valid: it takes a whole number from 1 to %d", f.ranks, config.MaxLocalRanks)
-		}
-	}
-	return s, launch.CheckRanks(s.Ranks)
+	return command, rest, nil
 }
 
-func (f *runFlags) environment() ([]string, error) {
-	env := os.Environ()
+var ranksFlag = regexp.MustCompile(`^(-n=?\d*|--?np(=\d+)?)$`)
+
+// exported is the variables that -x names.
+func (f *runFlags) exported() (env []string, err error) {
 	for _, export := range f.exports {
 		name, _, hasValue := strings.Cut(export, "=")
-		_, isSet := os.LookupEnv(name)
+		value, isSet := os.LookupEnv(name)
 		switch {
 		case name == "":
 			return nil, fmt.Errorf("-x %q is not valid: it takes NAME or NAME=VALUE", export)
 		case hasValue:
 			env = append(env, export)
-		case !isSet:
+		case isSet:
+			env = append(env, name+"="+value)
+		default:
 			fmt.Fprintf(os.Stderr, "oriel: warning: -x %s: that variable is not set\n", name)
 		}
 	}
 	return env, nil
+}
+
+// duration reads the flag of that name, which is 0 if it was not given.
+func (f *runFlags) duration(name string) (time.Duration, error) {
+	text := f.Lookup(name).Value.String()
+	d, ok := config.ParseDurationOrZero(text)
+	if !ok && f.Changed(name) {
+		return 0, fmt.Errorf("--%s %q is not valid: it takes a time, such as 90, 90s or 2m, or 0 for none", name, text)
+	}
+	return d, nil
+}
+
+func (f *runFlags) binding() (launch.Binding, error) {
+	switch b := launch.Binding(strings.ToLower(strings.TrimSpace(f.bind))); b {
+	case launch.BindCore, launch.BindNUMA:
+		return b, nil
+	case "none":
+		return launch.Unbound, nil
+	}
+	return "", fmt.Errorf("--bind %q is not valid: it takes core, numa or none", f.bind)
+}
+
+// hostList is nil for a job on this host.
+func (f *runFlags) hostList() (hosts []remote.Host, err error) {
+	switch {
+	case f.Changed("hosts") && f.Changed("hostfile"):
+		return nil, errors.New("give --hosts or --hostfile, not both")
+	case strings.TrimSpace(f.ssh) == "":
+		return nil, errors.New("--ssh needs a command, as in --ssh 'ssh -p 2222'")
+	case f.Changed("hosts"):
+		if hosts, err = remote.ParseList(strings.Join(f.hosts, ",")); err != nil {
+			return nil, fmt.Errorf("--hosts: %w", err)
+		}
+	case f.Changed("hostfile"):
+		text, err := os.ReadFile(f.hostfile)
+		if err == nil {
+			hosts, err = remote.ParseFile(string(text))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--hostfile %s: %w", f.hostfile, err)
+		}
+	}
+	return hosts, nil
 }
 
 // withDoubleDashes respells mpiexec's -np and the like for pflag, up to PROGRAM.

@@ -44,7 +44,7 @@ func info() (status int, err error) {
 		}
 		fmt.Fprintf(w, "  %s\t%s\t%s\n", s.Name, value, s.Meaning)
 	}
-	for _, name := range config.Unknown() {
+	for _, name := range config.Unknown(os.Environ()) {
 		fmt.Fprintf(w, "  %s\t(ignored)\tnot a variable of Oriel's: those are listed above\n", name)
 	}
 	if err := w.Flush(); err != nil {

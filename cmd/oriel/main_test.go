@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -62,6 +63,25 @@ func TestRunTakesTheHabitsOfMpiexec(t *testing.T) {
 	}
 }
 
+func TestColonAndRanksStartAnotherProgram(t *testing.T) {
+	t.Setenv("ORIEL_NP", "1")
+	for line, want := range map[string]string{
+		"--tag-output -n 1 echo a : -n 2 echo b":                    "[0] a\n[1] b\n[2] b\n",
+		"-n 1 -x A=1 printenv A : -np 1 -x A=2 printenv A PMI_SIZE": "1\n2\n2\n",
+		"-n1 echo a : -n1 echo b : -n 1 -- echo c : -n 1 d":         "a\nb\nc : -n 1 d\n",
+		"echo a : b : -x :":  "a : b : -x :\n",
+		"-- echo a : -n 2 b": "a : -n 2 b\n",
+		"echo a -- : -n 2 b": "a -- : -n 2 b\n",
+	} {
+		assert.Equal(t, result{stdout: want}, oriel(t, strings.Fields("run "+line)...), line)
+	}
+	const askNumber = `echo cmd=get_appnum >&3; read -r reply <&3; echo $PMI_RANK ${reply##* }`
+	assert.Equal(t, result{stdout: "0 appnum=0\n1 appnum=1\n"},
+		oriel(t, "run", "-n", "1", "sh", "-c", askNumber, ":", "-n", "1", "sh", "-c", askNumber))
+	r := oriel(t, strings.Fields("run -n 1 echo started : -n 1 ./absent")...)
+	assert.Equal(t, result{status: 127, stderr: r.stderr}, r)
+}
+
 func TestRunGivesTheJobsStatus(t *testing.T) {
 	assert.Equal(t, result{3, "", "oriel: rank 1 exited with status 3\n"},
 		oriel(t, "run", "-n", "2", "sh", "-c", "exit $((3*PMI_RANK))"))
@@ -72,18 +92,28 @@ func TestRunGivesTheJobsStatus(t *testing.T) {
 
 func TestMistakesListWhatIsValid(t *testing.T) {
 	for line, want := range map[string][]string{
-		"":                             {"oriel run", "oriel info"},
-		"rnu":                          {`"rnu"`, "run, info, version and help"},
-		"info x":                       {"takes no arguments"},
-		"run":                          {"needs a program"},
-		"run -n":                       {"needs an argument"},
-		"run --tag true":               {"unknown flag: --tag", "--tag-output", "--timeout"},
-		"run -npp 2 true":              {"unknown flag: --npp", "-n, --np"},
-		"run -n two true":              {`"two"`, "1 to 4096"},
-		"run -n 0 true":                {"1 to 4096"},
-		"run --timeout soon true":      {`"soon"`, "90s"},
-		"run -x =1 true":               {"NAME=VALUE"},
-		"run -x ORIEL_ENGINE=udp true": {`"udp"`, "auto, direct, copy, tcp or fabric"},
+		"":                                       {"oriel run", "oriel info"},
+		"rnu":                                    {`"rnu"`, "run, info, version and help"},
+		"info x":                                 {"takes no arguments"},
+		"run":                                    {"needs a program"},
+		"run -n":                                 {"needs an argument"},
+		"run --tag true":                         {"unknown flag: --tag", "--tag-output", "--timeout"},
+		"run -npp 2 true":                        {"unknown flag: --npp", "-n, --np"},
+		"run -n two true":                        {`"two"`, "1 to 4096"},
+		"run -n 0 true":                          {"1 to 4096"},
+		"run --timeout soon true":                {`"soon"`, "90s"},
+		"run --grace soon true":                  {`--grace "soon"`, "90s"},
+		"run --bind socket true":                 {`"socket"`, "core, numa or none"},
+		"run true : -n 2 true":                   {"needs its own -n"},
+		"run -n 1 true : -n 2":                   {"needs a program"},
+		"run -n 1 true : -n 0 true":              {"1 to 4096"},
+		"run -n 1 true : -n 1 --tag-output true": {"--tag-output", "before the first program"},
+		"run --ssh false --hosts a;b true":       {`"a;b" is not a host`},
+		"run --ssh false --hosts=-v true":        {`"-v" is not a host`},
+		"run --ssh false --hostfile ./absent true": {"--hostfile ./absent"},
+		"run --ssh false -H a -f b true":           {"not both"},
+		"run -x =1 true":                           {"NAME=VALUE"},
+		"run -x ORIEL_ENGINE=udp true":             {`"udp"`, "auto, direct, copy, tcp or fabric"},
 	} {
 		r := oriel(t, strings.Fields(line)...)
 		assert.Equal(t, statusUsage, r.status, line)
@@ -117,6 +147,10 @@ func TestRunBuildsGoSource(t *testing.T) {
 	}
 	for _, program := range []string{"./hello", "hello", "hello/main.go", "example.com/m/hello"} {
 		assert.Equal(t, result{stdout: "hi\nhi\n"}, oriel(t, "run", "-n", "2", program, "hi"), program)
+	}
+	assert.Equal(t, result{stdout: "a\nb\n"}, oriel(t, strings.Fields("run -n 1 ./hello a : -n 1 hello/main.go b")...))
+	if runtime.GOOS == "linux" {
+		assert.Equal(t, result{stdout: "hi\n"}, oriel(t, "run", "--hosts", "localhost", "./hello", "hi"))
 	}
 	r := oriel(t, "run", "-n", "2", "./bad")
 	assert.Equal(t, statusFailed, r.status)

@@ -9,43 +9,76 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/launch"
+	"github.com/oriel-rma/oriel/internal/launch/remote"
 )
 
 func run(args []string) (status int, err error) {
-	flags := newRunFlags()
-	spec, err := flags.parse(args)
+	r, err := parseRequest(args)
 	if errors.Is(err, pflag.ErrHelp) {
-		fmt.Print(flags.usage())
+		fmt.Print(newRunFlags().usage())
 		return 0, nil
 	}
 	if err != nil {
 		return statusUsage, err
 	}
-	spec.Stdin, spec.Stdout, spec.Stderr, spec.ForwardSignals = os.Stdin, os.Stdout, os.Stderr, true
 
-	if sources, rest := goSources(spec.Path, spec.Args); sources != nil {
+	var builds []string
+	removeBuilds := func() {
+		for _, dir := range builds {
+			_ = os.RemoveAll(dir)
+		}
+	}
+	defer removeBuilds()
+	for i := 0; i < len(r.programs) && (r.remote == nil || !r.noCopy); i++ {
+		p := &r.programs[i]
+		sources, rest := goSources(p.Path, p.Args)
+		if sources == nil {
+			continue
+		}
 		dir, err := os.MkdirTemp("", "oriel-run-")
 		if err != nil {
 			return statusFailed, err
 		}
-		remove := func() { _ = os.RemoveAll(dir) }
-		defer remove()
-		if runtime.GOOS == "linux" {
-			spec.Started = remove // so that not even SIGKILL leaves it behind
-		}
-		if spec.Path, status, err = build(sources, dir); status != 0 {
+		builds, p.Args = append(builds, dir), rest
+		if p.Path, status, err = build(sources, dir, r.remote != nil); status != 0 {
 			return status, err
 		}
-		spec.Args = rest
 	}
-	return launch.Run(context.Background(), spec)
+
+	// The builds go as soon as they can, so that not even SIGKILL leaves them behind.
+	if r.remote != nil {
+		site, status, err := r.connect(removeBuilds)
+		if err != nil {
+			return status, err
+		}
+		defer site.Close()
+		r.spec.Site = site
+	} else if runtime.GOOS == "linux" {
+		r.spec.Started = removeBuilds
+	}
+	first := r.programs[0]
+	r.spec.Ranks, r.spec.Path, r.spec.Args, r.spec.Others = first.Ranks, first.Path, first.Args, r.programs[1:]
+	return launch.Run(context.Background(), r.spec)
 }
 
-func defaultRanks(cfg config.Config) int {
-	if cfg.NP != 0 {
-		return cfg.NP
+// connect prepares the hosts. It calls opened once it no longer needs the programs' files to have names.
+func (r *request) connect(opened func()) (site *remote.Site, status int, err error) {
+	for _, p := range r.programs {
+		program := remote.Program{Path: p.Path, Ranks: p.Ranks}
+		if !r.noCopy {
+			path, status, err := launch.Find(p.Path)
+			if err != nil {
+				return nil, status, errors.New(errs.Detail(err) + " (if it is only on the hosts, add --no-copy)")
+			}
+			if program.File, err = os.Open(path); err != nil {
+				return nil, statusFailed, fmt.Errorf("cannot copy the program to the hosts: %w", err)
+			}
+			defer program.File.Close()
+		}
+		r.remote.Programs = append(r.remote.Programs, program)
 	}
-	return runtime.NumCPU()
+	opened()
+	return remote.Connect(*r.remote)
 }

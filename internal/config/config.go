@@ -3,7 +3,6 @@ package config
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -84,24 +83,4 @@ func Settings() []Setting {
 		list = append(list, s)
 	}
 	return list
-}
-
-// Unknown lists the names in the environment that start with ORIEL_ and mean
-// nothing to Oriel. They are no error: Kubernetes, for one, makes such names for
-// a service called oriel.
-func Unknown() []string {
-	var names []string
-	known := variables()
-	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		rest, ours := strings.CutPrefix(name, "ORIEL_")
-		if !ours || strings.HasPrefix(rest, "TEST_") || strings.HasPrefix(rest, "INTERNAL_") {
-			continue
-		}
-		if !slices.ContainsFunc(known, func(v Variable) bool { return v.Name == name }) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
 }

@@ -62,10 +62,3 @@ func TestBadValuesListTheValidOnes(t *testing.T) {
 		}
 	}
 }
-
-func TestUnknownNames(t *testing.T) {
-	for _, name := range []string{"ORIEL_ENGIN", "ORIEL_TEST_X", "ORIEL_INTERNAL_X", "ORIEL_NP"} {
-		t.Setenv(name, "1")
-	}
-	assert.Equal(t, []string{"ORIEL_ENGIN"}, Unknown())
-}

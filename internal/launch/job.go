@@ -6,15 +6,19 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
+	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
 const (
-	graceTime         = 400 * time.Millisecond // for survivors to leave by themselves
+	leaveTime         = 400 * time.Millisecond // for survivors to leave by themselves, after any grace period
 	reportTime        = 400 * time.Millisecond // for ranks to say where they are blocked
 	reportTimePerRank = 2 * time.Millisecond
 	echoTime          = 250 * time.Millisecond // a signal repeated this soon counts as one
@@ -24,42 +28,43 @@ const (
 // job is a running job. Its fields belong to the goroutine in run.
 type job struct {
 	Spec
-	monitor *monitor
-	server  *server
-	console *console
-	procs   *processes
-	outputs []*source
-	copying sync.WaitGroup
-	over    chan struct{} // closed when no rank is left
+	commands []command
+	monitor  *monitor
+	server   *server
+	console  *console
+	running  int // ranks
+	outputs  []Source
+	copying  sync.WaitGroup
 
 	// What run waits for. Each is nil while it can't happen, or once it has.
-	signals   chan os.Signal
-	cancelled <-chan struct{}
-	timeout   <-chan time.Time
-	failed    <-chan struct{}
-	killTime  <-chan time.Time
+	signals      chan os.Signal
+	cancelled    <-chan struct{}
+	timeout      <-chan time.Time
+	failed       <-chan struct{}
+	announceTime <-chan time.Time
+	killTime     <-chan struct{}
 
 	ending      bool
+	killAt      time.Time
+	stopKill    context.CancelFunc
 	hurried     bool     // told from outside to stop, so don't wait long for a reader
-	verdict     *verdict // set if the launcher ended the job before any rank failed
+	verdict     *verdict // set if the launcher ended the job before any rank failed, or has announced the failure
 	err         error
 	interrupt   syscall.Signal // the first signal that asked the job to stop
 	interruptAt time.Time
 }
 
-func newJob(s Spec) (*job, error) {
-	j := &job{Spec: s, monitor: newMonitor(s.Ranks), console: newConsole(s), over: make(chan struct{})}
-	j.failed = j.monitor.failed
+func newJob(s Spec, commands []command) (*job, error) {
+	cfg, _ := config.LoadFrom(s.Env) // a bad value is for the ranks to report
+	j := &job{Spec: s, commands: commands, monitor: newMonitor(len(commands)), console: newConsole(s), stopKill: func() {}}
+	j.monitor.grace, j.failed = cfg.Grace, j.monitor.failed
 	var err error
-	if j.server, err = newServer(j.monitor, s.overPort || !inheritsSockets); err != nil {
-		return nil, err
-	}
-	j.procs = newProcesses(s.Ranks)
-	return j, nil
+	j.server, err = newServer(j.monitor, s.Site.Layout(), s.overPort || !inheritsSockets)
+	return j, err
 }
 
 func (j *job) run(ctx context.Context) (status int, err error) {
-	defer j.procs.release()
+	defer func() { j.stopKill() }()
 	j.cancelled = ctx.Done()
 	if j.Timeout > 0 {
 		j.timeout = time.After(j.Timeout)
@@ -74,27 +79,29 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 		defer signal.Stop(j.signals)
 	}
 	j.startAll(ctx)
-	for j.procs.running > 0 || j.killTime != nil && j.procs.haveDescendants() {
+	for j.running > 0 || j.killTime != nil && j.Site.HasDescendants() {
 		j.handleEvent(ctx)
+		if j.running == 0 && j.ending {
+			j.killAfter(leaveTime) // the grace period is for ranks alone
+		}
 	}
-	close(j.over)
 	return j.finish(ctx), j.err
 }
 
 func (j *job) startAll(ctx context.Context) {
-	for rank := range j.Ranks {
+	for _, c := range j.commands {
 		for !j.ending && (len(j.signals) > 0 || ctx.Err() != nil) {
 			j.handleEvent(ctx)
 		}
 		if j.interrupt != 0 {
-			j.stop(verdict{status: statusSignalBase + int(j.interrupt)}, graceTime)
+			j.stop(verdict{status: statusSignalBase + int(j.interrupt)}, leaveTime)
 		}
 		if j.ending {
 			return
 		}
-		if err := j.start(rank); err != nil {
+		if err := j.start(c); err != nil {
 			var status int
-			status, j.err = cannotRun(fmt.Sprintf("%s as rank %d of %d", j.name, rank, j.Ranks), err)
+			status, j.err = CannotRun(fmt.Sprintf("%s as rank %d of %d", c.Args[0], c.Rank, len(j.commands)), err)
 			j.stop(verdict{status: status}, 0)
 			return
 		}
@@ -104,18 +111,50 @@ func (j *job) startAll(ctx context.Context) {
 	}
 }
 
+func (j *job) start(c command) error {
+	port := j.server.portVariables(c.Rank)
+	c.Socket = port == nil
+	c.Env = slices.Concat(c.Env, port, []string{"PMI_RANK=" + strconv.Itoa(c.Rank), "PMI_SIZE=" + strconv.Itoa(len(j.commands))})
+	j.server.setProgram(c.Rank, c.program)
+	streams, err := j.Site.Start(c.Command)
+	if err != nil {
+		return err
+	}
+	j.running++
+	j.outputs = append(j.outputs, streams.Stdout, streams.Stderr)
+	j.copying.Go(func() { copyLines(j.console.stdout, streams.Stdout, c.Rank) })
+	j.copying.Go(func() { copyLines(j.console.stderr, streams.Stderr, c.Rank) })
+	if c.Socket {
+		j.server.adopt(streams.PMI, c.Rank)
+	}
+	return nil
+}
+
+func (j *job) exited(e Exit) {
+	j.running--
+	j.monitor.exited(e)
+}
+
 func (j *job) handleEvent(ctx context.Context) {
 	select {
-	case <-j.procs.changed:
-		j.procs.reap(j.monitor.exited)
+	case <-j.Site.Changed():
+		j.Site.Reap(j.exited)
 	case <-j.failed:
 		j.failed = nil
-		j.killAfter(graceTime)
+		if grace := j.monitor.gracePeriod(); !j.ending {
+			j.killAfter(max(grace, grace+leaveTime)) // the sum may overflow
+			if grace > 0 {
+				j.announceTime = time.After(leaveTime)
+			}
+		}
+	case <-j.announceTime:
+		j.announceTime = nil
+		j.announce()
 	case <-j.killTime:
 		j.killTime = nil
-		j.procs.reap(j.monitor.exited)
+		j.Site.Reap(j.exited)
 		j.monitor.killing()
-		j.procs.signal(syscall.SIGKILL)
+		j.Site.Signal(syscall.SIGKILL)
 	case err := <-j.console.broken:
 		j.stop(brokenOutput(err), 0)
 	case <-j.timeout:
@@ -141,12 +180,12 @@ func (j *job) handleSignal(sig syscall.Signal) {
 		j.hurried = true
 		if j.interrupt == 0 {
 			j.interrupt, j.interruptAt = sig, time.Now()
-			j.procs.signal(sig)
+			j.Site.Signal(sig)
 		} else if time.Since(j.interruptAt) > echoTime {
 			j.stop(verdict{statusSignalBase + int(sig), "the job was killed on a second signal, " + signalName(sig)}, 0)
 		}
 	default:
-		j.procs.signal(sig)
+		j.Site.Signal(sig)
 		suspendOn(sig)
 	}
 }
@@ -154,13 +193,15 @@ func (j *job) handleSignal(sig syscall.Signal) {
 // explain has the ranks print where they are blocked, and then ends the job.
 func (j *job) explain(v verdict) {
 	j.hurried = true
-	if !j.ending && !j.monitor.hasFailed() {
-		j.stop(v, reportTime+time.Duration(j.Ranks)*reportTimePerRank)
-		j.procs.signal(syscall.SIGQUIT)
+	if j.monitor.hasFailed() {
+		j.killAfter(reportTime)
+	} else if !j.ending {
+		j.stop(v, reportTime+time.Duration(len(j.commands))*reportTimePerRank)
+		j.Site.Signal(syscall.SIGQUIT)
 	}
 }
 
-// stop ends the job for a reason of the launcher's own, unless it is ending already.
+// stop ends the job for a reason of the launcher's own, which counts only if no rank has failed.
 func (j *job) stop(v verdict, delay time.Duration) {
 	if j.verdict == nil && !j.monitor.hasFailed() {
 		j.verdict = &v
@@ -168,9 +209,22 @@ func (j *job) stop(v verdict, delay time.Duration) {
 	j.killAfter(delay)
 }
 
+// killAfter kills what is left of the job after delay, unless that is due sooner.
 func (j *job) killAfter(delay time.Duration) {
-	if !j.ending {
-		j.ending, j.killTime = true, time.After(delay)
+	if j.ending && (j.killTime == nil || time.Until(j.killAt) <= delay) {
+		return
+	}
+	j.stopKill()
+	var timer context.Context
+	timer, j.stopKill = awake.WithTimeout(context.Background(), delay)
+	j.ending, j.killAt, j.killTime = true, time.Now().Add(delay), timer.Done()
+}
+
+// announce gives the verdict early, so that the user need not wait through the grace period for it.
+func (j *job) announce() {
+	if v := j.monitor.verdict(j.interrupt); j.verdict == nil && v.message != "" {
+		j.verdict = &verdict{status: v.status}
+		j.copying.Go(func() { j.console.say("oriel: " + v.message) })
 	}
 }
 
@@ -178,10 +232,10 @@ func (j *job) killAfter(delay time.Duration) {
 // until now because a rank's exit may overtake its last messages.
 func (j *job) finish(ctx context.Context) (status int) {
 	if j.monitor.hasFailed() || j.ending {
-		j.procs.signal(syscall.SIGKILL)
+		j.Site.Signal(syscall.SIGKILL)
 	}
 	for _, s := range j.outputs {
-		s.finish()
+		s.Finish()
 	}
 	j.server.close()
 	v := j.monitor.verdict(j.interrupt)

@@ -1,5 +1,5 @@
-// Package launch runs the ranks of a job as processes on this host. It serves
-// them PMI-1, keeps their lines of output apart, and ends the job when one fails.
+// Package launch runs the ranks of a job as processes, on this host or at another Site.
+// It serves them PMI-1, keeps their lines of output apart, and ends the job when one fails.
 package launch
 
 import (
@@ -30,10 +30,14 @@ const (
 
 // Spec describes a job.
 type Spec struct {
-	Ranks int
-	Path  string   // the program; a bare name is looked up in PATH
-	Args  []string // its arguments, without its name
-	Env   []string // the whole environment; nil means this process's
+	Ranks  int
+	Path   string    // the program; a bare name is looked up in PATH
+	Args   []string  // its arguments, without its name
+	Others []Program // further programs, whose ranks follow
+	Env    []string  // the whole environment; nil means this process's
+
+	Site Site    // nil means this host; any other finds the programs itself
+	Bind Binding // on this host
 
 	Stdin          io.Reader // goes to rank 0; nil is empty
 	Stdout, Stderr io.Writer // nil discards
@@ -43,46 +47,82 @@ type Spec struct {
 	ForwardSignals bool
 	Started        func() // if not nil, called once the last rank has been started
 
-	name     string // the program's name for itself, if not Path
-	overPort bool   // serve PMI on a port even where sockets can be inherited
+	argv     []string // replaces Args, and the program's name for itself
+	dir      string   // where the ranks start, if not here
+	overPort bool     // serve PMI on a port even where sockets can be inherited
+}
+
+// Program is what some of a job's ranks run.
+type Program struct {
+	Ranks int
+	Path  string
+	Args  []string
+	Env   []string // in addition to the job's
 }
 
 // Run runs a job to its end, and returns the status of the first rank to fail.
 // It reports the ranks' failures on s.Stderr. The error is for a job that could
 // not start or that ctx ended, and the status is then never 0.
 func Run(ctx context.Context, s Spec) (status int, err error) {
-	if err := CheckRanks(s.Ranks); err != nil {
-		return statusFailed, err
+	s.Env = Environment(s.Env)
+	commands, status, err := s.commands()
+	if err != nil {
+		return status, err
 	}
-	if s.name == "" {
-		s.name = s.Path
+	if s.Site == nil {
+		local, err := NewLocal(len(commands), s.Bind, s.dir)
+		if err != nil {
+			return statusFailed, err
+		}
+		defer local.Close()
+		s.Site = local
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 	}
-	if s.Path, err = exec.LookPath(s.Path); err != nil && !errors.Is(err, exec.ErrDot) {
-		return cannotRun(s.name, errors.Unwrap(err))
-	}
-	s.Env = withoutLauncher(s.Env)
-
-	// Linux sends the parent-death signal when the thread that forked ends, so
-	// hold this thread until every rank is gone.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	j, err := newJob(s)
+	j, err := newJob(s, commands)
 	if err != nil {
 		return statusFailed, err
 	}
 	return j.run(ctx)
 }
 
-// Self runs n copies of this program, with its arguments and standard streams.
-func Self(n int) (status int, err error) {
-	path, err := os.Executable()
-	if err != nil {
-		return statusFailed, errs.New(errs.Other, "cannot find this program's file to start %d copies of it: %v", n, err)
+// command is a Command, and the number of its program in the job.
+type command struct {
+	Command
+	program int
+}
+
+// commands has an entry for each rank.
+func (s Spec) commands() (commands []command, status int, err error) {
+	for i, p := range append([]Program{{Ranks: s.Ranks, Path: s.Path, Args: s.Args}}, s.Others...) {
+		c := Command{Path: p.Path, Args: append([]string{p.Path}, p.Args...), Env: slices.Concat(s.Env, p.Env)}
+		if s.argv != nil {
+			c.Args = s.argv
+		}
+		if s.Site == nil {
+			if err := CheckRanks(p.Ranks); err != nil {
+				return nil, statusFailed, err
+			}
+			if c.Path, status, err = Find(p.Path); err != nil {
+				return nil, status, err
+			}
+		}
+		for range p.Ranks {
+			c.Rank = len(commands)
+			commands = append(commands, command{c, i})
+		}
 	}
-	return Run(context.Background(), Spec{
-		Ranks: n, Path: path, name: os.Args[0], Args: os.Args[1:],
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ForwardSignals: true,
-	})
+	commands[0].Stdin = s.Stdin
+	return commands, 0, nil
+}
+
+// Find returns the path of a program on this host, or else the status that a shell would give.
+func Find(program string) (path string, status int, err error) {
+	if path, err = exec.LookPath(program); err != nil && !errors.Is(err, exec.ErrDot) {
+		status, err = CannotRun(program, errors.Unwrap(err))
+		return "", status, err
+	}
+	return path, 0, nil
 }
 
 // CheckRanks refuses a number of ranks that this process could not run.
@@ -105,7 +145,8 @@ func CheckRanks(n int) error {
 	return nil
 }
 
-func cannotRun(program string, cause error) (status int, err error) {
+// CannotRun is the status and the error for a program that did not start.
+func CannotRun(program string, cause error) (status int, err error) {
 	status = statusCannotRun
 	if errors.Is(cause, fs.ErrNotExist) || errors.Is(cause, exec.ErrNotFound) {
 		status = statusNotFound
@@ -113,21 +154,12 @@ func cannotRun(program string, cause error) (status int, err error) {
 	return status, errs.New(errs.Other, "cannot run %s: %v", program, cause)
 }
 
-// withoutLauncher copies env without what an outer launcher left in it. Of two
-// entries with one name, the last is kept.
-func withoutLauncher(env []string) []string {
+// Environment copies env, or this process's if env is nil, without what an outer launcher left in it.
+func Environment(env []string) []string {
 	if env == nil {
 		env = os.Environ()
 	}
-	var kept []string
-	seen := map[string]bool{pmi.SecretVariable: true}
-	for _, entry := range slices.Backward(env) {
-		name, _, _ := strings.Cut(entry, "=")
-		if !seen[name] && !strings.HasPrefix(name, "PMI_") {
-			kept = append(kept, entry)
-		}
-		seen[name] = name != "" // Windows has several entries that start with "="
-	}
-	slices.Reverse(kept)
-	return kept
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, "PMI_") || strings.HasPrefix(entry, pmi.SecretVariable+"=")
+	})
 }

@@ -128,6 +128,36 @@ func TestTimeoutAsksRanksToExplain(t *testing.T) {
 	assert.Equal(t, result{124, "blocked\nblocked\n", "oriel: the job was stopped at its timeout of 500ms\n"}, run(t, s))
 }
 
+// A survivor can still write after the time at which it would have been killed.
+func TestGracePeriod(t *testing.T) {
+	t.Parallel()
+	screen, output := io.Pipe()
+	stdin, keyboard := io.Pipe()
+	s := shell(2, `[ $PMI_RANK = 1 ] && exit 3; sleep 1000 & read -r _; sleep 0.2; echo saved`)
+	s.Stdin, s.Stdout, s.Stderr, s.Env = stdin, output, output, append(os.Environ(), "ORIEL_GRACE=1h")
+	go func() {
+		defer output.Close()
+		assert.Equal(t, 3, run(t, s).status)
+	}()
+	lines := bufio.NewReader(screen)
+	first, err := lines.ReadString('\n')
+	require.NoError(t, err)
+	assert.Equal(t, "oriel: rank 1 exited with status 3\n", first, "the message does not wait for the survivors")
+	require.NoError(t, keyboard.Close())
+	rest, err := io.ReadAll(lines)
+	require.NoError(t, err)
+	assert.Equal(t, "saved\n", string(rest))
+}
+
+func TestGracePeriodEnds(t *testing.T) {
+	t.Parallel()
+	for grace, timeout := range map[string]time.Duration{"100ms": 0, "1h": time.Second} {
+		s := shell(2, `[ $PMI_RANK = 1 ] && exit 3; exec sleep 1000`)
+		s.Env, s.Timeout = append(os.Environ(), "ORIEL_GRACE="+grace), timeout
+		assert.Equal(t, result{3, "", "oriel: rank 1 exited with status 3\n"}, run(t, s), grace)
+	}
+}
+
 func TestCancel(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := shell(2, "sleep 1000")
@@ -196,21 +226,6 @@ func TestPromptShows(t *testing.T) {
 	rest, err := io.ReadAll(screen)
 	require.NoError(t, err)
 	assert.Equal(t, " Ada\n", string(rest))
-}
-
-func TestHoldOnALineRunsOut(t *testing.T) {
-	t.Parallel()
-	var out bytes.Buffer
-	k := newConsole(Spec{Stdout: &out, TagOutput: true}).stdout
-	first, second := &author{rank: 0}, &author{rank: 1}
-	require.True(t, k.write(first, []byte("waiting"), true))
-	k.leave(&author{rank: 0}) // its other stream
-	require.False(t, k.write(second, []byte("me too"), false))
-	k.heldUntil = time.Now().Add(10 * time.Millisecond)
-	k.write(second, []byte("here\n"), true)
-	k.write(first, []byte("still"), true)
-	require.True(t, k.write(second, []byte("again\n"), false), "a line that was cut holds nobody up")
-	assert.Equal(t, "[0] waiting\n[1] here\n[0] still\n[1] again\n", out.String())
 }
 
 type slowWriter struct{ bytes.Buffer }

@@ -14,6 +14,7 @@ const (
 	promptTime = 50 * time.Millisecond // an unfinished line shows after this long
 	holdTime   = 2 * time.Second       // and may then keep other ranks' lines waiting this long
 	longLine   = 64 << 10              // more of a line than this is passed on as it comes
+	mostHeld   = 8 << 20               // bytes that may wait for an unfinished line
 )
 
 // console is the launcher's standard output and error.
@@ -52,19 +53,23 @@ func samePlace(a, b io.Writer) bool {
 }
 
 // say writes a line of the launcher's own.
-func (c *console) say(line string) { c.stderr.write(&author{rank: nobody}, []byte(line+"\n"), true) }
+func (c *console) say(line string) { c.stderr.write(&author{rank: nobody}, []byte(line+"\n")) }
 
-// author is one stream of one rank.
+// author is one stream of one rank. The sink's lock guards it.
 type author struct {
 	rank int
-	cut  bool // its current line has been ended for it; guarded by the sink's lock
+	held []byte // its text that waits for another's line to end
+	cut  bool   // its current line has been ended for it
+	left bool   // it will write no more
 }
 
 // sink is a writer that the ranks share.
 //
 // No line holds text of two authors. One that leaves a line open holds the sink,
-// and others wait for its newline. It may be waiting for them in turn, so the hold
-// runs out; the next writer then ends the open line for it.
+// and others' text waits in memory for its newline, so that their ranks go on: the
+// holder may be waiting for them. The hold runs out after holdTime, or when memory
+// does; the next text then ends the open line. Only for a long line, which is
+// probably still arriving, does a full memory make the other ranks wait.
 type sink struct {
 	w      io.Writer
 	tag    bool
@@ -72,55 +77,81 @@ type sink struct {
 
 	mu        sync.Mutex
 	released  sync.Cond
-	open      bool    // the last byte written was no newline
-	holder    *author // who wrote that byte
+	open      int     // bytes written since the last newline
+	holder    *author // who wrote last
 	heldUntil time.Time
+	expiry    *time.Timer // pending while text waits
+	waiting   []*author   // those with held text, in the order that they came
+	held      int         // the bytes of that text
 	failed    bool
 }
 
-// write writes an author's text. If another holds the sink, it waits or gives up.
-func (k *sink) write(by *author, text []byte, wait bool) (written bool) {
+func (k *sink) write(by *author, text []byte) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for k.open && k.holder != by && !k.holder.cut && time.Now().Before(k.heldUntil) {
-		if !wait {
-			return false
-		}
-		expiry := time.AfterFunc(time.Until(k.heldUntil), k.wake)
+	for k.held >= mostHeld && k.heldAgainst(by) {
 		k.released.Wait()
-		expiry.Stop()
 	}
-	if k.open && k.holder != by {
+	if len(by.held) == 0 && !k.heldAgainst(by) {
+		k.pass(by, text)
+	} else {
+		if len(by.held) == 0 {
+			k.waiting = append(k.waiting, by)
+		}
+		by.held, k.held = append(by.held, text...), k.held+len(text)
+	}
+	k.release()
+}
+
+func (k *sink) heldAgainst(a *author) bool {
+	return k.open > 0 && k.holder != a && !k.holder.cut && !k.holder.left &&
+		(k.held < mostHeld || k.open >= longLine) && time.Now().Before(k.heldUntil)
+}
+
+// release passes on the held text that may go now, and sets a timer for the rest.
+func (k *sink) release() {
+	for len(k.waiting) > 0 && !k.heldAgainst(k.waiting[0]) {
+		a := k.waiting[0]
+		k.waiting, k.held = k.waiting[1:], k.held-len(a.held)
+		k.pass(a, a.held)
+		a.held = nil
+		k.released.Broadcast()
+	}
+	if k.expiry != nil {
+		k.expiry.Stop()
+		k.expiry = nil
+	}
+	if len(k.waiting) > 0 {
+		k.expiry = time.AfterFunc(time.Until(k.heldUntil), func() {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.release()
+		})
+	}
+}
+
+// pass writes an author's text now.
+func (k *sink) pass(by *author, text []byte) {
+	if k.open > 0 && k.holder != by {
 		k.emit([]byte{'\n'})
 		k.holder.cut = true
 	}
 	// A trickle, such as a progress bar, gets one hold for each line.
 	endsLine := bytes.IndexByte(text, '\n') >= 0
-	renew := !k.open || endsLine || len(text) >= longLine
+	renew := k.open == 0 || endsLine || len(text) >= longLine
 	k.emit(k.tagged(by.rank, text))
 	k.holder, by.cut = by, by.cut && !endsLine
-	if !k.open {
-		k.released.Broadcast()
-	} else if renew {
+	if k.open > 0 && renew {
 		k.heldUntil = time.Now().Add(holdTime)
 	}
-	return true
-}
-
-func (k *sink) wake() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.released.Broadcast()
 }
 
 // leave gives up the hold of an author that will write no more.
 func (k *sink) leave(by *author) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.holder == by {
-		k.heldUntil = time.Time{}
-		k.released.Broadcast()
-	}
+	by.left = true
+	k.release()
 }
 
 func (k *sink) tagged(rank int, text []byte) []byte {
@@ -130,7 +161,7 @@ func (k *sink) tagged(rank int, text []byte) []byte {
 	var out []byte
 	tag := "[" + strconv.Itoa(rank) + "] "
 	for line := range bytes.Lines(text) {
-		if len(out) > 0 || !k.open {
+		if len(out) > 0 || k.open == 0 {
 			out = append(out, tag...)
 		}
 		out = append(out, line...)
@@ -139,7 +170,10 @@ func (k *sink) tagged(rank int, text []byte) []byte {
 }
 
 func (k *sink) emit(text []byte) {
-	k.open = text[len(text)-1] != '\n'
+	k.open += len(text)
+	if end := bytes.LastIndexByte(text, '\n'); end >= 0 {
+		k.open = len(text) - end - 1
+	}
 	if k.failed {
 		return
 	}
@@ -184,40 +218,39 @@ func (w *lineWriter) add(text []byte) {
 	defer w.mu.Unlock()
 	if end := bytes.LastIndexByte(text, '\n') + 1; end > 0 {
 		w.rest, text = append(w.rest, text[:end]...), text[end:]
-		w.flush(true)
+		w.flush()
 	}
 	w.rest = append(w.rest, text...)
 	if len(w.rest) >= longLine {
-		w.flush(true)
+		w.flush()
 	}
-	w.schedulePrompt()
+	if len(w.rest) > 0 && w.prompt == nil {
+		var prompt *time.Timer
+		prompt = time.AfterFunc(promptTime, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if w.prompt == prompt { // or else its line has gone while this waited for the lock
+				w.flush()
+			}
+		})
+		w.prompt = prompt
+	}
 }
 
-func (w *lineWriter) flush(wait bool) {
+func (w *lineWriter) flush() {
 	if w.prompt != nil {
 		w.prompt.Stop()
 		w.prompt = nil
 	}
-	if len(w.rest) > 0 && w.to.write(&w.by, w.rest, wait) {
+	if len(w.rest) > 0 {
+		w.to.write(&w.by, w.rest)
 		w.rest = w.rest[:0]
 	}
-}
-
-func (w *lineWriter) schedulePrompt() {
-	if len(w.rest) == 0 || w.prompt != nil {
-		return
-	}
-	w.prompt = time.AfterFunc(promptTime, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.flush(false)
-		w.schedulePrompt()
-	})
 }
 
 func (w *lineWriter) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.flush(true)
+	w.flush()
 	w.to.leave(&w.by)
 }

@@ -8,7 +8,9 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,45 +20,90 @@ import (
 //
 // They are reaped on SIGCHLD, since os.Process would cost each a thread and a descriptor.
 type processes struct {
-	changed chan os.Signal
-	ranks   []process
-	running int
+	children chan os.Signal
+	changed  chan struct{}
+	ranks    []process
+
+	// A rank's descriptors, by number: those that this process inherited, and noFile elsewhere.
+	files []uintptr
 }
 
 type process struct {
-	pid    int
-	reaped bool
-	gone   bool // its group is empty, so the number may be another's by now
+	rank, pid int
+	reaped    bool
+	gone      bool // its group is empty, so the number may be another's by now
 }
 
-func newProcesses(int) *processes {
-	p := &processes{changed: make(chan os.Signal, 1)}
-	signal.Notify(p.changed, syscall.SIGCHLD)
+const noFile = ^uintptr(0)
+
+func newProcesses(ranks int) *processes {
+	// Reap asks after every rank, so a pause between calls keeps a large job's
+	// cost from growing with the square of its ranks.
+	const pausePerRank = 20 * time.Microsecond
+	p := &processes{children: make(chan os.Signal, 1), changed: make(chan struct{}, 1), files: inheritedFiles()}
+	signal.Notify(p.children, syscall.SIGCHLD)
+	go func() {
+		for range p.children {
+			select {
+			case p.changed <- struct{}{}:
+			default:
+			}
+			time.Sleep(time.Duration(ranks) * pausePerRank)
+		}
+	}()
 	return p
 }
 
-func (p *processes) release() { signal.Stop(p.changed) }
-
-// start starts the next rank.
-func (p *processes) start(path string, argv, env []string, files []*os.File) error {
-	attr := &syscall.ProcAttr{Env: env, Sys: processAttributes()}
-	for _, f := range files {
-		attr.Files = append(attr.Files, f.Fd())
-	}
-	pid, err := syscall.ForkExec(path, argv, attr)
-	runtime.KeepAlive(files)
-	if err != nil {
-		return err
-	}
-	p.ranks = append(p.ranks, process{pid: pid})
-	p.running++
-	return nil
+func (p *processes) release() {
+	signal.Stop(p.children)
+	close(p.children)
 }
 
-// reap reports the ranks that have ended since the last call.
-func (p *processes) reap(ended func(rank int, e exit)) {
-	for rank := range p.ranks {
-		r := &p.ranks[rank]
+// inheritedFiles finds the descriptors above 2 that this process was given, as by
+// 3<file, other than an outer launcher's socket. The last entry is always free.
+func inheritedFiles() []uintptr {
+	syscall.ForkLock.Lock() // no descriptor of our own is now waiting to be marked close-on-exec
+	defer syscall.ForkLock.Unlock()
+	files := []uintptr{0, 1, 2, noFile}
+	open, _ := os.ReadDir("/dev/fd") // without it, only descriptor 3 is lost
+	for _, entry := range open {
+		fd, err := strconv.Atoi(entry.Name())
+		if err != nil || fd <= 2 || entry.Name() == os.Getenv("PMI_FD") {
+			continue
+		}
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			files = append(files, slices.Repeat([]uintptr{noFile}, max(fd+2-len(files), 0))...)
+			files[fd] = uintptr(fd)
+		}
+	}
+	return files
+}
+
+// socketNumber is the descriptor that a rank's PMI socket gets.
+func (p *processes) socketNumber() int { return slices.Index(p.files, noFile) }
+
+// start starts a rank with its standard streams, and its socket if there is a fourth file.
+func (p *processes) start(c Command, dir string, files []*os.File) error {
+	attr := &syscall.ProcAttr{Dir: dir, Env: c.Env, Files: slices.Clone(p.files), Sys: processAttributes()}
+	numbers := []int{0, 1, 2, p.socketNumber()}
+	for i, f := range files {
+		attr.Files[numbers[i]] = f.Fd()
+	}
+	pid, err := syscall.ForkExec(c.Path, c.Args, attr)
+	runtime.KeepAlive(files)
+	if err == nil {
+		p.ranks = append(p.ranks, process{rank: c.Rank, pid: pid})
+	}
+	return err
+}
+
+// Changed has a value when a rank may have ended.
+func (p *processes) Changed() <-chan struct{} { return p.changed }
+
+// Reap reports the ranks that have ended since the last call.
+func (p *processes) Reap(ended func(Exit)) {
+	for i := range p.ranks {
+		r := &p.ranks[i]
 		if r.reaped {
 			continue
 		}
@@ -66,26 +113,26 @@ func (p *processes) reap(ended func(rank int, e exit)) {
 			continue
 		}
 		r.reaped, r.gone = true, syscall.Kill(-r.pid, 0) != nil
-		p.running--
 		switch {
 		case err != nil: // something else in this process took its status
-			ended(rank, exit{code: statusFailed})
+			ended(Exit{Rank: r.rank, Code: statusFailed})
 		case status.Signaled():
-			ended(rank, exit{signal: status.Signal()})
+			ended(Exit{Rank: r.rank, Signal: status.Signal()})
 		default:
-			ended(rank, exit{code: status.ExitStatus()})
+			ended(Exit{Rank: r.rank, Code: status.ExitStatus()})
 		}
 	}
 }
 
-// haveDescendants reports whether any rank may have left a process running.
-func (p *processes) haveDescendants() bool {
+// HasDescendants reports whether any rank may have left a process running.
+func (p *processes) HasDescendants() bool {
 	return slices.ContainsFunc(p.ranks, func(r process) bool { return !r.gone })
 }
 
-func (p *processes) signal(sig syscall.Signal) {
-	for rank := range p.ranks {
-		r := &p.ranks[rank]
+// Signal signals each rank's process group.
+func (p *processes) Signal(sig syscall.Signal) {
+	for i := range p.ranks {
+		r := &p.ranks[i]
 		if r.gone {
 			continue
 		}

@@ -19,58 +19,53 @@ const (
 // Ctrl-C itself, and learn of the launcher's death from their PMI connections.
 type processes struct {
 	changed chan struct{}
-	exits   chan rankExit
+	exits   chan Exit
 	ranks   []*os.Process
-	running int
 	killed  atomic.Bool
 }
 
-type rankExit struct {
-	rank int
-	exit exit
+func newProcesses(ranks int) *processes {
+	return &processes{changed: make(chan struct{}, ranks), exits: make(chan Exit, ranks)}
 }
 
-func newProcesses(size int) *processes {
-	return &processes{changed: make(chan struct{}, size), exits: make(chan rankExit, size)}
-}
+func (*processes) release()          {}
+func (*processes) socketNumber() int { return -1 }
 
-func (*processes) release() {}
-
-// start starts the next rank.
-func (p *processes) start(path string, argv, env []string, files []*os.File) error {
-	process, err := os.StartProcess(path, argv, &os.ProcAttr{Env: env, Files: files})
+// start starts a rank with its standard streams.
+func (p *processes) start(c Command, dir string, files []*os.File) error {
+	process, err := os.StartProcess(c.Path, c.Args, &os.ProcAttr{Dir: dir, Env: c.Env, Files: files})
 	if err != nil {
 		return err
 	}
-	rank := len(p.ranks)
 	p.ranks = append(p.ranks, process)
-	p.running++
 	go func() {
-		e := exit{code: statusFailed}
+		e := Exit{Rank: c.Rank, Code: statusFailed}
 		if state, err := process.Wait(); p.killed.Load() {
-			e.signal = syscall.SIGKILL
+			e.Signal = syscall.SIGKILL
 		} else if err == nil {
-			e.code = state.ExitCode()
+			e.Code = state.ExitCode()
 		}
-		p.exits <- rankExit{rank, e}
+		p.exits <- e
 		p.changed <- struct{}{}
 	}()
 	return nil
 }
 
-// reap reports the ranks that have ended since the last call.
-func (p *processes) reap(ended func(rank int, e exit)) {
+// Changed has a value when a rank may have ended.
+func (p *processes) Changed() <-chan struct{} { return p.changed }
+
+// Reap reports the ranks that have ended since the last call.
+func (p *processes) Reap(ended func(Exit)) {
 	for len(p.exits) > 0 {
-		e := <-p.exits
-		p.running--
-		ended(e.rank, e.exit)
+		ended(<-p.exits)
 	}
 }
 
-func (*processes) haveDescendants() bool { return false }
+// HasDescendants is false, since Windows does not say.
+func (*processes) HasDescendants() bool { return false }
 
-// signal sends the only signal that Windows can.
-func (p *processes) signal(sig syscall.Signal) {
+// Signal sends the only signal that Windows can.
+func (p *processes) Signal(sig syscall.Signal) {
 	if sig != syscall.SIGKILL {
 		return
 	}
@@ -88,9 +83,7 @@ func threadLimit() int                     { return math.MaxInt32 }
 func socketPair() (ours, theirs *os.File, err error)     { return nil, nil, errors.ErrUnsupported }
 func terminalReader(*os.File, <-chan struct{}) io.Reader { return nil }
 
-// source is the launcher's end of a rank's pipe. A child of the rank may keep the
-// other end open for ever, so after finish it ends when it runs dry. Pipes have no
-// deadlines here, but closing one ends a read.
+// source is a Source on this host. Pipes have no deadlines here, but closing one ends a read.
 type source struct {
 	*os.File
 	steps atomic.Int64 // odd during a read
@@ -105,13 +98,13 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *source) finish() {
+func (s *source) Finish() {
 	before := s.steps.Load()
 	time.AfterFunc(lingerTime, func() {
 		if before%2 == 1 && s.steps.Load() == before {
 			_ = s.Close()
 		} else if !s.done.Load() {
-			s.finish()
+			s.Finish()
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
@@ -20,6 +21,11 @@ import (
 // TestMain lets this binary stand in for a rank, or for a program that starts its own copies.
 func TestMain(m *testing.M) {
 	role := os.Getenv("ORIEL_TEST_ROLE")
+	if role == "prepare" { // as a program may before it calls Main
+		must(os.Chdir("data"))
+		must(os.Setenv("WORD", os.Getenv("WORD")+"+"))
+		os.Args = append(os.Args, "more")
+	}
 	switch {
 	case role == "":
 		m.Run()
@@ -76,6 +82,17 @@ func actAsRank(role string) {
 	switch role {
 	case "gather":
 		fmt.Println(rank)
+	case "prepare":
+		dir, err := os.Getwd()
+		must(err)
+		fmt.Println(filepath.Base(dir), os.Getenv("WORD"), os.Args[1:])
+	case "read files":
+		for _, fd := range []uintptr{3, 4, 9} {
+			if rank == 0 {
+				_, err := io.Copy(os.Stdout, os.NewFile(fd, "inherited"))
+				must(err)
+			}
+		}
 	case "cat":
 		_, err := io.Copy(os.Stdout, os.Stdin)
 		must(err)

@@ -15,8 +15,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// server answers the ranks in PMI-1, with four additions: the job's secret in the
-// reply to init, allgather, blame and entrust.
+// server answers the ranks in PMI-1, with these additions: the job's secret in the
+// reply to init, allgather, blame, entrust, grace and report.
 type server struct {
 	monitor  *monitor
 	size     int
@@ -25,15 +25,16 @@ type server struct {
 	open     context.Context // its end makes each connection's reader reach the end
 	shut     context.CancelFunc
 
-	mu      sync.Mutex
-	store   map[string]string
-	secrets map[int][]byte // for the first, second, ... program that the ranks run
+	mu       sync.Mutex
+	store    map[string]string
+	secrets  map[int][]byte // for the first, second, ... program that the ranks run in turn
+	programs []int          // of each rank, its program's number on the command line
 }
 
-func newServer(m *monitor, overPort bool) (*server, error) {
-	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}}
+func newServer(m *monitor, layout []int, overPort bool) (*server, error) {
+	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}, programs: make([]int, len(m.ranks))}
 	s.open, s.shut = context.WithCancel(context.Background())
-	s.store = map[string]string{"PMI_process_mapping": fmt.Sprintf("(vector,(0,1,%d))", s.size)}
+	s.store = map[string]string{"PMI_process_mapping": processMapping(layout)}
 	if !overPort {
 		return s, nil
 	}
@@ -45,6 +46,24 @@ func newServer(m *monitor, overPort bool) (*server, error) {
 	return s, nil
 }
 
+// processMapping spells a layout as PMI does: runs of (first host, hosts, ranks on each).
+func processMapping(layout []int) string {
+	text := []byte("(vector")
+	for first, end := 0, 0; first < len(layout); first = end {
+		for end < len(layout) && layout[end] == layout[first] {
+			end++
+		}
+		text = fmt.Appendf(text, ",(%d,%d,%d)", first, end-first, layout[first])
+	}
+	return string(text) + ")"
+}
+
+func (s *server) setProgram(rank, program int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.programs[rank] = program
+}
+
 func (s *server) secret(program int) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,26 +73,24 @@ func (s *server) secret(program int) []byte {
 	return s.secrets[program]
 }
 
-// connect returns what a rank needs to reach the server: variables, and perhaps a
-// socket to inherit as descriptor 3.
-func (s *server) connect(rank int) (socket *os.File, env []string, err error) {
-	if s.listener != nil {
-		return nil, []string{
-			"PMI_PORT=" + s.listener.Addr().String(), "PMI_ID=" + strconv.Itoa(rank),
-			pmi.SecretVariable + "=" + pmi.Encode(s.secret(1)),
-		}, nil
+// portVariables tell a rank how to reach the server's port. They are nil if ranks inherit a socket.
+func (s *server) portVariables(rank int) []string {
+	if s.listener == nil {
+		return nil
 	}
-	ours, theirs, err := socketPair()
-	if err != nil {
-		return nil, nil, err
+	return []string{
+		"PMI_PORT=" + s.listener.Addr().String(), "PMI_ID=" + strconv.Itoa(rank),
+		pmi.SecretVariable + "=" + pmi.Encode(s.secret(1)),
 	}
-	from := &source{File: ours}
-	context.AfterFunc(s.open, from.finish)
+}
+
+// adopt serves the rank that inherited the other end of socket.
+func (s *server) adopt(socket Source, rank int) {
+	context.AfterFunc(s.open, socket.Finish)
 	s.running.Go(func() {
-		defer ours.Close()
-		s.serve(pmi.NewConn(from), rank)
+		defer socket.Close()
+		s.serve(pmi.NewConn(socket), rank)
 	})
-	return theirs, []string{"PMI_FD=3"}, nil
 }
 
 // serveCaller serves a rank that came by the port, if it proves the secret.
@@ -125,6 +142,14 @@ func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply stri
 		message, err := request.Bytes("message")
 		s.monitor.entrusted(string(message))
 		return "", err
+	case "grace":
+		nanoseconds, err := request.Int("period", 0, math.MaxInt)
+		s.monitor.askedForGrace(time.Duration(nanoseconds))
+		return "", err
+	case "report":
+		piece, err := request.Bytes("text")
+		s.monitor.reported(rank, piece)
+		return "", err
 	case "abort":
 		status, err := request.Int("exitcode", math.MinInt, math.MaxInt)
 		if err != nil {
@@ -145,7 +170,9 @@ func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply stri
 	case "get_my_kvsname":
 		return "cmd=my_kvsname rc=0 kvsname=oriel-" + strconv.Itoa(os.Getpid()), nil
 	case "get_appnum":
-		return "cmd=appnum rc=0 appnum=0", nil
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return "cmd=appnum rc=0 appnum=" + strconv.Itoa(s.programs[rank]), nil
 	case "get_universe_size":
 		return "cmd=universe_size rc=0 size=" + strconv.Itoa(s.size), nil
 	}
@@ -158,7 +185,7 @@ func (s *server) welcome(rank int, request pmi.Line) string {
 		return "cmd=response_to_init rc=-1" + version
 	}
 	program := s.monitor.joined(rank)
-	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version
+	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version + " grace=1 report=1"
 	if s.listener == nil {
 		reply += " secret=" + pmi.Encode(s.secret(program))
 	}

@@ -18,14 +18,13 @@ const (
 	largestPipe     = 1 << 20
 )
 
-// source is the launcher's end of a rank's pipe or socket. A child of the rank may
-// keep the other end open for ever, so after finish it ends when it runs dry.
+// source is a Source on this host.
 type source struct {
 	*os.File
 	late int // bytes read since the time to linger ran out
 }
 
-func (s *source) finish() { _ = s.SetReadDeadline(time.Now().Add(lingerTime)) }
+func (s *source) Finish() { _ = s.SetReadDeadline(time.Now().Add(lingerTime)) }
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.File.Read(p)

@@ -5,18 +5,16 @@ import (
 	"fmt"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-const nobody = -1
-
-// exit is how a process ended.
-type exit struct {
-	code   int
-	signal syscall.Signal // 0 unless one killed it
-}
+const (
+	nobody        = -1
+	longestReport = 1 << 20
+)
 
 // verdict is how the job ended: its status, and the launcher's one line, if any.
 type verdict struct {
@@ -29,9 +27,10 @@ type record struct {
 	joins    int  // a script may run several programs in turn
 	inside   bool // joined, and not yet finalized
 	aborted  bool
-	status   int // that it aborted with
+	status   int    // that it aborted with
+	report   []byte // why, if it left that for the launcher to print
 	blames   int
-	exit     *exit
+	exit     *Exit
 	executed bool // still running when the launcher killed the job
 }
 
@@ -42,10 +41,12 @@ type monitor struct {
 
 	mu         sync.Mutex
 	ranks      []record
-	joins      int    // the most of any rank
-	departed   int    // the rank with the fewest joins of those that exited
-	first      int    // the rank whose failure was seen first
-	startError string // the first reason that a rank gave for not starting
+	joins      int           // the most of any rank
+	departed   int           // the rank with the fewest joins of those that exited
+	first      int           // the rank whose failure was seen first
+	startError string        // the first reason that a rank gave for not starting
+	grace      time.Duration // the longest that a rank has asked for; until one asks, the environment's
+	graceAsked bool
 }
 
 func newMonitor(size int) *monitor {
@@ -93,6 +94,29 @@ func (m *monitor) entrusted(message string) {
 	m.startError = cmp.Or(m.startError, message)
 }
 
+func (m *monitor) askedForGrace(period time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.graceAsked || period > m.grace {
+		m.grace, m.graceAsked = period, true
+	}
+}
+
+func (m *monitor) gracePeriod() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.grace
+}
+
+// reported takes the next piece of a rank's account of its own failure.
+func (m *monitor) reported(rank int, piece []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := &m.ranks[rank]; len(r.report) < longestReport {
+		r.report = append(r.report, piece...)
+	}
+}
+
 func (m *monitor) aborted(rank, status int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -105,9 +129,10 @@ func (m *monitor) aborted(rank, status int) {
 	m.judge(rank)
 }
 
-func (m *monitor) exited(rank int, e exit) {
+func (m *monitor) exited(e Exit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	rank := e.Rank
 	m.ranks[rank].exit = &e
 	if m.departed == nobody || m.ranks[rank].joins < m.ranks[m.departed].joins {
 		m.departed = rank
@@ -134,7 +159,7 @@ func (m *monitor) judge(rank int) {
 	if v, failed := m.failure(rank); failed && m.first == nobody {
 		m.first = rank
 		close(m.failed)
-		if v.message == "" {
+		if m.ranks[rank].aborted { // its report may be longer than a line of PMI
 			v.message = fmt.Sprintf("rank %d failed with status %d", rank, v.status)
 		}
 		m.table.Fail(errs.New(errs.ProcFailed, "start-up failed: %s", v.message))
@@ -148,13 +173,15 @@ func (m *monitor) failure(rank int) (v verdict, failed bool) {
 	}
 	switch r := &m.ranks[rank]; {
 	case r.aborted:
-		return verdict{status: r.status}, true
-	case r.exit == nil, r.executed && r.exit.signal == syscall.SIGKILL:
+		return verdict{r.status, string(r.report)}, true
+	case r.exit == nil, r.executed && r.exit.Signal == syscall.SIGKILL:
 		return verdict{}, false
-	case r.exit.signal != 0:
-		return say(statusSignalBase+int(r.exit.signal), "was killed by %s", signalName(r.exit.signal))
-	case r.exit.code != 0:
-		return say(r.exit.code, "exited with status %d", r.exit.code)
+	case r.exit.Cause != "":
+		return verdict{r.exit.Code, r.exit.Cause}, true
+	case r.exit.Signal != 0:
+		return say(statusSignalBase+int(r.exit.Signal), "was killed by %s", signalName(r.exit.Signal))
+	case r.exit.Code != 0:
+		return say(r.exit.Code, "exited with status %d", r.exit.Code)
 	case r.inside:
 		return say(statusFailed, "exited without calling Finalize")
 	case r.joins < m.joins:
@@ -184,7 +211,7 @@ func (m *monitor) verdict(interrupt syscall.Signal) verdict {
 	if v.status == statusFailed { // as it is for every rank that could not start
 		v.message = cmp.Or(m.startError, v.message)
 	}
-	if interrupt != 0 && v.status == statusSignalBase+int(interrupt) {
+	if interrupt != 0 && v.status == statusSignalBase+int(interrupt) && !m.ranks[rank].aborted {
 		v.message = ""
 	}
 	return v

@@ -11,18 +11,18 @@ func TestRanksThatBlameEachOtherLostContact(t *testing.T) {
 	m := newMonitor(2)
 	for rank := range 2 {
 		m.blamed(rank, 1-rank)
-		m.exited(rank, exit{code: 1})
+		m.exited(Exit{Rank: rank, Code: 1})
 	}
 	assert.Equal(t, verdict{1, "rank 0 stopped answering rank 1"}, m.verdict(0))
 }
 
 func TestFirstStartErrorOutranksItsEffects(t *testing.T) {
-	for first, want := range map[exit]string{
-		{code: 1}:                 "rank 1 has no network",
-		{signal: syscall.SIGKILL}: "rank 0 was killed by " + signalName(syscall.SIGKILL),
+	for first, want := range map[Exit]string{
+		{Code: 1}:                 "rank 1 has no network",
+		{Signal: syscall.SIGKILL}: "rank 0 was killed by " + signalName(syscall.SIGKILL),
 	} {
 		m := newMonitor(3)
-		m.exited(0, first)
+		m.exited(first)
 		m.entrusted("rank 1 has no network")
 		m.entrusted("rank 2 has no network")
 		assert.Equal(t, want, m.verdict(0).message)
