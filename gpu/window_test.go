@@ -66,23 +66,25 @@ func operationsInEveryEpoch(r *rank) {
 		times := func(k int32, rank int) []int32 {
 			return tabulate(n, func(i int) int32 { return k * (int32(rank<<26+i) + 1) })
 		}
+		put, summed, found, got := times(1, r.previous()), times(3, r.previous()), times(2, r.me), times(3, r.me)
+		own := pattern(r.me, n)
 		for _, in := range everyEpoch {
 			for _, side := range []struct {
 				origin, result mpi.Buffer
 				read           func() []int32
 			}{
-				{mpi.Buf(pattern(r.me, n)), mpi.Buf(host), func() []int32 { return host }},
+				{mpi.Buf(own), mpi.Buf(host), func() []int32 { return host }},
 				{mine.Buf(), fetched.Buf(), func() []int32 { return contents(r, fetched) }},
 			} {
 				in(r, w, func() { r.ok(w.Put(side.origin, r.next(), 0)) })
-				holds(r, s, times(1, r.previous())...)
+				holds(r, s, put...)
 				in(r, w, func() {
 					r.ok(w.Accumulate(side.origin, r.next(), 0, mpi.Sum), w.GetAccumulate(side.origin, side.result, r.next(), 0, mpi.Sum))
 				})
-				holds(r, s, times(3, r.previous())...)
-				same(r, times(2, r.me), side.read())
+				holds(r, s, summed...)
+				same(r, found, side.read())
 				in(r, w, func() { r.ok(w.Get(side.result, r.next(), 0)) })
-				same(r, times(3, r.me), side.read())
+				same(r, got, side.read())
 			}
 		}
 		r.ok(w.Free(), gpu.Free(r.p, s), gpu.Free(r.p, mine), gpu.Free(r.p, fetched))

@@ -56,5 +56,5 @@ func TestRequestsThatNeedAFinalizedRank(t *testing.T) {
 		}
 		failed(err, "Win.Test, whose epoch could never close")
 		assert.True(t, mpi.Must(req.Testall([]req.Request{receive(1, sent)})), "what it sent before is still received")
-	}, ranktest.Deadline(30*time.Second))
+	}, ranktest.Deadline(30*time.Second), ranktest.Parallel())
 }

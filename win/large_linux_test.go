@@ -2,8 +2,10 @@ package win_test
 
 import (
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/oriel-rma/oriel/epoch"
@@ -17,14 +19,17 @@ const gibibyte = 1 << 30
 
 // TestBeyond32Bits moves more than 2 GiB from rank 0 to rank 1, by one put and then by
 // one get, at a displacement above 4 GiB. First touch is what costs most, so the source
-// is blank but for some marks, and the engines share the destination.
+// is blank but for some marks, and the destination has memory of its own only around those.
 func TestBeyond32Bits(t *testing.T) {
 	skipIfChecking(t, "would keep a copy of 2 GiB")
 	if race.Enabled || testing.Short() {
-		t.Skip("it touches more than 2 GiB of memory")
+		t.Skip("it touches more than 2 GiB of addresses")
 	}
 	const size, disp, step = 2*gibibyte + 4099, 4*gibibyte + 1, 1<<26 + 1
 	parts := [][]byte{sparse(t, disp+size), sparse(t, disp+size)}
+	for end := disp + size - 1; end > disp; end -= step {
+		overlay(t, parts[1], max(end-step+1, disp), end)
+	}
 	ranktest.Run(t, 2, once(func(r *rank) {
 		w, data := mpi.Must(win.Create(mpi.Buf(parts[r.me]), 1, nil, r.world)), parts[r.me][disp:]
 		for origin, move := range []func(mpi.Buffer, int, int, ...win.Layout) error{w.Put, w.Get} {
@@ -51,6 +56,18 @@ func sparse(t *testing.T, size int) []byte {
 	t.Cleanup(func() { assert.NoError(t, unix.Munmap(mem)) })
 	_ = unix.Madvise(mem, unix.MADV_HUGEPAGE) // it is only a hint
 	return mem
+}
+
+// overlay maps one small file again and again over most of mem[from:to].
+func overlay(t *testing.T, mem []byte, from, to int) {
+	t.Helper()
+	const piece = 2 << 20
+	fd := mpi.Must(unix.MemfdCreate("overlay", unix.MFD_CLOEXEC))
+	defer unix.Close(fd)
+	require.NoError(t, unix.Ftruncate(fd, piece))
+	for at := from/piece*piece + piece; at+piece <= to; at += piece {
+		mpi.Must(unix.MmapPtr(fd, 0, unsafe.Pointer(&mem[at]), piece, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED|unix.MAP_POPULATE))
+	}
 }
 
 func TestSparseAllocatedWindow(t *testing.T) {

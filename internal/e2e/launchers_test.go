@@ -99,13 +99,13 @@ func newUser(t *testing.T) user {
 	u.env = []string{
 		"HOME=" + u.dir, "XDG_CONFIG_HOME=", "GOPATH=" + u.dir + "/go", "GOMODCACHE=", "GOBIN=", "GOWORK=off", "GOSUMDB=off", "GOTOOLCHAIN=local",
 		"GOPROXY=file://" + u.run("go env GOMODCACHE") + "/cache/download", "GOCACHE=" + u.run("go env GOCACHE"),
-		"GOFLAGS=-modcacherw -trimpath", "GIT_ALLOW_PROTOCOL=file", "PATH=" + u.dir + "/go/bin:" + os.Getenv("PATH"),
+		"GOFLAGS=-modcacherw -ldflags=-s '" + unoptimised + "'", "GIT_ALLOW_PROTOCOL=file", "PATH=" + u.dir + "/go/bin:" + os.Getenv("PATH"),
 		"CHECKOUT=" + mpi.Must(filepath.Abs(checkout)),
 	}
-	// The repository is the files as they are now. Its date is fixed, so that builds are cached.
+	// The repository is the files as they are now.
 	u.run(`go telemetry off && mkdir origin && cd origin && git init -q -b main
 		(cd "$CHECKOUT" && find . -name go.mod -o -name go.sum -o -name '*.[sh]' -o -name '*.go' ! -name '*_test.go' | tar -cT -) | tar -x
-		git add . && GIT_COMMITTER_DATE=2026-01-01T00:00:00Z git -c user.name=test -c user.email= commit -q -m Oriel --date=2026-01-01T00:00:00Z`)
+		git add . && git -c user.name=test -c user.email= commit -q -m Oriel`)
 	return u
 }
 
@@ -122,7 +122,7 @@ func (u user) run(script string) string {
 	return strings.TrimSpace(j.String())
 }
 
-// The two ways take turns, so that the second finds Go's own packages built.
+// The two ways take turns, so that the second finds Oriel's dependencies built.
 func TestNewUser(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

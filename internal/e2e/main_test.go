@@ -22,6 +22,10 @@ import (
 const (
 	checkout      = "../.."
 	programMarker = "ORIEL_TEST_PROGRAM"
+
+	// unoptimised is for builds in a temporary folder, where no package of Oriel's is found in the cache.
+	// A flag that reached Go's own packages, such as -trimpath, would have those built again too.
+	unoptimised = "-gcflags=github.com/oriel-rma/oriel/...=-N -l"
 )
 
 // programs is what a process can be, by its first argument. Each gets the others.
@@ -59,12 +63,12 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binaries, "./cmd/oriel", "./examples/mpi3_rma")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binaries, "./cmd/oriel", "./examples/mpi3_rma", "./"+mixedSource)
 	cmd.Dir = checkout
 	return cmd.CombinedOutput()
 })
 
-// built is the path of oriel or mpi3_rma.
+// built is the path of oriel, mpi3_rma or mixed.
 func built(t testing.TB, name string) string {
 	output, err := build()
 	require.NoError(t, err, "%s", output)

@@ -40,7 +40,7 @@ func TestReleasedRanksCooperateOrAreRefused(t *testing.T) {
 	require.NotEmpty(t, commits)
 	for _, commit := range commits {
 		inParallel(t, fmt.Sprintf("%.7s", commit), func(t *testing.T) {
-			release, current := buildEdition(t, "release", releasedTree(t, commit)), buildEdition(t, "current", checkout)
+			release, current := buildRelease(t, commit), editionIn(t, "current", filepath.Dir(built(t, "mixed")))
 			for _, s := range []setup{{}, {twoHosts: true}, {rendezvous: true}, {rendezvous: true, twoHosts: true}} {
 				for _, pair := range [][2]edition{{release, current}, {current, release}} {
 					inParallel(t, s.String()+"-"+pair[0].name+"-first", func(t *testing.T) { runMixed(t, s, pair[0], pair[1]) })
@@ -116,10 +116,15 @@ func releasedTree(t *testing.T, commit string) string {
 	return tree
 }
 
-func buildEdition(t *testing.T, name, tree string) edition {
-	bin, err := filepath.EvalSymlinks(t.TempDir()) // a rank reports its real path
+func buildRelease(t *testing.T, commit string) edition {
+	bin := t.TempDir()
+	_, err := outputOf(t, releasedTree(t, commit), "go", "build", "-buildvcs=false", "-ldflags=-s", unoptimised, "-o", bin, "./cmd/oriel", "./"+mixedSource)
 	require.NoError(t, err)
-	_, err = outputOf(t, tree, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin, "./cmd/oriel", "./"+mixedSource)
+	return editionIn(t, "release", bin)
+}
+
+func editionIn(t *testing.T, name, bin string) edition {
+	bin, err := filepath.EvalSymlinks(bin) // a rank reports its real path
 	require.NoError(t, err)
 	e := edition{name: name, launcher: filepath.Join(bin, "oriel"), rank: filepath.Join(bin, "mixed")}
 	version, err := outputOf(t, bin, e.rank, "version")

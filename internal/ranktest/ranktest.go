@@ -86,6 +86,7 @@ type options struct {
 	only     []func(Mode) bool
 	env      []string
 	deadline time.Duration
+	parallel bool
 }
 
 // Only leaves out the modes for which the test means nothing.
@@ -96,6 +97,9 @@ func Env(settings ...string) Option { return func(o *options) { o.env = append(o
 
 // Deadline replaces that of two minutes for each job.
 func Deadline(d time.Duration) Option { return func(o *options) { o.deadline = d } }
+
+// Parallel is for a test that mostly waits. Its modes run together, once its function has returned. It rules out Env.
+func Parallel() Option { return func(o *options) { o.parallel = true } }
 
 const rankMarker = "ORIEL_TEST_RANK_OF"
 
@@ -116,7 +120,12 @@ func Each(t *testing.T, n int, test func(t *testing.T, mode Mode), opts ...Optio
 	o := collect(opts)
 	for _, mode := range Modes() {
 		if n >= mode.Hosts && !slices.ContainsFunc(o.only, func(keep func(Mode) bool) bool { return !keep(mode) }) {
-			t.Run(mode.String(), func(t *testing.T) { test(t, mode) })
+			t.Run(mode.String(), func(t *testing.T) {
+				if o.parallel {
+					t.Parallel()
+				}
+				test(t, mode)
+			})
 		}
 	}
 }
