@@ -38,7 +38,7 @@ rank 2 get [2 2]
 
 // anySize is the output of the examples that take any number of ranks.
 var anySize = map[string]string{
-	"halo":          `^20 steps on \d+ strips match a serial run\n$`,
+	"halo":          `^20 steps on a grid of \[\d+ \d+ \d+\] ranks match a serial run\n$`,
 	"hash_table":    `^\d+0 keys were inserted and found\n$`,
 	"shared_table":  `^below 10000, 6171 takes the most steps: 261\n$`,
 	"work_stealing": `^9592 primes; \d+ of 200 tasks were stolen\n$`,
@@ -50,9 +50,13 @@ func environment(settings ...string) []string {
 }
 
 func run(t *testing.T, program string, settings ...string) (output string, err error) {
+	return runWith(t, []string{program}, settings...)
+}
+
+func runWith(t *testing.T, command []string, settings ...string) (output string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Env, cmd.WaitDelay = environment(settings...), time.Second
 	printed, err := cmd.CombinedOutput()
 	return string(printed), err
@@ -107,6 +111,7 @@ func TestExamples(t *testing.T) {
 			}
 		})
 	}
+	t.Run("halo restarts", func(t *testing.T) { haloRestarts(t, filepath.Join(bin, "halo")) })
 	t.Run("mpi3_rma needs 4 ranks", func(t *testing.T) {
 		output, err := run(t, filepath.Join(bin, "mpi3_rma"), "ORIEL_NP=3")
 		var exit *exec.ExitError
@@ -114,4 +119,26 @@ func TestExamples(t *testing.T) {
 		assert.Equal(t, 1, exit.ExitCode())
 		assert.Equal(t, 1, strings.Count(output, "this example needs 4 ranks, and has 3"), output)
 	})
+}
+
+func haloRestarts(t *testing.T, program string) {
+	file := filepath.Join(t.TempDir(), "heat.dat")
+	for i, grid := range [][3]int{{2, 2, 2}, {5, 1, 1}, {3, 2, 1}} {
+		output, err := runWith(t, []string{program, file}, fmt.Sprint("ORIEL_NP=", grid[0]*grid[1]*grid[2]))
+		require.NoError(t, err, output)
+		assert.Equal(t, fmt.Sprintf("%d steps on a grid of %v ranks match a serial run\n", 20*(i+1), grid), output)
+	}
+	whole, err := os.ReadFile(file)
+	require.NoError(t, err)
+	for complaint, contents := range map[string]string{
+		"unexpected EOF":      string(whole[:len(whole)-1]),
+		"is not a checkpoint": "somebody's notes, which must not be lost",
+	} {
+		require.NoError(t, os.WriteFile(file, []byte(contents), 0o600))
+		output, err := runWith(t, []string{program, file})
+		assert.Error(t, err)
+		assert.Contains(t, output, complaint)
+		kept, err := os.ReadFile(file)
+		assert.True(t, err == nil && string(kept) == contents, "the file is left alone")
+	}
 }
