@@ -125,6 +125,27 @@ func TestApplyCoversEveryPiece(t *testing.T) {
 	}
 }
 
+func TestApplyAtMatchesApply(t *testing.T) {
+	forEachOpAndKind(t, NoOp, func(t *testing.T, op Op, k Kind) {
+		if !CanApplyAt(op, k) {
+			assert.False(t, op == Sum && k == Float64, "the commonest case has a loop")
+			return
+		}
+		const elements, operands = 100, 300 // so elements repeat
+		r, size := newRand(), k.Size()
+		got, intact := placed(randomElements(r, op, k, elements), 1)
+		src, _ := placed(randomElements(r, op, k, operands), 3)
+		want, offsets := slices.Clone(got), make([]int, operands)
+		for i := range offsets {
+			offsets[i] = r.IntN(elements) * size
+			Apply(op, k, want[offsets[i]:][:size], src[i*size:][:size])
+		}
+		ApplyAt(op, k, unsafe.Pointer(&got[0]), offsets, unsafe.Pointer(&src[0]))
+		require.True(t, intact())
+		require.Equal(t, sameNaNs(k, want), sameNaNs(k, got))
+	})
+}
+
 func TestNoOpIgnoresSource(t *testing.T) {
 	dst := []byte{1, 2}
 	Apply(NoOp, Int8, dst, nil)

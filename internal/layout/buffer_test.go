@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
 )
 
 func dataOf(t testing.TB, b Buffer) Data {
@@ -68,7 +69,7 @@ func TestEmptyBuffers(t *testing.T) {
 		assert.Empty(t, mem)
 		assert.Zero(t, d.Bytes())
 		d.Pack(nil, 0)
-		d.Each(0, 0, func([]byte) { t.Error("empty data has a run") })
+		d.Apply(kernel.Sum, nil, 0)
 		Copy(d, d, 0)
 	}
 }
@@ -113,7 +114,7 @@ func TestView(t *testing.T) {
 
 func TestCopyBetweenStrides(t *testing.T) {
 	const count = 701
-	for _, length := range []int{1, 2, 3, 4, 8, 16, 300} {
+	for _, length := range []int{1, 2, 3, 4, 8, 12, 16, 24, 32, 70, 300} {
 		src := SliceOf(noise(3*count*length, 7)).As(1, must(byteType.Vector(count, length, 3*length)))
 		for _, dstType := range []*Type{must(byteType.Vector(count, length, length+1)), must(byteType.Vector(length, count, count+1))} {
 			dst := SliceOf(make([]byte, (count+1)*(length+1))).As(1, dstType)
@@ -150,11 +151,12 @@ func TestDataSpansObjects(t *testing.T) {
 		if SliceOf(first).Address()+64 != SliceOf(second).Address() {
 			continue
 		}
-		for _, spanning := range []*Type{must(byteType.Contiguous(16)), must(byteType.Vector(2, 8, 9)), must(byteType.Vector(4, 5, 6))} {
+		for _, spanning := range []*Type{must(byteType.Contiguous(16)), must(byteType.Vector(2, 8, 9)), must(byteType.Vector(4, 5, 6)),
+			must(byteType.IndexedBlock(8, []int{0, 9, 20}))} {
 			clear(second)
 			d := Data{BytesData(first[60:]).Ptr, Shape{spanning, 1}}
 			d.Unpack(noise(16, 1), 0)
-			d.Each(0, 16, func(run []byte) { assert.NotEmpty(t, run) })
+			d.Apply(kernel.Bor, noise(16, 1), 0)
 			Copy(dataOf(t, SliceOf(make([]byte, 32)).As(1, must(byteType.Vector(2, 8, 16)))), d, 16)
 			assert.Equal(t, byte(4), second[0])
 		}
@@ -165,12 +167,13 @@ func TestDataSpansObjects(t *testing.T) {
 
 func TestHotPathsDoNotAllocate(t *testing.T) {
 	values, halves := make([]padded, 8), make([]half, 8)
+	column := dataOf(t, SliceOf(make([]float64, 4)).As(1, must(doubleType.Vector(2, 1, 2))))
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		var packed [30]byte
 		runs := 0
 		d, _ := SliceOf(values).Items(1, 2).Data()
 		d.Pack(packed[:], 0)
-		d.Each(0, 30, func([]byte) { runs++ })
+		column.Apply(kernel.Sum, packed[:16], 0)
 		d.Runs(0, 30, func(int, int) bool { runs++; return true })
 		one, _ := ValueOf(&halves[0]).As(2, Of[byte]()).Dense()
 		Copy(d, one, 2)
@@ -189,12 +192,4 @@ func benchmarkValueOf[T any](b *testing.B) {
 func BenchmarkValueOf(b *testing.B) {
 	b.Run("int64", benchmarkValueOf[int64])
 	b.Run("half", benchmarkValueOf[half])
-}
-
-func BenchmarkScatter(b *testing.B) {
-	src := dataOf(b, SliceOf(make([]float64, 1024)))
-	dst := dataOf(b, SliceOf(make([]float64, 2048)).As(1, must(doubleType.Vector(1024, 1, 2))))
-	for b.Loop() {
-		Copy(dst, src, 8192)
-	}
 }

@@ -1,6 +1,10 @@
 package layout
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/oriel-rma/oriel/internal/kernel"
+)
 
 // Data is memory that is known to hold its Shape. The zero Data is empty.
 //
@@ -41,7 +45,11 @@ func (d Data) Pack(dst []byte, skip int) {
 	}
 	packed, done := unsafe.Pointer(unsafe.SliceData(dst)), 0
 	d.walk(skip, len(dst), func(s strip) bool {
-		move(at(packed, done), at(d.Ptr, s.off), s.length, s.stride, s.length, s.count)
+		if s.isOneRun() {
+			kernel.Move(at(packed, done), at(d.Ptr, s.off), s.length)
+		} else {
+			move(s.packedAt(at(packed, done)), s.in(d.Ptr), s.length, s.count)
+		}
 		done += s.length * s.count
 		return true
 	})
@@ -55,20 +63,37 @@ func (d Data) Unpack(src []byte, skip int) {
 	}
 	packed, done := unsafe.Pointer(unsafe.SliceData(src)), 0
 	d.walk(skip, len(src), func(s strip) bool {
-		move(at(d.Ptr, s.off), at(packed, done), s.stride, s.length, s.length, s.count)
+		if s.isOneRun() {
+			kernel.Move(at(d.Ptr, s.off), at(packed, done), s.length)
+		} else {
+			move(s.in(d.Ptr), s.packedAt(at(packed, done)), s.length, s.count)
+		}
 		done += s.length * s.count
 		return true
 	})
 }
 
-// Each calls f in order with the memory that holds packed bytes skip..skip+n.
-func (d Data) Each(skip, n int, f func(run []byte)) {
-	d.walk(skip, n, func(s strip) bool {
-		for i := range s.count {
-			f(bytesAt(at(d.Ptr, s.off+i*s.stride), s.length))
-		}
-		return true
-	})
+// Apply is Unpack that combines, as kernel.Apply does. Both skip and src are whole elements.
+func (d Data) Apply(op kernel.Op, src []byte, skip int) {
+	k := d.Type.Kind()
+	switch mem, ok := d.Contiguous(); {
+	case op == kernel.NoOp:
+	case ok:
+		kernel.Apply(op, k, mem[skip:][:len(src)], src)
+	case op == kernel.Replace:
+		d.Unpack(src, skip)
+	default:
+		packed, done := unsafe.Pointer(unsafe.SliceData(src)), 0
+		d.walk(skip, len(src), func(s strip) bool {
+			if s.isOneRun() {
+				kernel.Apply(op, k, bytesAt(at(d.Ptr, s.off), s.length), src[done:])
+			} else {
+				s.apply(op, k, d.Ptr, at(packed, done))
+			}
+			done += s.length * s.count
+			return true
+		})
+	}
 }
 
 // Copy copies the first n packed bytes of src to dst. The two may overlap only
@@ -90,7 +115,7 @@ func copyLikeStrips(dst, src Data, n int) bool {
 	if !toOK || !fromOK || to.length != from.length || n <= 0 || n%to.length != 0 || n > min(dst.Bytes(), src.Bytes()) {
 		return false
 	}
-	move(at(dst.Ptr, to.off), at(src.Ptr, from.off), to.stride, from.stride, to.length, n/to.length)
+	move(to.in(dst.Ptr), from.in(src.Ptr), to.length, n/to.length)
 	return true
 }
 

@@ -259,16 +259,34 @@ func TestTypesMatchModel(t *testing.T) {
 		s.Runs(skip, n, func(int, int) bool { calls++; return false })
 		require.Equal(t, min(n, 1), calls)
 
-		got, each := make([]byte, n), []byte{}
+		got := make([]byte, n)
 		s.Pack(got, skip)
 		require.Equal(t, s.packed()[skip:skip+n], got)
-		s.Each(skip, n, func(run []byte) { each = append(each, run...) })
-		require.Equal(t, got, each)
 
 		src := noise(n, 13)
 		want := s.unpacked(src, skip)
 		s.Unpack(src, skip)
 		require.True(t, bytes.Equal(want, s.mem), "Unpack")
+	})
+}
+
+// An element that a type lists twice gets both operands, in order.
+func TestApplyMatchesModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := drawSample(t)
+		k, op := s.Type.Kind(), rapid.SampledFrom([]kernel.Op{kernel.Sum, kernel.Max, kernel.Bxor, kernel.Replace}).Draw(t, "op")
+		if !kernel.Supports(op, k) || !k.IsInteger() { // Which NaN a sum of floats yields is not defined.
+			return
+		}
+		size := k.Size()
+		first := rapid.IntRange(0, s.Bytes()/size).Draw(t, "first")
+		count := rapid.IntRange(0, s.Bytes()/size-first).Draw(t, "count")
+		src, want := noise(count*size, 13), slices.Clone(s.mem)
+		for i := 0; i < len(src); i += size {
+			kernel.Apply(op, k, want[s.offsets[first*size+i]:][:size], src[i:][:size])
+		}
+		s.Apply(op, src, first*size)
+		require.True(t, bytes.Equal(want, s.mem))
 	})
 }
 

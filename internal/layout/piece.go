@@ -19,6 +19,9 @@ type node struct {
 	count, stride int
 
 	blocks []block
+	// A list of short or equal runs has them again as runs of one length, unit, which one loop can take.
+	unit    int
+	offsets []int
 }
 
 // A block is a piece in a list. Its size is its end less the previous block's.
@@ -117,5 +120,32 @@ func (l *list) finish(c *checked) piece {
 	for i := range l.blocks {
 		l.blocks[i].off -= l.lo
 	}
-	return piece{l.size, &node{span: c.sub(l.hi, l.lo), runs: l.runs, depth: l.depth + 1, blocks: l.blocks}}
+	n := &node{span: c.sub(l.hi, l.lo), runs: l.runs, depth: l.depth + 1, blocks: l.blocks}
+	if l.depth == 0 && !c.overflow {
+		n.unit, n.offsets = cutEvenly(l.blocks)
+	}
+	return piece{l.size, n}
+}
+
+// cutEvenly cuts blocks, which are runs, into the longest runs of one length. It returns no offsets if those are too many.
+func cutEvenly(blocks []block) (unit int, offsets []int) {
+	const mostPerBlock = 8
+	size := blocks[len(blocks)-1].end
+	start := 0
+	for _, b := range blocks {
+		for length := b.end - start; length != 0 && length != unit; { // Euclid's algorithm
+			unit, length = length, unit%length
+		}
+		start = b.end
+	}
+	if size/unit > mostPerBlock*len(blocks) {
+		return 0, nil
+	}
+	offsets, start = make([]int, 0, size/unit), 0
+	for _, b := range blocks {
+		for off := b.off; start < b.end; off, start = off+unit, start+unit {
+			offsets = append(offsets, off)
+		}
+	}
+	return unit, offsets
 }

@@ -53,13 +53,22 @@ func (s Shape) bounds() (lo, hi int, err error) {
 // Like every walk here, it panics if those bytes are not all in s.
 func (s Shape) Runs(skip, n int, yield func(off, length int) bool) {
 	s.walk(skip, n, func(st strip) bool {
-		for i := range st.count {
-			if !yield(st.off+i*st.stride, st.length) {
+		for i := 0; i < st.count; {
+			off, length := st.runAt(i), st.length
+			for i++; i < st.count && st.runAt(i) == off+length; i++ { // A list's runs may have been cut evenly.
+				length += st.length
+			}
+			if !yield(off, length) {
 				return false
 			}
 		}
 		return true
 	})
+}
+
+// HasShortRuns reports whether s lies in so many pieces that to move it takes much longer than its bytes would.
+func (s Shape) HasShortRuns() bool {
+	return s.Count > s.Type.oneRunUpTo && s.Type.size/shortRun < s.Type.runs()
 }
 
 func (s Shape) walk(skip, n int, yield func(strip) bool) {
@@ -75,14 +84,14 @@ func (s Shape) walk(skip, n int, yield func(strip) bool) {
 	}
 }
 
-// asStrip is the whole of s, which is neither empty nor one run, if that is one strip.
+// asStrip is the whole of s, which is neither empty nor one run, if that is one strip with a stride.
 func (s Shape) asStrip() (strip, bool) {
 	t := s.Type
 	if t.node == nil {
-		return strip{firstOffset(s.Count, t.extent), t.size, s.Count, t.extent}, true
+		return strip{off: firstOffset(s.Count, t.extent), length: t.size, count: s.Count, stride: t.extent}, true
 	}
 	if n := t.node; s.Count == 1 && n.blocks == nil && n.each.node == nil {
-		return strip{firstOffset(n.count, n.stride), n.each.size, n.count, n.stride}, true
+		return strip{off: firstOffset(n.count, n.stride), length: n.each.size, count: n.count, stride: n.stride}, true
 	}
 	return strip{}, false
 }

@@ -2,9 +2,47 @@ package layout
 
 import "sort"
 
-// A strip is count runs of length bytes, the first at off, stride bytes apart.
-// Walks yield strips, not runs, so that the innermost loop can be a tight one.
-type strip struct{ off, length, count, stride int }
+// A strip is count runs of length bytes, the first at off, stride bytes apart; or, if it has
+// offsets, one at each of them from off. Walks yield strips, not runs, so that the innermost loop can be a tight one.
+type strip struct {
+	off, length, count, stride int
+	offsets                    []int
+}
+
+func (s *strip) isOneRun() bool { return s.count == 1 && s.offsets == nil }
+
+// runAt is where the ith run of s starts.
+func (s *strip) runAt(i int) int {
+	if s.offsets != nil {
+		return s.off + s.offsets[i]
+	}
+	return s.off + i*s.stride
+}
+
+// walk yields packed bytes skip..skip+n of s: the rest of one run, all whole runs at once, and the start of the last.
+func (s strip) walk(skip, n int, yield func(strip) bool) bool {
+	first := 0
+	if skip > 0 {
+		first, skip = skip/s.length, skip%s.length
+	}
+	if skip > 0 {
+		part := min(n, s.length-skip)
+		if !yield(strip{off: s.runAt(first) + skip, length: part, count: 1}) {
+			return false
+		}
+		first, n = first+1, n-part
+	}
+	whole, rest := s, n%s.length
+	if whole.count = n / s.length; s.offsets != nil {
+		whole.offsets = s.offsets[first:][:whole.count]
+	} else {
+		whole.off += first * s.stride
+	}
+	if whole.count > 0 && !yield(whole) {
+		return false
+	}
+	return rest == 0 || yield(strip{off: s.runAt(first + whole.count), length: rest, count: 1})
+}
 
 // walk yields the strips that hold packed bytes skip..skip+n of p, whose lowest
 // byte is at base, until yield returns false. That range lies in p and is not empty.
@@ -14,6 +52,8 @@ func (p piece) walk(base, skip, n int, yield func(strip) bool) bool {
 		return yield(strip{off: base + skip, length: n, count: 1})
 	case inner.blocks == nil:
 		return inner.each.walkCopies(base+firstOffset(inner.count, inner.stride), inner.stride, skip, n, yield)
+	case inner.offsets != nil:
+		return strip{off: base, length: inner.unit, offsets: inner.offsets}.walk(skip, n, yield)
 	default:
 		return walkBlocks(inner.blocks, base, skip, n, yield)
 	}
@@ -25,7 +65,7 @@ func (p piece) walkCopies(base, stride, skip, n int, yield func(strip) bool) boo
 		base, skip = base+skip/p.size*stride, skip%p.size
 	}
 	if p.node == nil && skip+n > p.size {
-		return walkStride(p.size, base, stride, skip, n, yield)
+		return strip{off: base, length: p.size, stride: stride}.walk(skip, n, yield)
 	}
 	for ; n > 0; base, skip = base+stride, 0 {
 		part := min(n, p.size-skip)
@@ -35,21 +75,6 @@ func (p piece) walkCopies(base, stride, skip, n int, yield func(strip) bool) boo
 		n -= part
 	}
 	return true
-}
-
-// walkStride yields the rest of the first run, all whole runs at once, and the start of the last.
-func walkStride(length, base, stride, skip, n int, yield func(strip) bool) bool {
-	if skip > 0 {
-		if !yield(strip{off: base + skip, length: length - skip, count: 1}) {
-			return false
-		}
-		base, n = base+stride, n-(length-skip)
-	}
-	whole, rest := n/length, n%length
-	if whole > 0 && !yield(strip{base, length, whole, stride}) {
-		return false
-	}
-	return rest == 0 || yield(strip{off: base + whole*stride, length: rest, count: 1})
 }
 
 func walkBlocks(blocks []block, base, skip, n int, yield func(strip) bool) bool {

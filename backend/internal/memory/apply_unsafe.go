@@ -41,20 +41,42 @@ func (a *AtomicContext) Update(gs Guards, p unsafe.Pointer, op kernel.Op, k kern
 	return old, nil
 }
 
-// Accumulate atomically reads all of target into result, if that is not empty, and applies src to its start.
+// The writer lock is held for a few microseconds at a time, which is about this many bytes.
+// An accumulate is atomic element by element, so others may come between its pieces.
+const longPiece, shortPiece = 32 << 10, 8 << 10
+
+// Accumulate reads all of target into result, if that is not empty, and applies src to its start, atomically for each element.
 func (a *AtomicContext) Accumulate(gs Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
-	if err := gs.lock(a.Waiter); err != nil {
-		return err
+	from, srcIsPacked := src.Contiguous()
+	to, resultIsPacked := result.Contiguous()
+	if len(to) != 0 {
+		to = to[:target.Bytes()]
 	}
-	if result.Count != 0 {
-		layout.Copy(result, target, target.Bytes())
+	if srcIsPacked && resultIsPacked {
+		return a.AccumulatePiece(gs, target, 0, op, from, to)
 	}
-	if packed, ok := src.Contiguous(); ok {
-		apply(target, 0, op, packed)
-	} else if src.Count != 0 {
-		applyScattered(target, op, src)
+	return a.accumulateScattered(gs, target, op, src, result)
+}
+
+// accumulateScattered packs and unpacks the origin's side while it does not hold the guards.
+func (a *AtomicContext) accumulateScattered(gs Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
+	toApply, toRead := src.Bytes(), min(result.Bytes(), target.Bytes())
+	operands, earlier := make([]byte, shortPiece), []byte(nil)
+	if toRead != 0 {
+		earlier = make([]byte, shortPiece) // Both lie on the stack.
 	}
-	gs.unlock()
+	for skip := 0; skip < max(toApply, toRead); skip += shortPiece {
+		from, to := operands[:min(max(toApply-skip, 0), shortPiece)], earlier[:min(max(toRead-skip, 0), shortPiece)]
+		if len(from) != 0 {
+			src.Pack(from, skip)
+		}
+		if err := a.AccumulatePiece(gs, target, skip, op, from, to); err != nil {
+			return err
+		}
+		if len(to) != 0 {
+			result.Unpack(to, skip)
+		}
+	}
 	return nil
 }
 
@@ -63,38 +85,25 @@ func (a *AtomicContext) AccumulatePiece(gs Guards, target layout.Data, skip int,
 	if err := gs.lock(a.Waiter); err != nil {
 		return err
 	}
-	if len(result) != 0 {
-		target.Pack(result, skip)
+	piece := longPiece
+	if target.HasShortRuns() {
+		piece = shortPiece
 	}
-	apply(target, skip, op, src)
-	gs.unlock()
-	return nil
-}
-
-func applyScattered(target layout.Data, op kernel.Op, src layout.Data) {
-	var bounce [4096]byte
-	for skip, total := 0, src.Bytes(); skip < total; skip += len(bounce) {
-		piece := bounce[:min(len(bounce), total-skip)]
-		src.Pack(piece, skip)
-		apply(target, skip, op, piece)
+	for ; ; skip += piece {
+		if n := min(len(result), piece); n != 0 {
+			target.Pack(result[:n], skip)
+			result = result[n:]
+		}
+		if n := min(len(src), piece); n != 0 {
+			target.Apply(op, src[:n], skip)
+			src = src[n:]
+		}
+		if len(src)+len(result) == 0 {
+			gs.unlock()
+			return nil
+		}
+		if err := gs.giveWay(a.Waiter); err != nil {
+			return err
+		}
 	}
-}
-
-func apply(target layout.Data, skip int, op kernel.Op, src []byte) {
-	if len(src) == 0 {
-		return
-	}
-	k := target.Type.Kind()
-	if mem, ok := target.Contiguous(); ok {
-		kernel.Apply(op, k, mem[skip:skip+len(src)], src)
-		return
-	}
-	if op == kernel.Replace {
-		target.Unpack(src, skip)
-		return
-	}
-	target.Each(skip, len(src), func(run []byte) {
-		kernel.Apply(op, k, run, src[:len(run)])
-		src = src[len(run):]
-	})
 }

@@ -19,6 +19,7 @@ const guardStripes = 8
 // stores. Each side announces itself with an atomic write before it reads the
 // other's word, so at least one of them sees the other, and a stripe's holder gives way.
 // A mere read needs no stripe: it stands if no writer held the lock before it or came since.
+// A large accumulate gives way between its pieces, so nobody waits for the whole of it.
 type Guard struct {
 	writer  atomic.Uint32 // counts locks and unlocks, so it is odd while held
 	waiting atomic.Int32
@@ -107,6 +108,17 @@ func (gs Guards) lock(w *wait.Waiter) error {
 		if err := g.lock(w); err != nil {
 			gs[:i].unlock()
 			return err
+		}
+	}
+	return nil
+}
+
+// giveWay lets those who wait for one of the locked guards go first. After an error no guard is locked.
+func (gs Guards) giveWay(w *wait.Waiter) error {
+	for _, g := range gs {
+		if g.waiting.Load() != 0 {
+			gs.unlock()
+			return gs.lock(w)
 		}
 	}
 	return nil
