@@ -1,6 +1,7 @@
 package win_test
 
 import (
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -69,5 +70,35 @@ func BenchmarkDrawDuringSums(b *testing.B) {
 		}
 		_, _, _ = matrix.UnlockAll(), counter.UnlockAll(), matrix.Free()
 		return counter.Free()
+	}))
+}
+
+// BenchmarkAccumulatesAmongBusyRanks times one-element accumulates while there is a rank that computes for every core.
+func BenchmarkAccumulatesAmongBusyRanks(b *testing.B) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.NumCPU() + 1))
+	var over atomic.Bool
+	require.NoError(b, mpi.Run(runtime.NumCPU()+1, func(world *mpi.Comm) error {
+		world.SetErrhandler(mpi.ErrorsAreFatal)
+		w := mpi.Must(win.Allocate(8, 8, nil, world))
+		if world.Rank() == 0 {
+			_ = w.LockAll() // errors are fatal
+			var value, earlier int64
+			for _, op := range []mpi.Op{mpi.Sum, mpi.Replace} {
+				b.Run("Accumulate/"+op.String(), func(b *testing.B) {
+					for value = 1; b.Loop(); value++ {
+						_ = w.Accumulate(mpi.Val(&value), 1, 0, op)
+					}
+				})
+				b.Run("FetchAndOp/"+op.String(), func(b *testing.B) {
+					for value = 1; b.Loop(); value++ {
+						_ = w.FetchAndOp(mpi.Val(&value), mpi.Val(&earlier), 1, 0, op)
+					}
+				})
+			}
+			_ = w.UnlockAll()
+			over.Store(true)
+		}
+		until(over.Load)
+		return w.Free()
 	}))
 }

@@ -79,9 +79,21 @@ func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, com
 }
 
 // MayBePoll reports whether a program may be looping on an atomic that has fetched old. One that
-// has added something, or has won its compare-and-swap, is making progress of its own.
+// has plainly changed its element is making progress of its own.
 func MayBePoll(op kernel.Op, operand, compare, old uint64) bool {
-	return (op != kernel.Sum || operand == 0) && (op != kernel.CompareSwap || old != compare)
+	switch op {
+	case kernel.Sum, kernel.Bxor:
+		return operand == 0
+	case kernel.CompareSwap:
+		return old != compare
+	case kernel.Replace:
+		return old == operand
+	case kernel.Bor:
+		return old|operand == old
+	case kernel.Band:
+		return old&operand == old
+	}
+	return true
 }
 
 // Polled ends a call that a program may be looping on.
