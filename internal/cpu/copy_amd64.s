@@ -37,3 +37,27 @@ line:
 	JNZ     line
 	VZEROUPPER
 	RET
+
+TEXT ·streamHalf(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ size+16(FP), CX
+	SHRQ $1, CX
+	MOVQ CX, BX
+
+line:
+	VMOVDQU  (SI), Y0
+	VMOVDQU  32(SI), Y1
+	VMOVDQU  (SI)(BX*1), Y2
+	VMOVDQU  32(SI)(BX*1), Y3
+	VMOVNTDQ Y0, (DI)
+	VMOVNTDQ Y1, 32(DI)
+	VMOVDQU  Y2, (DI)(BX*1)
+	VMOVDQU  Y3, 32(DI)(BX*1)
+	ADDQ     $64, SI
+	ADDQ     $64, DI
+	SUBQ     $64, CX
+	JNZ      line
+	SFENCE
+	VZEROUPPER
+	RET

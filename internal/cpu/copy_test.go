@@ -38,4 +38,8 @@ func TestCopyLarge(t *testing.T) {
 			sameAsCopy(t, cpu.CopyLarge, mem, at[0], at[1], size)
 		}
 	}
+	const larger = 4<<20 + 64 + 37 // for which half of the stores go round the cache
+	mem = make([]byte, 2*larger+4096)
+	sameAsCopy(t, cpu.CopyLarge, mem, 0, larger+3, larger)
+	sameAsCopy(t, cpu.CopyLarge, mem, larger+1, 0, larger)
 }

@@ -23,21 +23,29 @@ func Stream(dst, src []byte) {
 
 // CopyLarge is copy for slices of one length, which is at least Large. From there
 // on Go's own goes round the cache, and is a fifth slower while the data would fit.
+// Where the data may or may not fit, half goes each way at once, which is as fast as the better of the two.
 func CopyLarge(dst, src []byte) {
-	const fitsCache = 4 << 20
+	const fitsCache, mayFitCache = 4 << 20, 32 << 20
 	to, from, size := uintptr(unsafe.Pointer(&dst[0])), uintptr(unsafe.Pointer(&src[0])), uintptr(len(src))
-	if race.Enabled || !cpu.X86.HasAVX || size > fitsCache || to-from < size || from-to < size {
+	if race.Enabled || !cpu.X86.HasAVX || size > mayFitCache || to-from < size || from-to < size {
 		copy(dst, src)
 		return
 	}
 	head := copy(dst[:-to%64], src)
-	lines := (len(src) - head) &^ 63
-	cacheLines(&dst[head:][:lines][0], &src[head], lines)
+	lines := (len(src) - head) &^ 127
+	if size <= fitsCache {
+		cacheLines(&dst[head:][:lines][0], &src[head], lines)
+	} else {
+		streamHalf(&dst[head:][:lines][0], &src[head], lines)
+	}
 	copy(dst[head+lines:], src[head+lines:])
 }
 
 //go:noescape
 func cacheLines(dst, src *byte, size int)
+
+//go:noescape
+func streamHalf(dst, src *byte, size int)
 
 //go:noescape
 func streamLines(dst, src *byte, size int)
