@@ -50,6 +50,14 @@ func (s *Set) Add(r Range) Range {
 	return r
 }
 
+// EndingAt is the free range that ends at end, or the zero Range.
+func (s *Set) EndingAt(end int) Range {
+	if h := s.byEnd[end]; h != nil {
+		return h.Range
+	}
+	return Range{}
+}
+
 func (s *Set) binOf(r Range) **hole { return &s.bins[bits.Len(uint(r.End-r.Start))] }
 
 func (s *Set) insert(r Range) {

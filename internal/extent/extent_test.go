@@ -30,6 +30,8 @@ func churn(t *testing.T, seed uint64) (starts []int) {
 			hole.End++
 		}
 		require.Equal(t, hole, set.Add(r), "seed %d", seed)
+		require.Equal(t, hole, set.EndingAt(hole.End), "seed %d", seed)
+		require.Zero(t, set.EndingAt(r.Start), "seed %d", seed)
 	}
 	set.Add(extent.Range{End: space})
 	for range 400 {

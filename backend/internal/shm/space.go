@@ -5,6 +5,8 @@ package shm
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,14 +33,25 @@ func (l Location) Valid() bool { return l.Chunk.Size > 0 }
 type Usage struct {
 	End       atomic.Int64 // of the last chunk
 	Committed atomic.Int64 // bytes that heaps have handed out
+	unbooked  atomic.Int64 // bytes of the chunks that belong to no heap
+	_         [8]byte
+	accounts  [maxAccounts]account
 }
 
 // backing is what a space is made of: a memfd, or Go memory.
 type backing interface {
-	// create makes zeroed memory for a new chunk.
-	create(id ChunkID) ([]byte, error)
-	// open maps a chunk that another process made.
-	open(id ChunkID) ([]byte, error)
+	// isShared reports whether the memory is a file's. Only then can a chunk grow.
+	isShared() bool
+	// maxEnd is the offset by which all chunks must end.
+	maxEnd() int
+	// create makes zeroed memory for a new chunk, or more of it for one whose start is already mapped.
+	create(id ChunkID, mapped []byte) ([]byte, error)
+	// open is create for a chunk that another process made.
+	open(id ChunkID, mapped []byte) ([]byte, error)
+	// place asks that a chunk's pages be near this process.
+	place(mem []byte)
+	// resident is how many bytes have pages.
+	resident(chunks []chunk) int
 	// release zeroes whole pages, which begin at start, and gives them back to the system.
 	release(start int, pages []byte)
 	close(chunks []chunk)
@@ -51,6 +64,14 @@ func probeAddressSpace(size int) error {
 		return errors.New("too little address space is left under ulimit -v")
 	}
 	return nil
+}
+
+func tooLongFile(end, limit int) error {
+	return fmt.Errorf("this host's ranks share one file, which would have %d bytes; ulimit -f allows %d", end, limit)
+}
+
+func refused(size int, cause error) error {
+	return errs.New(errs.NoMem, "the system refused %d more bytes of shared memory: %v", size, cause)
 }
 
 type chunk struct {
@@ -82,22 +103,49 @@ func RoundChunk(size int) int { return roundUp(size, granule) }
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
-// Grow makes a zeroed chunk of at least size bytes.
+// Grow makes a zeroed chunk of at least size bytes, outside any heap.
 func (s *Space) Grow(size, owner int) (ChunkID, []byte, error) {
-	size = RoundChunk(size)
-	id := ChunkID{Start: int(s.usage.End.Add(int64(size))) - size, Size: size, Owner: owner}
-	mem, err := s.Create(id)
-	return id, mem, err
+	c, err := s.addChunk(size, owner, false)
+	s.usage.unbooked.Add(int64(len(c.mem)))
+	return c.id, c.mem, err
 }
 
-// Create makes the chunk id, which Usage.End must already cover.
-func (s *Space) Create(id ChunkID) ([]byte, error) {
-	mem, err := s.backing.create(id)
-	if err != nil {
-		return nil, errs.New(errs.NoMem, "the system refused %d more bytes of shared memory: %v", id.Size, err)
+// addChunk makes a zeroed chunk of at least size bytes. Offsets cost nothing unless ulimit -f bounds them, so a
+// large chunk that may grow leaves plenty free behind it.
+func (s *Space) addChunk(size, owner int, mayGrow bool) (heapChunk, error) {
+	const growth = 64
+	id, maxEnd := ChunkID{Size: RoundChunk(size), Owner: owner}, s.backing.maxEnd()
+	room, align := id.Size, granule
+	if id.Size >= hugePage {
+		if align = hugePage; mayGrow && maxEnd == math.MaxInt && s.backing.isShared() {
+			room *= growth
+		}
 	}
+	end := s.usage.End.Load()
+	for ; ; end = s.usage.End.Load() {
+		if id.Start = roundUp(int(end), align); room > maxEnd-id.Start {
+			return heapChunk{}, refused(id.Size, tooLongFile(id.Start+room, maxEnd))
+		}
+		if s.usage.End.CompareAndSwap(end, int64(id.Start+room)) {
+			break
+		}
+	}
+	mem, err := s.Create(id)
+	if err != nil {
+		s.usage.End.CompareAndSwap(int64(id.Start+room), end)
+		return heapChunk{}, err
+	}
+	return heapChunk{chunk{id, mem}, room}, nil
+}
+
+// Create makes the chunk id, which Usage.End must already cover, or makes it longer.
+func (s *Space) Create(id ChunkID) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	mem, err := s.backing.create(id, s.byStart[id.Start])
+	if err != nil {
+		return nil, refused(id.Size, err)
+	}
 	s.add(id, mem)
 	return mem, nil
 }
@@ -107,9 +155,9 @@ func (s *Space) Map(l Location, size int) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	mem, ok := s.byStart[l.Chunk.Start]
-	if !ok {
+	if !ok || l.Chunk.Size > len(mem) {
 		var err error
-		if mem, err = s.backing.open(l.Chunk); err != nil {
+		if mem, err = s.backing.open(l.Chunk, mem); err != nil {
 			return nil, errs.New(errs.NoMem, "the system refused to map %d bytes of a peer's memory: %v", l.Chunk.Size, err)
 		}
 		s.add(l.Chunk, mem)
@@ -122,8 +170,18 @@ func (s *Space) Map(l Location, size int) ([]byte, error) {
 
 func (s *Space) add(id ChunkID, mem []byte) {
 	s.byStart[id.Start] = mem
-	i, _ := s.search(Address(mem))
-	s.byAddress = slices.Insert(s.byAddress, i, chunk{id, mem})
+	if i, hasGrown := s.search(Address(mem)); hasGrown {
+		s.byAddress[i] = chunk{id, mem}
+	} else {
+		s.byAddress = slices.Insert(s.byAddress, i, chunk{id, mem})
+	}
+}
+
+// resident is how many bytes of the heaps have pages, or fewer.
+func (s *Space) resident() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return max(s.backing.resident(s.byAddress)-int(s.usage.unbooked.Load()), 0)
 }
 
 func (s *Space) search(address int) (int, bool) {

@@ -5,8 +5,13 @@ package shm
 // assumedMemory stands in where we don't ask the system: it refuses only the absurd.
 const assumedMemory = 1 << 40
 
-func dropPages(pages []byte)               { clear(pages) }
-func systemMemory() (total, available int) { return assumedMemory, assumedMemory }
+func systemLimits() []limit {
+	return []limit{{id: hostID, name: "this host", total: assumedMemory, available: assumedMemory}}
+}
+
+func dropPages(pages []byte)   { clearWritten(pages, pages) }
+func collapse([]byte) bool     { return false }
+func residentBytes([]byte) int { return 0 }
 
 // Populate does nothing here.
 func Populate([]byte) {}

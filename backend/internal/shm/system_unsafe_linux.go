@@ -1,11 +1,10 @@
 package shm
 
 import (
-	"math"
-	"os"
-	"path"
-	"strconv"
+	"fmt"
+	"math/big"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,67 +21,60 @@ func HasAddressSpace(size int) bool {
 
 func dropPages(pages []byte) {
 	if Address(pages)%pageSize != 0 || unix.Madvise(pages, unix.MADV_DONTNEED) != nil {
-		clear(pages)
+		clearWritten(pages, pages)
 	}
 }
 
 // Populate takes in one call the faults that first touch would take page by page. Old kernels refuse, harmlessly.
 func Populate(pages []byte) { _ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE) }
 
-// systemMemory is what the host and the cgroup have in all, and could give now.
-// No library reads a cgroup's usage and its cache for us without slowing the start of every rank.
-func systemMemory() (total, available int) {
-	total, available = math.MaxInt, math.MaxInt
-	if info := readFile("/proc/meminfo"); info != "" {
-		total = (field(info, "MemTotal:") + field(info, "SwapTotal:")) << 10
-		available = (field(info, "MemAvailable:") + field(info, "SwapFree:")) << 10
-	}
-	for line := range strings.Lines(readFile("/proc/self/cgroup")) {
-		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(parts) < 3 || !path.IsAbs(parts[2]) {
-			continue
+// collapse asks for a huge page. From Linux 6.1 on, that works even where none are given unasked.
+func collapse(page []byte) bool { return unix.Madvise(page, unix.MADV_COLLAPSE) == nil }
+
+// residentBytes is how much of mem has pages, as far as the system will tell.
+func residentBytes(mem []byte) (total int) {
+	var present [4096]byte
+	for len(mem) > 0 {
+		n := min(len(mem), len(present)*pageSize)
+		if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(Address(mem)), uintptr(n), uintptr(unsafe.Pointer(&present))); errno != 0 {
+			break
 		}
-		files, ok := cgroupFiles[parts[1]]
-		for dir := parts[2]; ok; dir, ok = path.Dir(dir), dir != "/" {
-			if limit, free, limited := files.read(dir); limited {
-				total, available = min(total, limit), min(available, free)
-			}
+		for _, flags := range present[:n/pageSize] {
+			total += int(flags&1) * pageSize
 		}
+		mem = mem[n:]
 	}
-	return total, available
+	return total
 }
 
-type cgroupLayout struct{ root, limit, usage, activeCache, inactiveCache string }
-
-// cgroupFiles is by the controller's name in /proc/self/cgroup, which is empty in version 2.
-var cgroupFiles = map[string]cgroupLayout{
-	"":       {"/sys/fs/cgroup", "memory.max", "memory.current", "active_file", "inactive_file"},
-	"memory": {"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file", "total_inactive_file"},
-}
-
-func (c cgroupLayout) read(dir string) (limit, free int, limited bool) {
-	dir = path.Join(c.root, dir)
-	limit, err := strconv.Atoi(readFile(path.Join(dir, c.limit)))
-	if err != nil {
-		return 0, 0, false
+// preferOwnNode has the pages of shared memory come from this process's NUMA node, whoever touches them first.
+// A process whose CPUs are on several nodes has none, and one with a policy of its own, as from numactl, keeps that.
+func preferOwnNode(mem []byte) {
+	var policy int32
+	var node uint32
+	var allowed, nodes unix.CPUSet // A set of nodes has the same form.
+	_, _, policyErr := unix.RawSyscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&policy)), 0, 0, 0, 0, 0)
+	_, _, nodeErr := unix.RawSyscall(unix.SYS_GETCPU, 0, uintptr(unsafe.Pointer(&node)), 0)
+	if policyErr != 0 || policy != unix.MPOL_DEFAULT || nodeErr != 0 || unix.SchedGetaffinity(0, &allowed) != nil ||
+		!covers(readFile(fmt.Sprint("/sys/devices/system/node/node", node), "cpumap"), &allowed) {
+		return
 	}
-	usage, _ := strconv.Atoi(readFile(path.Join(dir, c.usage)))
-	stat := readFile(path.Join(dir, "memory.stat"))
-	return limit, limit - max(0, usage-field(stat, c.activeCache)-field(stat, c.inactiveCache)), true
+	nodes.Set(int(node))
+	_, _, _ = unix.Syscall6(unix.SYS_MBIND, uintptr(Address(mem)), uintptr(len(mem)), unix.MPOL_PREFERRED, // A refusal costs only speed.
+		uintptr(unsafe.Pointer(&nodes)), 8*unsafe.Sizeof(nodes), 0)
 }
 
-func readFile(name string) string {
-	text, _ := os.ReadFile(name) // a file that is missing sets no limit
-	return strings.TrimSpace(string(text))
-}
-
-// field is the number after name in lines of names and numbers.
-func field(text, name string) int {
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == name {
-			n, _ := strconv.Atoi(words[1])
-			return n
+// covers reports whether a mask from sysfs has every CPU of set.
+func covers(mask string, set *unix.CPUSet) bool {
+	cpus, ok := new(big.Int).SetString(strings.ReplaceAll(mask, ",", ""), 16)
+	if !ok {
+		return false
+	}
+	outside := *set
+	for cpu := range cpus.BitLen() {
+		if cpus.Bit(cpu) != 0 {
+			outside.Clear(cpu)
 		}
 	}
-	return 0
+	return outside.Count() == 0
 }
