@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ const mebibyte = 1 << 20
 func init() {
 	programs["occupy"] = managed(occupy)
 	programs["outgrow"] = managed(outgrow)
+	programs["all-to-all"] = managed(allToAll)
 }
 
 // newCgroup makes one of so many MiB within the test's own, whose limits therefore still hold.
@@ -164,6 +166,48 @@ func outgrow(world *mpi.Comm, args []string) error {
 		return mpi.Run(2, func(world *mpi.Comm) error { return growWindows(world, args[1:]) })
 	}
 	return growWindows(world, args[1:])
+}
+
+// allToAll sends blocks of args[0] bytes between all pairs of ranks, args[1] times. With
+// args[2] MiB, it first leaves itself only so many addresses.
+func allToAll(world *mpi.Comm, args []string) error {
+	size, n := number(args[0]), world.Size()
+	out, in := bytes.Repeat([]byte{byte(world.Rank())}, n*size), make([]byte, n*size)
+	counts, displs := slices.Repeat([]int{size}, n), make([]int, n)
+	for rank := range displs {
+		displs[rank] = rank * size
+	}
+	if len(args) > 2 {
+		if err := leaveAddresses(number(args[2]) * mebibyte); err != nil {
+			return err
+		}
+	}
+	for range number(args[1]) {
+		clear(in)
+		if err := world.Alltoallv(mpi.Buf(out), counts, displs, mpi.Buf(in), counts, displs); err != nil {
+			return err
+		}
+		for rank, displ := range displs {
+			if bytes.Count(in[displ:][:size], []byte{byte(rank)}) != size {
+				return fmt.Errorf("the block from rank %d is wrong", rank)
+			}
+		}
+	}
+	return nil
+}
+
+// It is not parallel, for it would take both cores from tests that watch the clock.
+func TestManyRanksTalkInLittleMemory(t *testing.T) {
+	startInCgroups(t, slices.Repeat([]string{newCgroup(t, 256)}, 48), "all-to-all", "1024", "8").succeeds()
+}
+
+// 128 MiB are less than a new mapping has to leave, so no pair gets a ring.
+func TestNewPeersNeedNoAddresses(t *testing.T) {
+	t.Parallel()
+	if race.Enabled {
+		t.Skip("the race detector needs terabytes of address space")
+	}
+	setup{env: []string{neverSpin}}.start(t, 6, "all-to-all", "300000", "4", "128").succeeds()
 }
 
 func TestGrowingWindowsDoNotUseUpTheAddresses(t *testing.T) {

@@ -25,7 +25,6 @@ type header struct {
 	wide     atomic.Int32
 	_        [cpu.CacheLine - 16]byte
 	usage    shm.Usage
-	_        [cpu.CacheLine - 16]byte
 }
 
 type rankState struct {

@@ -30,7 +30,7 @@ type account struct {
 }
 
 // maxAccounts bounds the table in shared memory. Beyond it a rank keeps its own books.
-const maxAccounts = 250
+const maxAccounts = 256
 
 // firstLimits spares each heap of a process the reading of them at its start.
 var firstLimits = sync.OnceValue(systemLimits)
@@ -42,9 +42,9 @@ var TotalMemory = sync.OnceValue(func() int {
 
 const (
 	// A heap books this much before it first asks the system, and at most maxCredit between two looks.
-	firstCredit, maxCredit = 256 << 10, 8 << 20
+	firstCredit, maxCredit = 384 << 10, 8 << 20
 
-	// Under each limit this much stays free for each rank's rings and Go's own growth, but no more than a reserveShare'th.
+	// Under each limit this much stays free for each rank's messages and Go's own growth, but no more than a reserveShare'th.
 	reservePerRank, reserveShare = 32 << 20, 16
 )
 
@@ -114,48 +114,59 @@ func (b *budget) share() int { return TotalMemory() / 256 / int(b.accounts[0].ra
 
 // book adds size bytes, unless they are too many.
 func (b *budget) book(size int) error {
-	b.add(size)
 	if size <= b.credit {
 		b.credit -= size
+		b.add(size)
 		return nil
 	}
 	// A look that counts no booked page as touched is cheap, and usually enough. A page that is touched during
 	// any look counts twice, as booked and as used, so a refusal stands only once the count has settled.
 	const looks = 8
-	err := b.survey(size, 0)
+	err := b.bookUnder(b.look(), size, 0)
 	for i, last := 0, 0; err != nil && i < looks; i++ {
 		resident := b.space.resident()
 		if resident == last {
 			break
 		}
-		err, last = b.survey(size, resident), resident
+		err, last = b.bookUnder(b.look(), size, resident), resident
 	}
-	if err != nil {
+	return err
+}
+
+// bookUnder books size bytes if every limit has room, and sets the credit. Of all that is booked, resident bytes have their pages.
+func (b *budget) bookUnder(limits []limit, size, resident int) error {
+	b.enter(limits)
+	b.credit = 0
+	// What can't fit is never booked, or another rank might be refused for it meanwhile.
+	if _, err := b.creditUnder(limits, size, 0, resident); err != nil {
+		return err
+	}
+	b.add(size)
+	credit, err := b.creditUnder(limits, size, size, resident)
+	if b.credit = credit; err != nil {
 		b.add(-size)
 	}
 	return err
 }
 
-// survey checks every limit, and sets the credit. Of what the host's heaps have booked, resident bytes have their pages.
-func (b *budget) survey(size, resident int) error {
-	limits := b.look()
-	b.enter(limits)
-	b.credit = 0
+// creditUnder is how much the heap could book unasked after size more bytes, or why those are too many.
+// The accounts already have inAccounts of them.
+func (b *budget) creditUnder(limits []limit, size, inAccounts, resident int) (int, error) {
 	credit := maxCredit
 	for i, l := range limits {
-		ranks, booked := int(b.accounts[i].ranks.Load()), int(b.accounts[i].booked.Load())
-		touched := min(resident, booked-size)
+		ranks, booked := int(b.accounts[i].ranks.Load()), int(b.accounts[i].booked.Load())-inAccounts
+		touched := min(resident, booked)
 		if l.shared > 0 && b.space.backing.isShared() {
 			touched = min(touched, l.shared)
 		}
-		untouched, pageTables := booked-touched, (booked-touched)/256
-		room := max(l.available-min(ranks*reservePerRank, l.total/reserveShare)-pageTables, 0)
+		room := max(l.available-min(ranks*reservePerRank, l.total/reserveShare), 0)
+		room -= room / 256 // for page tables
+		untouched := booked - touched + size
 		if untouched > room {
-			return errs.New(errs.NoMem, "%d more bytes are too many for %s: it has %d MiB left of %d, and its %d ranks have asked for %d MiB that they have yet to touch",
-				size, l.name, room>>20, l.total>>20, ranks, (untouched+1<<20-1)>>20)
+			return 0, errs.New(errs.NoMem, "%s has %d of its %d MiB left, and its %d ranks would have %d MiB more to touch",
+				l.name, room>>20, l.total>>20, ranks, roundUp(untouched, 1<<20)>>20)
 		}
 		credit = min(credit, (room-untouched)/ranks/2)
 	}
-	b.credit = credit
-	return nil
+	return credit, nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// The sizes here are small, so that touching them is quick. Those of 65 MiB and more are not touched unasked.
 const mib = 1 << 20
 
 // machine is a host's memfd, and a tree of cgroups in a folder.
@@ -22,6 +21,7 @@ type machine struct {
 	version int
 	sys     string
 	ranks   int
+	space   *shm.Space // of the latest rank
 }
 
 func eachVersion(t *testing.T, test func(t *testing.T, m *machine)) {
@@ -63,9 +63,9 @@ func (m *machine) rank(cgroup string) (*shm.Heap, func(cgroup string)) {
 		m.write(root+"/proc/self", "cgroup", map[int]string{1: "5:pids:/\n4:blkio,memory:%s\n0::/\n", 2: "0::%s\n"}[m.version], cgroup)
 	}
 	move(cgroup)
-	space, _ := m.view()
+	m.space, _ = m.view()
 	m.ranks++
-	return shm.NewUnder(root, space, m.ranks-1), move
+	return shm.NewUnder(root, m.space, m.ranks-1), move
 }
 
 func (m *machine) heaps(cgroups ...string) (heaps []*shm.Heap) {
@@ -93,7 +93,7 @@ func TestUntouchedBlocksOfAllRanksCount(t *testing.T) {
 		h := m.heaps("/job/task", "/job", "/job/task")
 		first := alloc(t, h[0], sparse)
 		alloc(t, h[1], sparse)
-		refusedFor(t, "cgroup /job:", h[2], sparse)
+		refusedFor(t, "cgroup /job has", h[2], sparse)
 		assert.Less(t, m.resident(), mib, "ranks under the same limits touch nothing")
 		require.True(t, h[0].Free(first, false))
 		alloc(t, h[2], sparse) // and the refusal has booked nothing
@@ -114,7 +114,7 @@ func TestTouchedBlocksCountOnce(t *testing.T) {
 		h := m.heaps("/job", "/job")
 		fill(alloc(t, h[0], 12*mib), 1)
 		m.cgroup("/job", 32, use{shared: 12})
-		refusedFor(t, "cgroup /job:", h[1], 20*mib)
+		refusedFor(t, "cgroup /job has", h[1], 20*mib)
 		alloc(t, h[1], 16*mib)
 	})
 }
@@ -124,7 +124,7 @@ func TestFilesOfOthersAreNotTakenForTouchedBlocks(t *testing.T) {
 		m.cgroup("/job", 1000, use{shared: 500})
 		h := m.heaps("/job")[0]
 		alloc(t, h, sparse)
-		refusedFor(t, "cgroup /job:", h, sparse)
+		refusedFor(t, "cgroup /job has", h, sparse)
 	})
 }
 
@@ -142,8 +142,8 @@ func TestEachCgroupCountsItsOwnRanks(t *testing.T) {
 		alloc(t, h[1], 30*mib)
 		m.cgroup("/pod/b", 40, use{shared: 30})
 		m.cgroup("/pod", 80, use{shared: 60})
-		refusedFor(t, "cgroup /pod/a:", h[0], 10*mib)
-		refusedFor(t, "cgroup /pod:", h[2], 30*mib)
+		refusedFor(t, "cgroup /pod/a has", h[0], 10*mib)
+		refusedFor(t, "cgroup /pod has", h[2], 30*mib)
 	})
 }
 
@@ -165,13 +165,24 @@ func TestSmallBlocksOfManyRanksCount(t *testing.T) {
 	})
 }
 
+func TestChunksOutsideTheHeapCount(t *testing.T) {
+	m := &machine{file: newFile(t), version: 2, sys: t.TempDir()}
+	m.cgroup("/", 500, use{})
+	h := m.heaps("/")[0]
+	_, _, err := m.space.Grow(sparse, 0)
+	require.NoError(t, err)
+	refusedFor(t, "cgroup / has", h, sparse)
+	_, _, err = m.space.Grow(sparse, 0)
+	require.ErrorIs(t, err, errs.NoMem)
+}
+
 func TestBlocksFollowARankToAnotherCgroup(t *testing.T) {
 	eachVersion(t, func(t *testing.T, m *machine) {
 		m.cgroup("/small", 500, use{})
 		h, move := m.rank("/")
 		alloc(t, h, sparse)
 		move("/small")
-		refusedFor(t, "cgroup /small:", h, sparse)
+		refusedFor(t, "cgroup /small has", h, sparse)
 		move("/")
 		alloc(t, h, sparse)
 	})
@@ -186,6 +197,6 @@ func TestTouchedGoMemoryCountsOnce(t *testing.T) {
 	h := shm.NewUnder(root, privateSpace(), 0)
 	fill(alloc(t, h, 12*mib), 1)
 	m.cgroup("/", 32, use{anonymous: 12, shared: 1})
-	refusedFor(t, "cgroup /:", h, 20*mib)
+	refusedFor(t, "cgroup / has", h, 20*mib)
 	alloc(t, h, 14*mib)
 }

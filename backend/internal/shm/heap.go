@@ -61,6 +61,7 @@ func newHeap(space *Space, owner, heapLimit int, limits []limit, look func() []l
 	h := &Heap{space: space, owner: owner, limit: heapLimit, blocks: map[int]block{}, step: firstChunk}
 	h.budget = budget{space: space, look: look, credit: firstCredit}
 	h.budget.enter(limits)
+	space.heaps.Store(owner, h)
 	return h
 }
 
@@ -188,6 +189,20 @@ func (h *Heap) addChunk(size int) (start int, err error) {
 	h.chunks = append(h.chunks, c)
 	h.free.Add(extent.Range{Start: start + size, End: start + len(c.mem)})
 	return start, nil
+}
+
+// takeChunk books and makes a chunk that the heap does not divide.
+func (h *Heap) takeChunk(size int) (ChunkID, []byte, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.budget.book(size); err != nil {
+		return ChunkID{}, nil, err
+	}
+	c, err := h.space.addChunk(size, h.owner, false)
+	if err != nil {
+		h.budget.add(-size)
+	}
+	return c.id, c.mem, err
 }
 
 func offsetOf(place int) int { return place & (1<<offsetBits - 1) }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -29,12 +30,11 @@ type Location struct {
 // Valid reports whether l names a byte.
 func (l Location) Valid() bool { return l.Chunk.Size > 0 }
 
-// Usage is how much of a space is taken. It lives in shared memory.
+// Usage is how much of a space is taken. It lives in shared memory, and fills whole cache lines.
 type Usage struct {
 	End       atomic.Int64 // of the last chunk
 	Committed atomic.Int64 // bytes that heaps have handed out
-	unbooked  atomic.Int64 // bytes of the chunks that belong to no heap
-	_         [8]byte
+	_         [cpu.CacheLine - 16]byte
 	accounts  [maxAccounts]account
 }
 
@@ -84,6 +84,7 @@ type chunk struct {
 type Space struct {
 	backing backing
 	usage   *Usage
+	heaps   sync.Map // those of this process, by owner
 
 	mu        sync.Mutex
 	byStart   map[int][]byte
@@ -103,21 +104,24 @@ func RoundChunk(size int) int { return roundUp(size, granule) }
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
-// Grow makes a zeroed chunk of at least size bytes, outside any heap.
+// Grow makes a zeroed chunk of at least size bytes, which is never freed. It counts
+// against the system's limits as a block of owner's heap would, if there is such a heap.
 func (s *Space) Grow(size, owner int) (ChunkID, []byte, error) {
+	if h, ok := s.heaps.Load(owner); ok {
+		return h.(*Heap).takeChunk(RoundChunk(size))
+	}
 	c, err := s.addChunk(size, owner, false)
-	s.usage.unbooked.Add(int64(len(c.mem)))
 	return c.id, c.mem, err
 }
 
 // addChunk makes a zeroed chunk of at least size bytes. Offsets cost nothing unless ulimit -f bounds them, so a
-// large chunk that may grow leaves plenty free behind it.
-func (s *Space) addChunk(size, owner int, mayGrow bool) (heapChunk, error) {
+// heap's large chunk leaves plenty free behind it, into which it can grow.
+func (s *Space) addChunk(size, owner int, isHeaps bool) (heapChunk, error) {
 	const growth = 64
 	id, maxEnd := ChunkID{Size: RoundChunk(size), Owner: owner}, s.backing.maxEnd()
 	room, align := id.Size, granule
-	if id.Size >= hugePage {
-		if align = hugePage; mayGrow && maxEnd == math.MaxInt && s.backing.isShared() {
+	if isHeaps && id.Size >= hugePage {
+		if align = hugePage; maxEnd == math.MaxInt && s.backing.isShared() {
 			room *= growth
 		}
 	}
@@ -177,11 +181,11 @@ func (s *Space) add(id ChunkID, mem []byte) {
 	}
 }
 
-// resident is how many bytes of the heaps have pages, or fewer.
+// resident is how many bytes of the space have pages.
 func (s *Space) resident() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return max(s.backing.resident(s.byAddress)-int(s.usage.unbooked.Load()), 0)
+	return s.backing.resident(s.byAddress)
 }
 
 func (s *Space) search(address int) (int, bool) {
