@@ -29,10 +29,10 @@
 //	Waiter.SpinWithoutPolling  a short critical section          no      when done, or the job fails
 //	Waiter.Step                one round, for a test             once    at once
 //
-// A rank has one doorbell, so an event wakes every wait that sleeps on it. A wait that names
-// its word, with [Reason.On] or [Reason.OnElement], is spared that. Once it has slept for long
-// among many others it becomes dormant: it leaves the doorbell, and the progress goroutine
-// wakes it when that word has changed.
+// A rank has one doorbell, so an event wakes every wait that sleeps on it. Where more than a few
+// sleep, those that name their words, with [Reason.On] or [Reason.OnElement], are spared that. One of
+// them listens to the doorbell, and wakes only the others whose words have changed. A wait that has
+// slept for long becomes dormant: the progress goroutine watches its word, and nobody listens for it.
 //
 // # How a call ends
 //

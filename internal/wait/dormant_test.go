@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
@@ -72,6 +73,52 @@ func TestEventsWakeOnlyTheWaitsThatTheyConcern(t *testing.T) {
 	})
 }
 
+// The waits are served in turn, so each is young when its word changes.
+func TestASignalWakesOnlyItsOwnWait(t *testing.T) {
+	onEachBell(t, func(t *testing.T, shared bool) {
+		const size, rounds = 64, 10
+		r, words, answers := newRank(t, shared, true), make([]atomic.Uint64, size), make(chan error)
+		var looks atomic.Int64
+		for i := range words {
+			go func() {
+				for round := range uint64(rounds) {
+					answers <- r.Until(forWakeUp.On(&words[i]), nil, func() bool { looks.Add(1); return words[i].Load() > round })
+				}
+			}()
+		}
+		for signal := range size * rounds {
+			words[signal%size].Add(1)
+			r.Door.WakeWaiters()
+			require.NoError(t, waittest.Receive(t, "an answer", answers))
+		}
+		// A wait looks twice on its way to sleep and once when woken. The listener and its successor add theirs.
+		assert.Less(t, looks.Load(), int64(8*size*rounds))
+		assert.Zero(t, r.Young()+r.Dormant())
+	})
+}
+
+func TestDormantWaitsSleepUntilTheirPeerLeaves(t *testing.T) {
+	t.Parallel()
+	const size = 100
+	r, results := newRank(t, false, true), make(chan error, size)
+	var word atomic.Uint64
+	var looks atomic.Int64
+	for range size {
+		go func() {
+			results <- r.Until(wait.Reason{Mode: wait.NeedsProgram}.On(&word), func() int { return 7 }, func() bool { looks.Add(1); return false })
+		}()
+	}
+	waittest.Eventually(t, "the waits to be dormant", func() bool { return r.Dormant() == size })
+	waittest.Settle(t, &looks)
+	before, polls := looks.Load(), r.polls.Load()
+	waittest.Eventually(t, "the progress goroutine to ask about the peer", func() bool { return r.polls.Load() >= polls+3 })
+	assert.Less(t, looks.Load()-before, int64(size), "only a wait that had yet to take its last look")
+	r.departed.Store(true)
+	for range size {
+		require.ErrorIs(t, waittest.Receive(t, "a wait to give up", results), errs.ProcFailed)
+	}
+}
+
 func TestEverythingThatEndsAWaitEndsADormantOne(t *testing.T) {
 	failure := errors.New("a rank died")
 	for name, end := range map[string]func(*rank, *crowd, context.CancelCauseFunc) error{
@@ -93,7 +140,7 @@ func TestEverythingThatEndsAWaitEndsADormantOne(t *testing.T) {
 		},
 		"the context": func(_ *rank, _ *crowd, cancel context.CancelCauseFunc) error {
 			cancel(failure)
-			return failure
+			return context.Canceled
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

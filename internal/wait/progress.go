@@ -16,7 +16,7 @@ func (w *Waiter) Stop() {
 	w.stopped.Store(true)
 	w.Door.WakeProgress()
 	<-w.ended
-	w.wakeDormant()
+	w.wakeDormant(false)
 }
 
 // TransportReady polls on behalf of a transport that was armed, and has the progress goroutine go on from there.
@@ -32,6 +32,7 @@ func (w *Waiter) TransportReady() {
 func (w *Waiter) progress() {
 	defer close(w.ended)
 	state, bell := w.Door.state, &w.Door.progress
+	var askedPeers time.Duration
 	for {
 		seen := bell.listen()
 		idle := !w.active.Swap(false)
@@ -39,7 +40,12 @@ func (w *Waiter) progress() {
 		programPolls := w.polled.Swap(false)
 		activity := w.poll(true)
 		w.traffic.Tend()
-		dormant := w.wakeDormant()
+		dormant := state.dormant.Load() != 0
+		askPeers := dormant && now()-askedPeers >= suspicion
+		if askPeers {
+			askedPeers = now()
+		}
+		limit := w.wakeDormant(askPeers)
 		if w.stopped.Load() {
 			return
 		}
@@ -54,10 +60,9 @@ func (w *Waiter) progress() {
 			w.traffic.WakeReaders(false)
 			w.traffic.Arm()
 		}
-		limit := forever
 		if !idle {
 			limit = nap
-		} else if activity == Timed || dormant && w.Door.Watched() { // a plain store to user memory wakes nobody
+		} else if activity == Timed {
 			limit = lastRepoll
 		}
 		// A wake-up for the dormant counts as traffic, so that a stream of them costs one system call in each nap.

@@ -10,8 +10,7 @@ type Reason struct {
 	Text string // follows "waits for"; a wait with none is a server's, and is never reported
 	Mode Mode
 
-	word      *uint64 // if not nil, the wait's condition changes only when this does
-	cancelled <-chan struct{}
+	word *uint64 // if not nil, the wait's condition changes only when this does
 }
 
 // Mode says how a wait can end.
@@ -44,9 +43,9 @@ func (r Reason) OnElement(element []byte) Reason {
 	return r
 }
 
-// mayBeDormant reports whether the progress goroutine would see r's word change. It looks
-// when woken, and by the clock only while a wait on user memory sleeps.
-func (r Reason) mayBeDormant() bool { return r.word != nil && r.Mode&OnMemory != Repoll }
+// namesWord reports whether another goroutine can watch r's word in its place. That one looks
+// when woken, and by the clock only at user memory.
+func (r Reason) namesWord() bool { return r.word != nil && r.Mode&OnMemory != Repoll }
 
 // peek reads a word that others may be writing. The value is only a hint of whom to wake, so the
 // race detector is not told; the doorbell's atomics order the load. A call keeps the load in its place.

@@ -52,6 +52,7 @@ const (
 	networkedPauses = 10 // as long, where each poll is a system call
 	yields          = 200
 	yieldsPerWake   = 16
+	maxRestarts     = 1000 // of spinning, so that steady traffic can't hide the end of a context
 )
 
 // Config is a rank's circumstances.
@@ -72,15 +73,17 @@ type Config struct {
 // Waiter is a rank's way to wait. Any number of goroutines may use it at once.
 type Waiter struct {
 	Config
-	traffic        Traffic
-	pauses, yields int
-	goschedMask    int
-	calls          uint32 // of Polled
-	contention     contention
+	traffic     Traffic
+	pauses      atomic.Int32 // the progress goroutine may read it while SetCrowded writes
+	yields      int
+	goschedMask int
+	calls       uint32 // of Polled
+	contention  contention
 
 	polled   atomic.Bool // the program has polled since the progress goroutine last looked
 	active   atomic.Bool // there has been traffic since the progress goroutine last looked
 	stopped  atomic.Bool
+	yielders atomic.Int32 // waits in their second stage
 	ended    chan struct{}
 	sleepers sleepers
 }
@@ -88,18 +91,12 @@ type Waiter struct {
 // New returns a waiter, which is of use once Start has been called.
 func New(c Config) *Waiter {
 	// A Gosched wakes an idle P's thread, which takes a core from a peer, so it is rare where Ps abound.
-	w := &Waiter{Config: c, pauses: pauses, yields: yields, goschedMask: 127}
+	w := &Waiter{Config: c, yields: yields, goschedMask: 127}
 	if c.FewPs {
 		w.goschedMask = 0
 	}
-	if c.Networked {
-		w.pauses = networkedPauses
-	}
-	if c.Crowded || c.FewPs {
-		w.pauses = 0
-	}
-	if c.Sleepy {
-		w.pauses, w.yields = 0, 0
+	if w.SetCrowded(c.Crowded); c.Sleepy {
+		w.yields = 0
 	}
 	// The first sleep can come at any time, so it too should find its memory ready.
 	w.sleepers.give(w.sleepers.take())
@@ -111,31 +108,34 @@ func New(c Config) *Waiter {
 	return w
 }
 
+// SetCrowded corrects Config.Crowded, once the host's ranks have met and before the program runs.
+func (w *Waiter) SetCrowded(crowded bool) {
+	switch w.Crowded = crowded; {
+	case crowded || w.FewPs || w.Sleepy:
+		w.pauses.Store(0)
+	case w.Networked:
+		w.pauses.Store(networkedPauses)
+	default:
+		w.pauses.Store(pauses)
+	}
+}
+
 // Until returns once done does, or with an error if the job has failed or done
 // never can. Whoever makes done true must call WakeWaiters on this rank's door, unless
 // r's Mode says otherwise. Peer may be nil; it names a rank of the job that holds the wait up.
 func (w *Waiter) Until(r Reason, peer func() int, done func() bool) error {
-	w.Annotator.Sync()
-	var err error
-	if !done() && !w.Spin(done) && !w.yield(done) {
-		err = w.sleep(r, peer, done)
-	}
-	w.Annotator.Sync()
-	return err
+	return w.UntilContext(context.Background(), r, peer, done)
 }
 
-// UntilContext is Until, but returns the context's cause if the context ends first.
+// UntilContext is Until, but returns the context's error, as it is, if the context ends first.
+// A wait that is over is no error, and a failed job's error comes before the context's.
 func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, done func() bool) error {
-	defer context.AfterFunc(ctx, w.Door.WakeWaiters)()
-	r.cancelled = ctx.Done()
-	met := false
-	err := w.Until(r, peer, func() bool {
-		met = done()
-		return met || ctx.Err() != nil
-	})
-	if err == nil && !met {
-		return context.Cause(ctx)
+	w.Annotator.Sync()
+	var err error
+	if !done() && !w.Spin(done) && !w.yield(ctx, done) {
+		err = w.sleep(ctx, r, peer, done)
 	}
+	w.Annotator.Sync()
 	return err
 }
 
@@ -143,7 +143,7 @@ func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, do
 // anything to serve. It is for a wait that is likely to be over before a poll would be.
 func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
 	const looks = 24
-	for i := range min(w.pauses, looks) {
+	for i := range min(w.Pauses(), looks) {
 		// To look at once would only take the cache line from whoever is about to write it.
 		if i >= 2 && count.Load() >= goal {
 			return true
@@ -158,7 +158,7 @@ func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
 
 // Spin runs only Until's first stage, so that a caller can avoid building Until's arguments.
 func (w *Waiter) Spin(done func() bool) bool {
-	for i := 0; i < w.pauses; i++ {
+	for i, restarts := 0, 0; i < w.Pauses(); i++ {
 		moved := w.pollAsProgram()&Moved != 0
 		if done() {
 			return true
@@ -167,7 +167,7 @@ func (w *Waiter) Spin(done func() bool) bool {
 			if cpu.Pause(); done() {
 				return true
 			}
-		} else if w.Job.Err() == nil {
+		} else if restarts++; restarts < maxRestarts && w.Job.Err() == nil {
 			i = 0
 		}
 	}
@@ -175,12 +175,13 @@ func (w *Waiter) Spin(done func() bool) bool {
 }
 
 // yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
-func (w *Waiter) yield(done func() bool) (finished bool) {
+func (w *Waiter) yield(ctx context.Context, done func() bool) (finished bool) {
 	if w.contention.present() {
 		return w.Spin(done)
 	}
+	w.yielders.Add(1)
 	w.Door.state.yielding.Add(1)
-	for i := 1; i <= w.yields && w.Job.Err() == nil; i++ {
+	for i := 1; i <= w.yields && w.Job.Err() == nil && ctx.Err() == nil; i++ {
 		moved := w.pollAsProgram()&Moved != 0
 		if finished = done(); finished {
 			break
@@ -195,12 +196,16 @@ func (w *Waiter) yield(done func() bool) (finished bool) {
 		if i%yieldsPerWake == 0 {
 			w.traffic.WakeReaders(true)
 		}
+		if w.sleepers.young.Load() > fewSleepers && w.wakeFollowers() {
+			break // the wait that has been woken has more use for this P
+		}
 		prompt := w.relax(i)
 		if finished = done(); finished || !prompt {
 			break
 		}
 	}
 	w.Door.state.yielding.Add(-1)
+	w.yielders.Add(-1)
 	if finished && w.traffic.Unread() {
 		w.Door.WakeIdleProgress() // a peer may have skipped WakePoller's wake-up, counting on this wait
 	}
@@ -217,10 +222,13 @@ func (w *Waiter) restart(round int) int {
 	return 0
 }
 
+// hasCompany reports whether another wait of this rank may need the P of one that yields.
+func (w *Waiter) hasCompany() bool { return w.yielders.Load() > 1 || w.sleepers.young.Load() != 0 }
+
 // relax lets others run, and reports whether they gave the core back promptly.
 func (w *Waiter) relax(round int) (prompt bool) {
 	start := now()
-	if round&w.goschedMask == 0 {
+	if round&w.goschedMask == 0 || w.hasCompany() {
 		runtime.Gosched()
 	}
 	if !w.FewPs || round%4 == 0 {
@@ -237,9 +245,9 @@ func (w *Waiter) SpinWithoutPolling(done func() bool) error {
 			return err
 		}
 		switch {
-		case i <= w.pauses:
+		case i <= w.Pauses():
 			cpu.Pause()
-		case i <= w.pauses+yields:
+		case i <= w.Pauses()+yields:
 			if !w.relax(i) {
 				i += yields
 			}
@@ -252,7 +260,7 @@ func (w *Waiter) SpinWithoutPolling(done func() bool) error {
 }
 
 // Pauses is how often a caller that watches for one thing itself may pause before it has to call Until.
-func (w *Waiter) Pauses() int { return w.pauses }
+func (w *Waiter) Pauses() int { return int(w.pauses.Load()) }
 
 func (w *Waiter) pollAsProgram() Activity {
 	if !w.polled.Load() {
