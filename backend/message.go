@@ -74,14 +74,14 @@ func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request
 // Probe describes the message that Receive would get, if there is one or block is set.
 func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Status, found bool, err error) {
 	from := t.envelope(lane, source, tag)
-	look := func() bool {
-		status, found = t.rt.endpoint.Probe(from)
-		return found
-	}
 	if block {
-		err = t.rt.waiter.Until(forReceive[lane], func() int { return from.Peer }, look)
-	} else if !look() {
-		if err = t.rt.waiter.Step(); look() {
+		r := t.rt.endpoint.StartProbe(from, forReceive[lane])
+		err = r.Wait()
+		return r.Status(), err == nil, err
+	}
+	if status, found = t.rt.endpoint.Probe(from); !found {
+		err = t.rt.waiter.Step()
+		if status, found = t.rt.endpoint.Probe(from); found {
 			err = nil
 		}
 	}

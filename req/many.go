@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -19,9 +20,16 @@ func Waitany(rs []Request) (index int, err error) {
 }
 
 // Waitsome waits for one request and completes all that are ready. With no
-// active request, indices is nil.
+// active request, indices is nil. A caller that does not keep indices pays no allocation for up to 64.
 func Waitsome(rs []Request) (indices []int, err error) {
-	return finishReady("req.Waitsome", rs, awaitAny(rs))
+	return waitsome(rs, make([]int, 0, fewIndices))
+}
+
+// fewIndices is the room that Waitsome and Testsome make. Both are inlined, so it lies in their caller's frame.
+const fewIndices = 64
+
+func waitsome(rs []Request, indices []int) ([]int, error) {
+	return finishReady("req.Waitsome", rs, awaitAny(rs), indices)
 }
 
 // Testall completes every request if all are ready, and none otherwise.
@@ -45,26 +53,38 @@ func Testany(rs []Request) (index int, done bool, err error) {
 }
 
 // Testsome completes the requests that are ready. With no active request, indices is nil.
+// It allocates as little as Waitsome does.
 func Testsome(rs []Request) (indices []int, err error) {
+	return testsome(rs, make([]int, 0, fewIndices))
+}
+
+func testsome(rs []Request, indices []int) ([]int, error) {
 	index, active := pollAny(rs)
 	if index < 0 && active {
-		return []int{}, nil
+		return indices, nil
 	}
-	return finishReady("req.Testsome", rs, index)
+	return finishReady("req.Testsome", rs, index, indices)
 }
 
 func finishAll(call string, rs []Request) (err error) {
 	for i := range rs {
+		r := (*request.Request)(&rs[i])
+		if r.Settle() {
+			continue
+		}
 		if err != nil {
-			rs[i].inner().Abandoned() // or else each of a finalized rank's requests would take its time to find out
+			r.Abandoned() // or else each of a finalized rank's requests would take its time to find out
 		}
 		err = cmp.Or(err, rs[i].finish(call))
 	}
 	return err
 }
 
-// finishReady completes rs[first], unless first is -1, and every other request that is ready.
-func finishReady(call string, rs []Request, first int) (indices []int, err error) {
+// finishReady completes rs[first] and every other request that is ready, and appends their indices. If first is -1, none is active.
+func finishReady(call string, rs []Request, first int, indices []int) (_ []int, err error) {
+	if first < 0 {
+		return nil, nil
+	}
 	for i := range rs {
 		if i == first || rs[i].ready() {
 			indices = append(indices, i)

@@ -106,8 +106,10 @@ func TestRequests(t *testing.T) {
 	ranktest.Run(t, 2, func(t *ranktest.T, world *mpi.Comm) {
 		procNullIsActive(t, world)
 		getsAreReportedOnce(t, world)
+		otherRequestsTakeAContext(t, world)
 		for _, run := range []func(*ranktest.T, sender){
 			pendingRequestsStayActive, onlyWhatIsReadyIsReported, doneClosesWithNoCall, errorsAreReportedOnce, oneCopyIsWaitedOn,
+			aWaitThatIsGivenUpCanBeResumed, cancelWithdrawsOnlyAnUnmatchedReceive,
 		} {
 			if s := (sender{t, world}); world.Rank() == 0 {
 				run(t, s)

@@ -1,7 +1,11 @@
 // Package req completes operations that were started without waiting.
 package req
 
-import "github.com/oriel-rma/oriel/internal/request"
+import (
+	"context"
+
+	"github.com/oriel-rma/oriel/internal/request"
+)
 
 // Request is a small value; one that is complete at birth allocates nothing.
 // The zero Request is MPI_REQUEST_NULL, and so is a nil pointer. Any other is active,
@@ -32,6 +36,16 @@ func (r *Request) Wait() error {
 }
 
 func (r *Request) finish(call string) error { return r.inner().Fail(call, r.inner().Wait()) }
+
+// WaitContext is Wait, or returns ctx's error. The request then stays active, and still owns its buffers.
+// That error is returned as it is, and no error handler sees it. A request that is complete succeeds whatever ctx says.
+func (r *Request) WaitContext(ctx context.Context) error {
+	return r.inner().Fail("req.WaitContext", r.inner().WaitContext(ctx))
+}
+
+// Cancel withdraws a receive that no message has matched, and reports whether it did.
+// The request is then inactive. It does nothing to any other request.
+func (r *Request) Cancel() bool { return r.inner().Cancel() }
 
 // Test reports whether the operation is complete. It never blocks.
 func (r *Request) Test() (done bool, err error) {

@@ -1,5 +1,11 @@
 package shmembridge
 
+import (
+	"context"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
+
 // Wait returns once this PE's copy of ivar differs from value.
 func Wait[T Number](p *PE, ivar *T, value T) error {
 	_, _, err := watchOne(p, ivar, CmpNE, value, block)
@@ -10,6 +16,15 @@ func Wait[T Number](p *PE, ivar *T, value T) error {
 func WaitUntil[T Number](p *PE, ivar *T, cmp Cmp, value T) error {
 	_, _, err := watchOne(p, ivar, cmp, value, block)
 	return p.fail("WaitUntil", err)
+}
+
+// WaitUntilContext is WaitUntil, or returns ctx's error. That error is returned as it is, and no error handler sees it.
+func WaitUntilContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, value T) error {
+	if ctx == nil {
+		return p.fail("WaitUntilContext", errs.New(errs.Arg, "the context is nil; pass context.Background() for a wait with no limit"))
+	}
+	_, _, err := watchOneContext(ctx, p, ivar, cmp, value, block)
+	return p.fail("WaitUntilContext", err)
 }
 
 // WaitUntilAll is WaitUntil for each element that takes part: those where status is nil or its entry is 0.
@@ -24,8 +39,9 @@ func WaitUntilAny[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) (i
 }
 
 // WaitUntilSome is WaitUntilAny, but returns every such index, in order.
+// A caller that does not keep indices pays no allocation for up to 64, here and in the other Some calls.
 func WaitUntilSome[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) (indices []int, err error) {
-	return setOf(p, ivars, status, cmp, value).some("WaitUntilSome", block)
+	return some(p, ivars, status, cmp, value, block, new([fewIndices]int))
 }
 
 // WaitUntilAllVector is WaitUntilAll with a value for each element.
@@ -41,7 +57,7 @@ func WaitUntilAnyVector[T Number](p *PE, ivars []T, status []int, cmp Cmp, value
 
 // WaitUntilSomeVector is WaitUntilSome with a value for each element.
 func WaitUntilSomeVector[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T) (indices []int, err error) {
-	return vectorOf(p, ivars, status, cmp, values).some("WaitUntilSomeVector", block)
+	return someVector(p, ivars, status, cmp, values, block, new([fewIndices]int))
 }
 
 // Test reports whether WaitUntil would return at once. Like the other tests it never blocks, and a loop on it makes progress.
@@ -62,7 +78,7 @@ func TestAny[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) (index 
 
 // TestSome is WaitUntilSome, but returns no indices where that would block.
 func TestSome[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) (indices []int, err error) {
-	return setOf(p, ivars, status, cmp, value).some("TestSome", poll)
+	return some(p, ivars, status, cmp, value, poll, new([fewIndices]int))
 }
 
 // TestAllVector is TestAll with a value for each element.
@@ -77,5 +93,5 @@ func TestAnyVector[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T
 
 // TestSomeVector is TestSome with a value for each element.
 func TestSomeVector[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T) (indices []int, err error) {
-	return vectorOf(p, ivars, status, cmp, values).some("TestSomeVector", poll)
+	return someVector(p, ivars, status, cmp, values, poll, new([fewIndices]int))
 }

@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 
@@ -24,10 +25,10 @@ const (
 
 // until waits for done, which depends on watched alone. A test instead looks before and after one
 // round of progress. A test that succeeds at once is a poll too, since a program may loop until it fails.
-func (p *PE) until(how blocking, watched []byte, done func() bool) error {
+func (p *PE) until(ctx context.Context, how blocking, watched []byte, done func() bool) error {
 	switch {
 	case how == block:
-		return p.waiter.Until(forWrite.OnElement(watched), nil, done)
+		return p.waiter.UntilContext(ctx, forWrite.OnElement(watched), nil, done)
 	case done():
 		return p.waiter.Polled()
 	}
@@ -47,6 +48,10 @@ func (p *PE) observe(mem []byte, offset, size int) uint64 {
 
 // watchOne is a wait or a test on one element. It returns the bits that it saw last.
 func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen uint64, met bool, err error) {
+	return watchOneContext(context.Background(), p, ivar, cmp, value, how)
+}
+
+func watchOneContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen uint64, met bool, err error) {
 	if _, _, err = p.heap().Resolve(addressOf(ivar), sizeOf[T](), p.MyPE()); err == nil {
 		err = shmemop.Cmp(cmp).Check()
 	}
@@ -54,7 +59,7 @@ func watchOne[T Number](p *PE, ivar *T, cmp Cmp, value T, how blocking) (seen ui
 		return 0, false, err
 	}
 	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
-	err = p.until(how, mem, func() bool {
+	err = p.until(ctx, how, mem, func() bool {
 		seen = p.observe(mem, 0, len(mem))
 		met = shmemop.Cmp(cmp).Holds(k, seen, wanted)
 		return met
@@ -126,7 +131,7 @@ func (s *waitSet) met(i int) bool {
 func (s *waitSet) watch(call string, how blocking, done func() bool) error {
 	err := s.err
 	if err == nil && !s.empty() {
-		err = s.p.until(how, s.ivars, done)
+		err = s.p.until(context.Background(), how, s.ivars, done)
 	}
 	return s.p.fail(call, err)
 }
@@ -158,15 +163,44 @@ func (s waitSet) any(call string, how blocking) (index int, err error) {
 	return index, err
 }
 
-func (s waitSet) some(call string, how blocking) (indices []int, err error) {
-	err = s.watch(call, how, func() bool {
-		indices = indices[:0]
-		for i := range s.n {
+// fewIndices is the room that a Some call makes. Each is inlined, so that room lies in its caller's frame.
+const fewIndices = 64
+
+func some[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T, how blocking, room *[fewIndices]int) ([]int, error) {
+	call := "TestSome"
+	if how == block {
+		call = "WaitUntilSome"
+	}
+	return setOf(p, ivars, status, cmp, value).some(call, how, room[:0])
+}
+
+func someVector[T Number](p *PE, ivars []T, status []int, cmp Cmp, values []T, how blocking, room *[fewIndices]int) ([]int, error) {
+	call := "TestSomeVector"
+	if how == block {
+		call = "WaitUntilSomeVector"
+	}
+	return vectorOf(p, ivars, status, cmp, values).some(call, how, room[:0])
+}
+
+// some appends to indices, and returns nil if it finds none.
+func (s waitSet) some(call string, how blocking, indices []int) ([]int, error) {
+	first := -1
+	err := s.watch(call, how, func() bool {
+		for i := 0; i < s.n && first < 0; i++ {
 			if s.met(i) {
-				indices = append(indices, i)
+				first = i
 			}
 		}
-		return len(indices) > 0
+		return first >= 0
 	})
+	if first < 0 {
+		return nil, err
+	}
+	indices = append(indices, first)
+	for i := first + 1; i < s.n; i++ {
+		if s.met(i) {
+			indices = append(indices, i)
+		}
+	}
 	return indices, err
 }

@@ -1,6 +1,9 @@
 package errs
 
-import "sync/atomic"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // Reporter is the error handler of a communicator, a window or a PE.
 type Reporter struct {
@@ -31,6 +34,10 @@ func (r *Reporter) Fail(call string, err error) error {
 }
 
 func (r *Reporter) handle(call string, err error) error {
+	// A wait that the program has given up is no fault, so no handler hears of it.
+	if err == context.Canceled || err == context.DeadlineExceeded { //nolint:errorlint // only a context's own error
+		return err
+	}
 	if r == nil {
 		return In(call, NoRank, nil, err)
 	}

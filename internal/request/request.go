@@ -2,6 +2,9 @@
 package request
 
 import (
+	"context"
+	"errors"
+
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -26,6 +29,18 @@ type Source interface {
 type TwoSided interface {
 	// Abandoned is the error that Await would end with, if that is known already. It never blocks.
 	Abandoned(token uint64) error
+}
+
+// Interruptible is a Source that can say more of a wait than Ready does, such as whom it is for.
+type Interruptible interface {
+	// AwaitContext is Await, or returns ctx's error and changes nothing.
+	AwaitContext(ctx context.Context, token uint64) error
+}
+
+// Withdrawable is a Source of receives.
+type Withdrawable interface {
+	// Withdraw ends and forgets a receive that no message has matched, and reports whether it did.
+	Withdraw(token uint64) bool
 }
 
 // abandoned stands in for the Source of an operation that can never complete, and makes it ready.
@@ -115,7 +130,46 @@ func (r *Request) Wait() error {
 	if r.Settle() {
 		return nil
 	}
-	waitErr := r.source.Await(r.token)
+	return r.finish(r.source.Await(r.token))
+}
+
+var forRequest = wait.Reason{Text: "its request to complete"}
+
+// WaitContext is Wait, or returns ctx's error and leaves r as it was.
+func (r *Request) WaitContext(ctx context.Context) (err error) {
+	if ctx == nil {
+		return errs.New(errs.Arg, "the context is nil; pass context.Background() for a wait with no limit")
+	}
+	if r.Ready() {
+		return r.Wait()
+	}
+	if s, ok := r.source.(Interruptible); ok {
+		err = s.AwaitContext(ctx, r.token)
+	} else {
+		err = r.source.Waiter().UntilContext(ctx, forRequest, nil, r.Ready)
+	}
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return err
+	}
+	r.active = false
+	return r.finish(err)
+}
+
+// Cancel withdraws a receive that no message has matched, and reports whether it did.
+func (r *Request) Cancel() bool {
+	source := r.source
+	if a, ok := source.(abandoned); ok {
+		source = a.Source
+	}
+	if s, ok := source.(Withdrawable); !ok || !s.Withdraw(r.token) {
+		return false
+	}
+	r.source, r.active = nil, false
+	return true
+}
+
+// finish takes the outcome of r, whose wait has ended with waitErr.
+func (r *Request) finish(waitErr error) error {
 	status, err := r.source.Finish(r.token)
 	r.source, r.status = nil, status
 	if waitErr != nil {

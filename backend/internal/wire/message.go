@@ -142,13 +142,16 @@ func (e *Endpoint) TryReceive(from Envelope, data layout.Data) (status request.S
 	defer e.unlock()
 	c := e.conn(from.Peer)
 	piece := c.peek()
-	if len(piece) < frameSize || c.in.left > 0 || e.closed || !e.matcher.receives.empty() || !e.matcher.unexpected.empty() {
+	if len(piece) < frameSize || c.in.left > 0 || e.closed {
 		return status, false
 	}
 	f, payload := as[messageFrame](frameAt(piece)), piece[frameSize:]
 	isWanted := f.kind == eagerKind && from.accepts(f.envelope(c.peer)) && int(f.source) < e.config.Size
 	mem, contiguous := data.Contiguous()
 	if !isWanted || !contiguous || len(payload) != int(f.length) || len(payload) > len(mem) {
+		return status, false
+	}
+	if m := &e.matcher; !m.receives.empty() && m.oldestReceive(f.envelope(c.peer)) != nil || !m.unexpected.empty() {
 		return status, false
 	}
 	move(mem, payload)
@@ -169,4 +172,17 @@ func (e *Endpoint) Probe(from Envelope) (status request.Status, found bool) {
 		return early.status, true
 	}
 	return status, false
+}
+
+// StartProbe returns a request that is complete, with the message's status, once Probe would find one.
+func (e *Endpoint) StartProbe(from Envelope, why wait.Reason) request.Request {
+	e.lock()
+	defer e.unlock()
+	if early := e.matcher.unexpected.first(from); early != nil {
+		return request.Completed(early.status)
+	}
+	p := e.newMessage(from.Peer, why)
+	p.Envelope = from
+	e.matcher.postProbe(p)
+	return request.New(p, p.token)
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ type messageStage uint8
 const (
 	unused       messageStage = iota
 	posted                    // a receive that no message has matched
+	probing                   // a probe that no message has matched
 	unexpected                // a message that no receive has matched
 	awaitingCTS               // a send that waits for its receive
 	awaitingData              // a receive or a call that waits for data frames
@@ -107,7 +109,10 @@ func (m *message) Ready(token uint64) bool { return m.finished.Load() >= token }
 func (m *message) Waiter() *wait.Waiter { return m.e.waiter }
 
 // Await implements request.Source.
-func (m *message) Await(token uint64) error {
+func (m *message) Await(token uint64) error { return m.AwaitContext(context.Background(), token) }
+
+// AwaitContext implements request.Interruptible.
+func (m *message) AwaitContext(ctx context.Context, token uint64) error {
 	done := func() bool { return m.Ready(token) }
 	if done() || m.e.waiter.Spin(done) {
 		m.e.waiter.Annotator.Sync()
@@ -116,7 +121,7 @@ func (m *message) Await(token uint64) error {
 	m.e.lock()
 	why := m.why
 	m.e.unlock()
-	return m.e.waiter.Until(why.On(&m.finished), func() int { return m.blocker(why) }, done)
+	return m.e.waiter.UntilContext(ctx, why.On(&m.finished), func() int { return m.blocker(why) }, done)
 }
 
 // Abandoned implements request.TwoSided.
@@ -131,20 +136,34 @@ func (m *message) Abandoned(uint64) error {
 func (m *message) blocker(why wait.Reason) int {
 	m.e.lock()
 	defer m.e.unlock()
-	if why.Mode&wait.NeedsProgram != 0 && m.stage != posted && m.stage != awaitingCTS {
+	if why.Mode&wait.NeedsProgram != 0 && m.stage != posted && m.stage != probing && m.stage != awaitingCTS {
 		return wait.Nobody
 	}
 	return m.Peer
 }
 
-// Finish implements request.Source. It cancels a receive that nothing has matched.
+// Withdraw implements request.Withdrawable.
+func (m *message) Withdraw(token uint64) bool {
+	m.e.lock()
+	defer m.e.unlock()
+	if m.token != token || m.stage != posted {
+		return false
+	}
+	m.e.matcher.unpost(m)
+	m.complete()
+	m.recycle()
+	m.e.waiter.Door.WakeWaiters() // Done may have left a goroutine waiting
+	return true
+}
+
+// Finish implements request.Source. It cancels a receive or a probe that nothing has matched.
 func (m *message) Finish(token uint64) (request.Status, error) {
 	m.e.lock()
 	defer m.e.unlock()
 	if m.token != token || m.stage == unused {
 		return request.Status{}, nil
 	}
-	if m.stage == posted {
+	if m.stage == posted || m.stage == probing {
 		m.e.matcher.unpost(m)
 		m.complete()
 	}
