@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
+	"github.com/oriel-rma/oriel/internal/errs"
 )
 
 // Failure is the first thing that went wrong in a job.
@@ -12,8 +13,13 @@ type Failure = host.Failure
 // Failure is the job's failure as far as this rank knows, or nil.
 func (rt *Runtime) Failure() *Failure {
 	f := rt.host.Failure()
-	if f != nil && f.Rank != rt.rank {
-		rt.blamed.Do(func() { rt.boot.Blame(f.Rank) })
+	if f != nil {
+		rt.blamed.Do(func() {
+			// No call reports the failure before the rank's context has ended.
+			if rt.waiter.End(errs.RankFailed(f.Rank, f.Cause)); f.Rank != rt.rank {
+				rt.boot.Blame(f.Rank)
+			}
+		})
 	}
 	return f
 }
@@ -21,7 +27,7 @@ func (rt *Runtime) Failure() *Failure {
 // Err is the error of any call that waits in a failed job, or nil.
 func (rt *Runtime) Err() error {
 	if f := rt.Failure(); f != nil {
-		return f.Err()
+		return errs.RankFailed(f.Rank, f.Cause)
 	}
 	return nil
 }

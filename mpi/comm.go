@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -56,6 +57,18 @@ func (c *Comm) SetErrhandler(h Errhandler) {
 	if r := c.inner().Reporter(); r != nil {
 		r.SetHandler(h)
 	}
+}
+
+// Context ends when the job fails or this rank has finalized. After a failure its cause wraps a [*RankError].
+// All communicators of a rank have the same one. That of a nil c has ended, with an ErrComm.
+func (c *Comm) Context() context.Context {
+	if team := c.inner().Members(); team != nil {
+		return team.Runtime().Waiter().Context()
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	_, err := c.inner().Team()
+	cancel(errs.In("mpi.Context", errs.NoRank, nil, err))
+	return ctx
 }
 
 // Abort ends the whole job with the status code, or 1 if that is not in 1..255. It does not return.

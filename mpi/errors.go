@@ -44,6 +44,10 @@ const (
 	ErrProcFailed  = errs.ProcFailed  // a rank has died or failed, or left while it was needed
 )
 
+// RankError is the first failure in a job. Every ErrProcFailed that a failure caused wraps one, for errors.As,
+// and so does the error of [Run]. Its field Rank is a rank of the job, whatever the communicator, and Cause says what happened there.
+type RankError = errs.RankError
+
 // Must panics if err is not nil. It is for datatypes and groups built from constants.
 func Must[T any](v T, err error) T {
 	if err != nil {

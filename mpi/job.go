@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/config"
@@ -27,11 +28,18 @@ func Ranks(n int) Option { return func(o *options) { o.ranks = n } }
 // overrides ORIEL_ENGINE. An engine that this build lacks is an error at start.
 func Engine(e backend.Engine) Option { return func(o *options) { o.Engine = e.String() } }
 
+// Grace is how long the other ranks may go on after one has failed, to drain requests or write a
+// checkpoint. It overrides ORIEL_GRACE. The job ends sooner if they all do.
+func Grace(d time.Duration) Option { return func(o *options) { o.Grace = d } }
+
 func configure(opts []Option) (options, error) {
 	cfg, err := config.Load()
 	o := options{Config: cfg, ranks: 1}
 	for _, opt := range opts {
 		opt(&o)
+	}
+	if err == nil && o.Grace < 0 {
+		err = errs.New(errs.Arg, "the grace period is %v; it can't be negative", o.Grace)
 	}
 	if err == nil {
 		err = backend.Usable(o.Config)
@@ -94,7 +102,7 @@ func Run(n int, body func(world *Comm) error, opts ...Option) error {
 	if err == nil {
 		err = job.Run(n, o.Config, func(r *job.Rank) error { return runBody((*Comm)(comm.World(r)), body) })
 	}
-	if failure, ok := errors.AsType[*job.RankError](err); ok {
+	if failure, ok := errors.AsType[*job.Failure](err); ok {
 		return failure
 	}
 	return errs.In("mpi.Run", errs.NoRank, nil, err)

@@ -30,6 +30,11 @@ func New(c Class, format string, args ...any) error {
 	return &Error{class: c, detail: fmt.Sprintf(format, args...), rank: NoRank}
 }
 
+// Wrap is New for an error in which errors.Is and errors.As also find cause.
+func Wrap(c Class, cause error, format string, args ...any) error {
+	return &Error{class: c, detail: fmt.Sprintf(format, args...), rank: NoRank, cause: cause}
+}
+
 // In returns err as an error of the public call named, such as "win.Put", or nil
 // if err is nil. The job may be nil.
 func In(call string, rank int, job Aborter, err error) error {
@@ -53,8 +58,11 @@ func (e *Error) Error() string {
 // Unwrap gives the class to errors.Is and errors.As.
 func (e *Error) Unwrap() error { return e.class }
 
-// Is lets errors.Is see the error that In was given.
+// Is lets errors.Is see the error that In or Wrap was given.
 func (e *Error) Is(target error) bool { return errors.Is(e.cause, target) }
+
+// As lets errors.As see that error too.
+func (e *Error) As(target any) bool { return errors.As(e.cause, target) }
 
 // ClassOf is err's class, or Other if it has none.
 func ClassOf(err error) Class {

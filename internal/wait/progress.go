@@ -16,6 +16,7 @@ func (w *Waiter) Stop() {
 	w.stopped.Store(true)
 	w.Door.WakeProgress()
 	<-w.ended
+	w.life.cancel(w.Job.Err())
 	w.wakeDormant(false)
 }
 

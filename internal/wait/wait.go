@@ -86,12 +86,14 @@ type Waiter struct {
 	yielders atomic.Int32 // waits in their second stage
 	ended    chan struct{}
 	sleepers sleepers
+	life     life
 }
 
 // New returns a waiter, which is of use once Start has been called.
 func New(c Config) *Waiter {
 	// A Gosched wakes an idle P's thread, which takes a core from a peer, so it is rare where Ps abound.
 	w := &Waiter{Config: c, yields: yields, goschedMask: 127}
+	w.life.ctx, w.life.cancel = context.WithCancelCause(context.Background())
 	if c.FewPs {
 		w.goschedMask = 0
 	}

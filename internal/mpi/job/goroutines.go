@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/config"
+	"github.com/oriel-rma/oriel/internal/errs"
 )
 
 // goroutines is the ending of a job that lives in one process.
@@ -32,7 +34,7 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 	ranks := make([]*Rank, n)
 	var running sync.WaitGroup
 	for i, rt := range runtimes {
-		r := &Rank{rt, g}
+		r := newRank(rt, g, cfg)
 		ranks[i] = r
 		running.Go(func() { r.Guard(func() error { return body(r) }) })
 	}
@@ -51,24 +53,35 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 
 func (g *goroutines) finalized() {}
 
-func (g *goroutines) abort(r *Rank, status int, cause error) {
+func (g *goroutines) fail(r *Rank, status int, cause error) {
 	g.mu.Lock()
-	if g.failure == nil {
-		g.failure = &RankError{r.Runtime.Rank(), cause}
+	defer g.mu.Unlock()
+	first := r.Runtime.Fail(status, summary(cause))
+	f := r.Runtime.Failure()
+	switch {
+	case first:
+		g.failure = &Failure{errs.RankError{Rank: f.Rank, Cause: f.Cause}, cause}
+	case g.failure == nil: // the runtime itself has failed the job
+		g.failure = &Failure{errs.RankError{Rank: f.Rank, Cause: f.Cause}, errs.New(errs.ProcFailed, "%s", f.Cause)}
 	}
-	g.mu.Unlock()
-	r.Runtime.Fail(status, summary(cause))
+}
+
+func (g *goroutines) abort(r *Rank, status int, cause error) {
+	g.fail(r, status, cause)
 	runtime.Goexit()
 }
 
-// RankError is the failure of a rank under Run.
-type RankError struct {
-	rank  int
+// Failure is the failure of a rank under Run. It wraps that rank's own error, and is a RankError to errors.As.
+type Failure struct {
+	first errs.RankError
 	cause error
 }
 
-func (e *RankError) Error() string { return fmt.Sprintf("rank %d failed: %v", e.rank, e.cause) }
-func (e *RankError) Unwrap() error { return e.cause }
+func (e *Failure) Error() string { return fmt.Sprintf("rank %d failed: %v", e.first.Rank, e.cause) }
+func (e *Failure) Unwrap() error { return e.cause }
+
+// As gives errors.As the RankError.
+func (e *Failure) As(target any) bool { return errors.As(&e.first, target) }
 
 var processStart = time.Now()
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -20,9 +21,16 @@ type Rank struct {
 	ending  ending
 }
 
+func newRank(rt *backend.Runtime, e ending, cfg config.Config) *Rank {
+	rt.Waiter().SetGrace(cfg.Grace)
+	return &Rank{rt, e}
+}
+
 // ending is how a rank's failure ends the job, which differs between processes and goroutines.
 type ending interface {
-	// abort does not return.
+	// fail ends every wait in the job, and tells the user if this failure is the first.
+	fail(r *Rank, status int, cause error)
+	// abort is fail, and then ends the rank. It does not return.
 	abort(r *Rank, status int, cause error)
 	finalized()
 }

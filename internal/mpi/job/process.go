@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,12 +19,15 @@ import (
 	"github.com/oriel-rma/oriel/internal/launch"
 )
 
-// grace is how long a managed rank has to end by itself after another's failure.
-const grace = 500 * time.Millisecond
+// leaveTime is how long a managed rank has to end by itself after another's failure, unless its grace period is longer.
+const leaveTime = 500 * time.Millisecond
 
 // process is the ending of a rank that has a process to itself.
 type process struct {
 	boot     boot.Job
+	grace    time.Duration
+	failedAt atomic.Pointer[time.Time]
+	told     sync.Once  // the user has been told of the job's failure, if that is this rank's to do
 	exiting  sync.Mutex // never unlocked
 	finished chan struct{}
 	watcher  sync.WaitGroup
@@ -56,8 +60,8 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 		}
 		return nil, err
 	}
-	p := &process{boot: job, finished: make(chan struct{})}
-	r := &Rank{rt, p}
+	p := &process{boot: job, grace: cfg.Grace, finished: make(chan struct{})}
+	r := newRank(rt, p, cfg)
 	p.watcher.Go(func() { p.watch(r, quit, managed) })
 	return r, nil
 }
@@ -80,7 +84,7 @@ func join(job boot.Job, cfg config.Config, quit <-chan os.Signal) (*backend.Runt
 // endOnQuit gives the other ranks time to speak. Oriel's launcher ends the job itself.
 func endOnQuit(job boot.Job) {
 	if !job.Supervised() {
-		time.Sleep(grace / 2)
+		time.Sleep(leaveTime / 2)
 		os.Exit(128 + int(syscall.SIGQUIT))
 	}
 }
@@ -122,8 +126,9 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 		case <-p.boot.Orphaned():
 			os.Exit(1)
 		case <-failed:
+			p.failedAt.CompareAndSwap(nil, new(time.Now()))
 			if failed = nil; managed {
-				overdue = time.After(grace)
+				overdue = time.After(max(p.grace, leaveTime))
 			}
 		case <-overdue:
 			p.abort(r, 1, r.Runtime.Err())
@@ -136,32 +141,58 @@ func (p *process) finalized() {
 	p.watcher.Wait()
 }
 
+func (p *process) fail(r *Rank, status int, cause error) {
+	p.told.Do(func() {
+		rt := r.Runtime
+		first := rt.Fail(status, summary(cause))
+		p.failedAt.CompareAndSwap(nil, new(time.Now()))
+		switch f := rt.Failure(); {
+		case first:
+			p.tell(rt.Rank(), status, cause.Error())
+		case p.boot.Supervised() && f.Rank == rt.Rank() && !f.Reported, !p.boot.Supervised() && rt.ClaimReport(f):
+			p.tell(f.Rank, cmp.Or(f.Status, 1), f.Cause)
+		}
+	})
+}
+
+// tell gives the user the job's one message.
+func (p *process) tell(rank, status int, cause string) {
+	fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", rank, cause)
+	if p.boot.Supervised() {
+		p.boot.Abort(status)
+	}
+}
+
 func (p *process) abort(r *Rank, status int, cause error) {
 	p.exiting.Lock()
-	rt := r.Runtime
-	if rt.Fail(status, summary(cause)) {
-		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %v\n", rt.Rank(), cause)
-		p.linger()
-		p.boot.Abort(status)
-		os.Exit(status)
-	}
-	f := rt.Failure()
-	if !p.boot.Supervised() && rt.ClaimReport(f) {
-		fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", f.Rank, f.Cause)
-	}
-	p.linger()
-	status = cmp.Or(f.Status, 1)
+	p.fail(r, status, cause)
+	status = cmp.Or(r.Runtime.Failure().Status, 1)
 	if !p.boot.Supervised() {
+		p.linger()
 		p.boot.Abort(status) // if this rank merely exited first, mpiexec would report the signal that it kills the rest with
 	}
 	os.Exit(status)
 }
 
-// linger lets the news of a failure get out before this process ends. Another
-// host would take a closed connection for the cause, and other launchers kill
-// every rank when one exits. Oriel's own sorts that out itself.
+// linger lets the news of a failure get out before this process ends, and the other ranks have their
+// grace period. Another host would take a closed connection for the cause, and other launchers
+// kill every rank when one exits. Oriel's own sorts that out itself.
 func (p *process) linger() {
-	if !p.boot.Supervised() && p.boot.Size() > 1 {
-		time.Sleep(grace / 5)
+	if p.boot.Size() == 1 {
+		return
+	}
+	if time.Sleep(leaveTime / 5); p.grace == 0 {
+		return
+	}
+	allHere := make(chan struct{})
+	go func() {
+		// If a rank is gone, a launcher that kills the rest has done so.
+		if _, err := p.boot.Allgather(nil); err == nil || errors.Is(err, errs.ProcFailed) {
+			close(allHere)
+		}
+	}()
+	select {
+	case <-allHere:
+	case <-time.After(p.grace - time.Since(*p.failedAt.Load())):
 	}
 }
