@@ -63,7 +63,7 @@ func (p *PE) checkElement(s span, pe int) error {
 }
 
 // A GPU's stores ring no doorbell, so a wait that has gone to sleep looks again.
-var forElement = wait.Reason{Text: "an element in device memory to change", Mode: wait.Repoll}
+var forElement = wait.Reason{Text: "an element in device memory to change", Mode: wait.Repoll | wait.External}
 
 // WaitUntil returns the value of this PE's copy of one element, once that compares with value as asked.
 func WaitUntil[T shmem.Number](p *PE, ivar Slice[T], how shmem.Cmp, value T) (T, error) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -100,7 +101,26 @@ func (p *PE) start(parent *comm.Comm) error {
 
 // Close is collective. It completes this PE's operations, and frees its teams and
 // the symmetric heap. Windows over symmetric objects must be freed first.
-func (p *PE) Close() error { return p.fail("Close", p.close()) }
+//
+// A deferred Close hides no error. During a panic it returns nil at once, and finishes in the
+// background. If it waits in a deadlock it returns an error, and the heap stays until Finalize.
+func (p *PE) Close() error {
+	err := p.check()
+	switch {
+	case err != nil:
+	case caller.Panicking():
+		p.waiter.Postpone(func(awaitEarlier func() error) {
+			if awaitEarlier() == nil { // which may be the Free of a window over the heap
+				_ = p.close()
+			}
+		})
+	default:
+		if err = p.waiter.AwaitPostponed(); err == nil || errors.Is(err, errs.ProcFailed) {
+			err = p.close()
+		}
+	}
+	return p.fail("Close", err)
+}
 
 func (p *PE) close() error {
 	if err := p.check(); err != nil {

@@ -3,9 +3,11 @@ package win
 import (
 	"cmp"
 	"math"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -136,7 +138,19 @@ func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, h
 // and returns allocated memory to the system. Its epoch errors are local and
 // immediate. A slice of that memory has unspecified contents afterwards. Other
 // goroutines' calls give mpi.ErrWin from the moment that Free is called.
-func (w *Win) Free() error { return w.do("Free", (*epoch.Rules).Free) }
+//
+// A deferred Free hides no error. During a panic it returns nil at once, and finishes in the
+// background. If it waits in a deadlock it returns an error, and the memory stays until Finalize.
+func (w *Win) Free() error {
+	if w.check() != nil || !caller.Panicking() {
+		return w.do("Free", (*epoch.Rules).Free)
+	}
+	var refused atomic.Bool
+	waiter := w.team.Runtime().Waiter()
+	waiter.Postpone(func(func() error) { refused.Store(w.rules.Free() != nil) })
+	// The panic may be recovered, and the window must count as freed by then.
+	return w.fail("Free", waiter.SpinWithoutPolling(func() bool { return w.check() != nil || refused.Load() }))
+}
 
 // abandon closes what the program left open at Finalize, so that nobody waits for its locks.
 // An error here is either one that the program did not ask about, or Finalize's too.

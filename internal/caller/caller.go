@@ -38,8 +38,8 @@ func Of(stack []uintptr) Site {
 	for more := len(stack) > 0; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		name, ours := strings.CutPrefix(frame.Function, Module)
-		if !ours || !inLibrary(name) || strings.HasSuffix(frame.File, "_test.go") {
+		name, ours := InLibrary(frame)
+		if !ours {
 			if !strings.HasPrefix(frame.Function, "runtime.") {
 				site.Place = fmt.Sprintf("%s:%d", frame.File, frame.Line)
 			}
@@ -52,8 +52,10 @@ func Of(stack []uintptr) Site {
 	return site
 }
 
-func inLibrary(function string) bool {
-	return !strings.HasPrefix(function, "examples/") && !strings.HasPrefix(function, "bench/")
+// InLibrary reports whether a frame is the library's, and then names its function within the module.
+func InLibrary(frame runtime.Frame) (name string, ours bool) {
+	name, ours = strings.CutPrefix(frame.Function, Module)
+	return name, ours && !strings.HasPrefix(name, "examples/") && !strings.HasPrefix(name, "bench/") && !strings.HasSuffix(frame.File, "_test.go")
 }
 
 // publicName turns "win.(*Win).Fence" into "win.Fence" and "win.Load[...]" into "win.Load".

@@ -1,6 +1,12 @@
 package errs
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrDeadlock is wrapped by the error of a call that was ended because it could never have completed.
+var ErrDeadlock = errors.New("deadlock")
 
 // RankError is the first failure in a job.
 type RankError struct {

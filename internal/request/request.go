@@ -192,8 +192,9 @@ func (r *Request) Done() <-chan struct{} {
 	if r.done == nil {
 		r.done = make(chan struct{})
 		go func(watched Request) {
+			defer close(watched.done)
+			defer watched.Waiter().Recover()
 			_ = watched.Await() // Wait meets the same error
-			close(watched.done)
 		}(*r)
 	}
 	return r.done

@@ -8,7 +8,13 @@ const nap = 800 * time.Microsecond
 // Start starts the progress goroutine.
 func (w *Waiter) Start(t Traffic) {
 	w.traffic, w.ended = t, make(chan struct{})
-	go w.progress()
+	go func() {
+		defer close(w.ended)
+		// After a panic it still has to spread the news, and wake the dormant.
+		for w.progress(); !w.stopped.Load(); w.progress() {
+			time.Sleep(lastRepoll)
+		}
+	}()
 }
 
 // Stop ends the progress goroutine. If any wait is still under way, Job.Err must be an error by now.
@@ -22,6 +28,7 @@ func (w *Waiter) Stop() {
 
 // TransportReady polls on behalf of a transport that was armed, and has the progress goroutine go on from there.
 func (w *Waiter) TransportReady() {
+	defer w.Recover()
 	w.poll(false)
 	w.Door.WakeProgress()
 }
@@ -31,7 +38,7 @@ func (w *Waiter) TransportReady() {
 // waiting, serves undisturbed. Only when operations come and the program is busy
 // elsewhere does it spin.
 func (w *Waiter) progress() {
-	defer close(w.ended)
+	defer w.Recover()
 	state, bell := w.Door.state, &w.Door.progress
 	var askedPeers time.Duration
 	for {

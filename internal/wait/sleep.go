@@ -17,11 +17,12 @@ const (
 
 // sleep is the last stage of a wait. It goes back to yielding while there is traffic to serve.
 func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func() bool) error {
-	p := w.addSleeper(r)
-	defer w.removeSleeper(p)
 	if ctx.Done() != nil {
+		r.Mode |= External
 		defer context.AfterFunc(ctx, w.Door.WakeWaiters)()
 	}
+	p := w.addSleeper(r)
+	defer w.removeSleeper(p)
 	s := &p.value
 	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
 		age := now() - s.start
@@ -30,6 +31,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		if role.onDoorbell() {
 			seen = w.Door.program.listen()
 		}
+		round := w.sleepers.round.Load()
 		activity := w.poll(true)
 		if role == listener {
 			w.wakeFollowers()
@@ -56,7 +58,9 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 			}
 			continue
 		}
-		w.noteLook(p, blocker)
+		if err := w.noteLook(p, blocker, round); err != nil {
+			return err
+		}
 		w.traffic.WakeReaders(false)
 		w.traffic.Arm()
 		switch {

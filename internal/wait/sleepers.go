@@ -44,6 +44,13 @@ type sleepers struct {
 	listener  *parking[sleeper]
 	followers []*parking[sleeper]
 	young     atomic.Int32 // the listener and the followers; may be read without the lock
+
+	// The rest is for the search for a deadlock.
+	servers, external int // sleepers that have no text, and that have the mode External
+	changes           uint64
+	round             atomic.Uint64 // counts the calls of Rouse
+	deadlock          error
+	unwindUntil       time.Duration
 }
 
 // sleeper is one wait. Others read it under the lock of sleepers.
@@ -53,6 +60,9 @@ type sleeper struct {
 	role  role
 	seen  uint64 // in the word, before the last test
 	peer  int
+
+	looked uint64 // the round before its last test
+	broken error  // if not nil, it must end with this
 
 	stack [32]uintptr
 	depth int
@@ -65,6 +75,9 @@ func (w *Waiter) addSleeper(r Reason) *parking[sleeper] {
 	p := w.sleepers.take()
 	p.value = sleeper{Reason: r, start: now(), peer: Nobody}
 	p.value.depth = runtime.Callers(3, p.value.stack[:])
+	if w.sleepers.count(r, 1); p.value.start < w.sleepers.unwindUntil {
+		w.sleepers.breakIfFreeing(&p.value)
+	}
 	return p
 }
 
@@ -73,8 +86,18 @@ func (w *Waiter) removeSleeper(p *parking[sleeper]) {
 	w.sleepers.mu.Lock()
 	defer w.sleepers.mu.Unlock()
 	w.dropRole(p)
+	w.sleepers.count(p.value.Reason, -1)
 	p.value.word = nil // it would keep a window's memory alive
 	w.sleepers.give(p)
+}
+
+func (all *sleepers) count(r Reason, delta int) {
+	all.changes++
+	if r.Text == "" {
+		all.servers += delta
+	} else if r.Mode&External != 0 {
+		all.external += delta
+	}
 }
 
 func (w *Waiter) watch(r Reason, delta int32) {
@@ -141,15 +164,17 @@ func (w *Waiter) makeDormant(s *sleeper) {
 	w.Door.WakeIdleProgress() // it may have gone to sleep with no time limit
 }
 
-// noteLook follows a test of p's condition that has failed.
-func (w *Waiter) noteLook(p *parking[sleeper], blocker int) {
+// noteLook follows a test of p's condition that has failed. It returns the error that Break has given p, if any.
+func (w *Waiter) noteLook(p *parking[sleeper], blocker int, round uint64) error {
 	w.sleepers.mu.Lock()
 	defer w.sleepers.mu.Unlock()
-	if s := &p.value; s.peer != blocker {
+	s := &p.value
+	if s.looked = round; s.peer != blocker {
 		if s.peer = blocker; s.role == dormant {
 			w.Door.WakeIdleProgress() // it has a new peer to ask about
 		}
 	}
+	return s.broken
 }
 
 // wakeFollowers wakes the followers whose words have changed, and makes the old ones dormant. It reports whether it woke any.

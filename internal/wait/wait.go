@@ -80,13 +80,14 @@ type Waiter struct {
 	calls       uint32 // of Polled
 	contention  contention
 
-	polled   atomic.Bool // the program has polled since the progress goroutine last looked
-	active   atomic.Bool // there has been traffic since the progress goroutine last looked
-	stopped  atomic.Bool
-	yielders atomic.Int32 // waits in their second stage
-	ended    chan struct{}
-	sleepers sleepers
-	life     life
+	polled     atomic.Bool // the program has polled since the progress goroutine last looked
+	active     atomic.Bool // there has been traffic since the progress goroutine last looked
+	stopped    atomic.Bool
+	yielders   atomic.Int32 // waits in their second stage
+	ended      chan struct{}
+	sleepers   sleepers
+	background background
+	life       life
 }
 
 // New returns a waiter, which is of use once Start has been called.

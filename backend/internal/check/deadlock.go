@@ -18,6 +18,9 @@ import (
 //
 // Only the goroutine that runs a rank's program takes part. Where goroutines use
 // different teams at once, a cycle is legal, since another of them can end it.
+//
+// Package deadlock needs every goroutine of the job to wait. This search finds a cycle among some
+// ranks while others work, and calls off the collective checks, so that the job can go on.
 const (
 	slow             = 100 * time.Millisecond // after which a rank says whom it waits for
 	suspicionTimeout = 2 * time.Second        // after which it suspects a cycle
@@ -154,7 +157,7 @@ func describeCycle(cycle []hop) string {
 }
 
 func (p *detector) spread(s *stall, report string) {
-	s.deadlock = errs.New(errs.Other, "%s", report)
+	s.deadlock = errs.Wrap(errs.Other, errs.ErrDeadlock, "%s", report)
 	for rank, theirs := range p.waiters {
 		p.send(rank, notice{Deadlock: report, Ends: theirs})
 	}

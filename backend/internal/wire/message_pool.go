@@ -52,7 +52,10 @@ type message struct {
 	send   handle
 }
 
-type messagePool struct{ all, spare []*message }
+type messagePool struct {
+	all, spare []*message
+	notices    chan Notice // nil until it is needed
+}
 
 // keptBuffers is how many spare records keep a large buffer.
 const keptBuffers = 64

@@ -52,6 +52,9 @@ func (c *conn) repay(cost int) {
 }
 
 func (c *conn) serveEager(f *messageFrame) error {
+	if f.context == noticeContext {
+		return c.gather(MaxNotice, (*conn).serveNotice)
+	}
 	size := int(f.length)
 	if c.lent += f.cost(); size > eagerLimit || c.lent > eagerCredit(c.e.config.Size) || int(f.source) >= c.e.config.Size {
 		return violation("an eager message of %d bytes from rank %d, with %d on credit", size, f.source, c.lent)

@@ -1,12 +1,15 @@
 package job
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -21,6 +24,9 @@ type goroutines struct {
 	failure error
 }
 
+// jobs counts the calls of Run.
+var jobs atomic.Int64
+
 // Run runs body as each of n ranks, and returns the first failure.
 func Run(n int, cfg config.Config, body func(*Rank) error) error {
 	if err := checkSize(n, config.MaxLocalRanks); err != nil {
@@ -32,11 +38,19 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 	}
 	g := &goroutines{}
 	ranks := make([]*Rank, n)
-	var running sync.WaitGroup
 	for i, rt := range runtimes {
-		r := newRank(rt, g, cfg)
-		ranks[i] = r
-		running.Go(func() { r.Guard(func() error { return body(r) }) })
+		ranks[i] = newRank(rt, g, cfg)
+	}
+	// Goroutines inherit profiler labels, so one tells this job's from the others in the process.
+	label := fmt.Sprint("job ", jobs.Add(1))
+	labelled := pprof.WithLabels(context.Background(), pprof.Labels("oriel", label))
+	watched := runtimes[0].Watch(label, func(rank int, cause error) { g.fail(ranks[rank], 1, cause) })
+	var running sync.WaitGroup
+	for _, r := range ranks {
+		running.Go(func() {
+			pprof.SetGoroutineLabels(labelled)
+			r.Guard(func() error { return body(r) })
+		})
 	}
 	if left, ok := untilTestDeadline(); ok {
 		defer time.AfterFunc(left, func() { explainAll(ranks) }).Stop()
@@ -46,6 +60,7 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 		running.Go(rt.Close)
 	}
 	running.Wait()
+	<-watched
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.failure

@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -36,10 +37,35 @@ type ending interface {
 }
 
 // Abort ends the job. It does not return.
-func (r *Rank) Abort(status int, cause error) { r.ending.abort(r, status, cause) }
+func (r *Rank) Abort(status int, cause error) { r.ending.abort(r, status, r.deferToOthers(cause)) }
+
+// unwindTime is how long a rank whose Free a deadlock has ended may take to return its own error.
+const unwindTime = 600 * time.Millisecond
+
+// deferToOthers waits a moment before a rank fails with an error that only comes of a deadlock. Another rank's
+// error may have caused that deadlock, by way of a deferred Free, and is then the one that the user needs.
+func (r *Rank) deferToOthers(cause error) error {
+	own := cause
+	for _, ours := own.(*errs.Error); own != nil && !ours; _, ours = own.(*errs.Error) { //nolint:errorlint // errors that are joined are the program's own
+		own = errors.Unwrap(own)
+	}
+	switch deadlock := r.Runtime.Waiter().Deadlock(); {
+	case errors.Is(own, errs.ErrDeadlock):
+	case errors.Is(own, errs.ProcFailed) && deadlock != nil: // a rank has ignored its Free's error, and has finalized
+		cause = fmt.Errorf("%w\nafter a %s", cause, errs.Detail(deadlock))
+	default:
+		return cause
+	}
+	select {
+	case <-r.Runtime.Failed():
+	case <-time.After(unwindTime):
+	}
+	return cause
+}
 
 // Finalize is collective.
 func (r *Rank) Finalize() error {
+	_ = r.Runtime.Waiter().AwaitPostponed() // it fails only if the job has, and then so does Finalize
 	err := r.Runtime.Finalize()
 	if err == nil {
 		r.ending.finalized()
@@ -52,24 +78,14 @@ func (r *Rank) Guard(body func() error) {
 	err := errors.New("its goroutine ended without returning, as it does in t.FailNow")
 	defer func() {
 		if p := recover(); p != nil {
-			err = panicError(p)
+			r.Runtime.Salvage()
+			err = caller.PanicError(p)
 		}
 		if err != nil {
 			r.Abort(1, err)
 		}
 	}()
 	err = body()
-}
-
-func panicError(p any) error {
-	stack := strings.TrimSpace(string(debug.Stack()))
-	if _, below, ok := strings.Cut(stack, "\npanic("); ok {
-		stack = strings.SplitN(below, "\n", 3)[2] // from the frame that panicked
-	}
-	if err, ok := p.(error); ok {
-		return fmt.Errorf("panic: %w\n%s", err, stack)
-	}
-	return fmt.Errorf("panic: %v\n%s", p, stack)
 }
 
 // summary is what other ranks are told of a failure.

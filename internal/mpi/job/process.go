@@ -31,6 +31,7 @@ type process struct {
 	exiting  sync.Mutex // never unlocked
 	finished chan struct{}
 	watcher  sync.WaitGroup
+	watched  <-chan struct{}
 }
 
 // Start joins the job that a launcher started. With none it runs cfg.NP or else
@@ -62,6 +63,7 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	}
 	p := &process{boot: job, grace: cfg.Grace, finished: make(chan struct{})}
 	r := newRank(rt, p, cfg)
+	p.watched = rt.Watch("", func(_ int, cause error) { p.fail(r, 1, cause) })
 	p.watcher.Go(func() { p.watch(r, quit, managed) })
 	return r, nil
 }
@@ -139,6 +141,7 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 func (p *process) finalized() {
 	close(p.finished)
 	p.watcher.Wait()
+	<-p.watched
 }
 
 func (p *process) fail(r *Rank, status int, cause error) {
