@@ -5,6 +5,7 @@ package boot
 import (
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/config"
@@ -35,6 +36,8 @@ type Job interface {
 	// Entrust asks the launcher to tell the user why this rank could not start, and
 	// reports whether it will. Oriel's does so once, however many ranks ask.
 	Entrust(message string) bool
+	// AskForGrace tells Oriel's launcher how long this rank may go on after another has failed.
+	AskForGrace(period time.Duration)
 	// Abort says that the job's failure has been printed, and that this rank is about
 	// to exit with status. It does not wait for the launcher.
 	Abort(status int)
@@ -122,6 +125,7 @@ type member struct {
 func (m *member) Secret() []byte          { return m.secret }
 func (*member) Supervised() bool          { return false }
 func (*member) Blame(int)                 {}
+func (*member) AskForGrace(time.Duration) {}
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }
 

@@ -9,7 +9,10 @@ import (
 )
 
 // supervised is a rank that Oriel's own launcher started.
-type supervised struct{ *link }
+type supervised struct {
+	*link
+	givesGrace bool // an older launcher would take the request for a fault
+}
 
 func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Duration) (Job, error) {
 	if m.secret == nil { // on an inherited socket, which nobody else can read
@@ -21,12 +24,18 @@ func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Dur
 	if err := conn.SetReadDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	return supervised{newLink(conn, m, "the launcher", timeout)}, nil
+	return supervised{newLink(conn, m, "the launcher", timeout), welcome.Get("grace") == "1"}, nil
 }
 
 func (supervised) Supervised() bool            { return true }
 func (s supervised) Blame(rank int)            { tell(s.conn, "cmd=blame rank=%d", rank) }
 func (s supervised) Orphaned() <-chan struct{} { return s.lost }
+
+func (s supervised) AskForGrace(period time.Duration) {
+	if s.givesGrace {
+		tell(s.conn, "cmd=grace period=%d", period)
+	}
+}
 
 func (s supervised) Entrust(message string) bool {
 	tell(s.conn, "cmd=entrust message=%s", pmi.Encode([]byte(message[:min(len(message), pmi.MaxValue)])))

@@ -49,6 +49,7 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 		job = boot.InProcess(1)[0]
 	}
 	if job.Size() > 1 {
+		job.AskForGrace(cfg.Grace)
 		spareP()
 	}
 	quit := make(chan os.Signal, 1)
