@@ -15,7 +15,7 @@ func (w *Win) Unlock(rank int) error {
 	if !w.has(rank) {
 		return w.fail("Unlock", w.checkRank(rank))
 	}
-	return w.fail("Unlock", w.rules.Unlock(rank))
+	return w.completed("Unlock", rank, w.rules.Unlock(rank))
 }
 
 // LockAll opens a passive epoch with a shared lock on every rank. It is not collective.
@@ -33,7 +33,7 @@ func (w *Win) UnlockAll() error { return w.do("UnlockAll", (*epoch.Rules).Unlock
 // Flush completes this rank's operations on rank, at both ends.
 func (w *Win) Flush(rank int) error {
 	if t := w.lockedTarget(rank); t != nil {
-		return w.fail("Flush", t.Flush())
+		return w.completed("Flush", rank, t.Flush())
 	}
 	return w.fail("Flush", w.notLocked(rank))
 }
@@ -41,7 +41,7 @@ func (w *Win) Flush(rank int) error {
 // FlushLocal completes this rank's operations on rank at the origin, so that their buffers may be reused.
 func (w *Win) FlushLocal(rank int) error {
 	if t := w.lockedTarget(rank); t != nil {
-		return w.fail("FlushLocal", t.FlushLocal())
+		return w.completed("FlushLocal", rank, t.FlushLocal())
 	}
 	return w.fail("FlushLocal", w.notLocked(rank))
 }
