@@ -17,8 +17,8 @@ const (
 )
 
 // AfterFunc calls f on a goroutine of its own once this process has been awake for d.
-// A call of f that has begun may outlast stop.
-func AfterFunc(d time.Duration, f func()) (stop func()) {
+// Stop reports whether it has kept f from being called.
+func AfterFunc(d time.Duration, f func()) (stop func() bool) {
 	t := &timer{left: steps, step: d / steps, began: time.Now()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -66,9 +66,11 @@ func (t *timer) endStep(now time.Time) (expired bool) {
 	return t.left == 0
 }
 
-func (t *timer) stop() {
+func (t *timer) stop() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	pending := t.left > 0
 	t.left = 0
 	t.next.Stop()
+	return pending
 }

@@ -198,7 +198,7 @@ func TestRendezvousRefusesARankTwice(t *testing.T) {
 func setEnvironment(t *testing.T, entries string) {
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		for _, prefix := range []string{"ORIEL_", "PMI", "OMPI_", "SLURM_", "FLUX_"} {
+		for _, prefix := range []string{"ORIEL_", "PMI", "OMPI_", "SLURM_", "FLUX_", "RANK", "WORLD_SIZE", "MASTER_ADDR", "TORCHELASTIC_"} {
 			if strings.HasPrefix(name, prefix) {
 				t.Setenv(name, "")
 			}
@@ -221,18 +221,26 @@ func join() (Job, error) {
 
 func TestJoinWithoutAJob(t *testing.T) {
 	const step = "SLURM_JOB_ID=7 SLURM_PROCID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 "
+	const torch = "RANK=1 WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 "
 	for env, want := range map[string]string{
-		"": "",
-		"SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4":                      "",
-		"SLURM_JOB_ID=7 SLURM_PROCID=0 ORIEL_ADDR=127.0.0.1:1":              "",
-		"SLURM_PROCID=0 SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=4":    "",
-		"SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0": "",
-		step + "SLURM_PTY_PORT=1":                                           "",
-		step:                                                                "srun --mpi=pmi2",
-		step + "PMIX_RANK=1":                                                "srun --mpi=pmi2",
-		step + "ORIEL_ADDR=127.0.0.1:1":                                     "ORIEL_TOKEN is not set",
-		"PMIX_RANK=0":                                                       "only PMIx",
-		"PMI_RANK=0 PMI_SIZE=2":                                             "without PMI_FD",
+		"":                    "",
+		"RANK=captain":        "",
+		"RANK=1 WORLD_SIZE=2": "",
+		"RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 TORCHELASTIC_RUN_ID=none": "",
+		torch + joinedVariable + "=0":                                        "",
+		torch:                                                                "MASTER_ADDR started this process as rank 1",
+		torch + "TORCHELASTIC_RUN_ID=none":                                   "set ORIEL_ADDR (a HOST:PORT on rank 0's host) and ORIEL_TOKEN",
+		torch + "TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1": "torchrun started this process as rank 1",
+		"SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4":                           "",
+		"SLURM_JOB_ID=7 SLURM_PROCID=0 ORIEL_ADDR=127.0.0.1:1":                   "",
+		"SLURM_PROCID=0 SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=4":         "",
+		"SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0":      "",
+		step + "SLURM_PTY_PORT=1":                                                "",
+		step:                                                                     "srun --mpi=pmi2",
+		step + "PMIX_RANK=1":                                                     "srun --mpi=pmi2",
+		step + "ORIEL_ADDR=127.0.0.1:1":                                          "ORIEL_TOKEN is not set",
+		"PMIX_RANK=0":                                                            "only PMIx",
+		"PMI_RANK=0 PMI_SIZE=2":                                                  "without PMI_FD",
 		"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=x": "set ORIEL_ADDR",
 		"OMPI_COMM_WORLD_RANK=x OMPI_COMM_WORLD_SIZE=4":                                               `OMPI_COMM_WORLD_RANK="x"`,
 		"PMI_FD=999 PMI_RANK=0 PMI_SIZE=2":                                                            "PMI_FD=999 is not the launcher's socket",

@@ -70,7 +70,9 @@ func Join(cfg config.Config) (Job, error) {
 		_ = os.Unsetenv(name) // fails only for a malformed name
 	}
 	for _, l := range launchers() {
-		_ = os.Unsetenv(l.rankVariable)
+		if l.rankVariable != torchRank {
+			_ = os.Unsetenv(l.rankVariable)
+		}
 	}
 	_ = os.Setenv(joinedVariable, self)
 	return job, nil

@@ -1,9 +1,11 @@
 package boot
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -71,6 +73,8 @@ func receiveReply(conn *pmi.Conn, size int) (r reply, err error) {
 }
 
 func (l *link) await() reply {
+	patience, cancel := awake.WithTimeout(context.Background(), max(l.timeout, l.timeout+replyTime)) // the sum may overflow
+	defer cancel()
 	select {
 	case r := <-l.replies:
 		return r
@@ -79,7 +83,7 @@ func (l *link) await() reply {
 			return <-l.replies
 		}
 		return reply{err: errs.New(errs.ProcFailed, "%s went away during start-up", l.server)}
-	case <-time.After(max(l.timeout, l.timeout+replyTime)): // the sum may overflow
+	case <-patience.Done():
 		_ = l.Close() // a late reply must not pass for the next one
 		return reply{err: errs.New(errs.Other, "%s did not answer within %v (ORIEL_START_TIMEOUT)", l.server, l.timeout)}
 	}

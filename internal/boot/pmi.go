@@ -1,13 +1,16 @@
 package boot
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -15,21 +18,46 @@ import (
 
 // joinPMI joins through a launcher's PMI-1 server, Oriel's own or another's.
 func joinPMI(timeout time.Duration) (Job, error) {
-	deadline := time.Now().Add(timeout)
+	ctx, cancel := awake.WithTimeout(context.Background(), timeout)
+	defer cancel()
 	connect := dialPMI
 	if os.Getenv("PMI_FD") != "" {
 		connect = inheritPMI
 	}
-	conn, m, err := connect(deadline)
-	if err != nil {
-		return nil, pmiError(err, timeout)
+	conn, m, err := connect(ctx)
+	var job Job
+	if err == nil {
+		err = within(ctx, conn, func() (err error) {
+			job, err = greet(conn, m, timeout)
+			return err
+		})
 	}
-	job, err := greet(conn, m, timeout)
 	if err != nil {
-		_ = conn.Close()
 		return nil, pmiError(err, timeout)
 	}
 	return job, nil
+}
+
+// within runs talk on conn until ctx ends. Unless talk succeeds by then, it closes conn.
+func within(ctx context.Context, conn io.Closer, talk func() error) error {
+	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	err := talk()
+	if !keep() {
+		err = os.ErrDeadlineExceeded
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+// dial is a net.Dialer's, with the error of a deadline when ctx ends.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil && ctx.Err() != nil {
+		err = os.ErrDeadlineExceeded
+	}
+	return conn, err
 }
 
 func greet(conn *pmi.Conn, m member, timeout time.Duration) (Job, error) {
@@ -50,7 +78,7 @@ func greet(conn *pmi.Conn, m member, timeout time.Duration) (Job, error) {
 	return joinStore(conn, m, timeout)
 }
 
-func inheritPMI(deadline time.Time) (_ *pmi.Conn, m member, err error) {
+func inheritPMI(context.Context) (_ *pmi.Conn, m member, err error) {
 	if m.rank, err = intVariable("PMI_RANK"); err != nil {
 		return nil, m, err
 	}
@@ -65,44 +93,40 @@ func inheritPMI(deadline time.Time) (_ *pmi.Conn, m member, err error) {
 	if err != nil {
 		return nil, m, errs.New(errs.Other, "PMI_FD=%d is not the launcher's socket (%v): a wrapper between the launcher and this program must leave it open; to run outside the job, unset PMI_FD and PMI_RANK", fd, err)
 	}
-	return pmi.NewConn(socket), m, socket.SetReadDeadline(deadline)
+	return pmi.NewConn(socket), m, nil
 }
 
-func dialPMI(deadline time.Time) (*pmi.Conn, member, error) {
+func dialPMI(ctx context.Context) (*pmi.Conn, member, error) {
 	id, err := intVariable("PMI_ID")
 	if err != nil {
 		return nil, member{}, err
 	}
-	socket, err := (&net.Dialer{Deadline: deadline}).Dial("tcp", os.Getenv("PMI_PORT"))
+	socket, err := dial(ctx, "tcp", os.Getenv("PMI_PORT"))
 	if err != nil {
 		return nil, member{}, fmt.Errorf("PMI_PORT: %w", err)
 	}
 	conn := pmi.NewConn(socket)
 	var m member
-	if m.secret, err = proveToLauncher(socket, deadline); err == nil {
-		m.place, err = askPlace(conn, id, deadline)
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, m, err
-	}
-	return conn, m, nil
+	err = within(ctx, conn, func() (err error) {
+		if m.secret, err = proveToLauncher(socket); err == nil {
+			m.place, err = askPlace(conn, id)
+		}
+		return err
+	})
+	return conn, m, err
 }
 
 // proveToLauncher proves and returns the job's secret, if the port is that of Oriel's launcher.
-func proveToLauncher(socket net.Conn, deadline time.Time) ([]byte, error) {
+func proveToLauncher(socket net.Conn) ([]byte, error) {
 	secret, err := pmi.Decode(os.Getenv(pmi.SecretVariable))
 	if err != nil || len(secret) == 0 {
 		return nil, err
 	}
-	return secret, auth.ProveBoot(socket, secret, pmi.Purpose, deadline)
+	return secret, auth.ProveBoot(socket, secret, pmi.Purpose, time.Time{})
 }
 
 // askPlace is the opening that PMI-1 has on a port.
-func askPlace(conn *pmi.Conn, id int, deadline time.Time) (at place, err error) {
-	if err := conn.SetReadDeadline(deadline); err != nil {
-		return at, err
-	}
+func askPlace(conn *pmi.Conn, id int) (at place, err error) {
 	if _, err := conn.Call("initack", "cmd=initack pmiid=%d", id); err != nil {
 		return at, err
 	}
@@ -134,7 +158,6 @@ func pmiError(err error, timeout time.Duration) error {
 // tell sends a line that has no reply, and gives up if the launcher doesn't read. It
 // waits long: a deadline that passes while this process waits for a core loses the line.
 func tell(conn *pmi.Conn, format string, args ...any) {
-	stuck := time.AfterFunc(10*time.Second, func() { _ = conn.SetWriteDeadline(time.Now()) })
-	defer stuck.Stop()
+	defer awake.AfterFunc(10*time.Second, func() { _ = conn.SetWriteDeadline(time.Now()) })()
 	_ = conn.Send(format, args...)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -82,9 +83,7 @@ func (s *store) gather(value []byte, wanted bool) ([][]byte, error) {
 // allgather has rank 0 collect the values and store them end to end. The others, if they want them,
 // then need a round trip for each full line, and not one for each rank.
 func (s *store) allgather(value []byte, wanted bool) ([][]byte, error) {
-	if err := s.conn.SetReadDeadline(time.Now().Add(s.timeout)); err != nil {
-		return nil, err
-	}
+	defer s.limit()()
 	s.round++
 	key := func(owner any) string { return fmt.Sprintf("oriel-%d-%v", s.round, owner) }
 	err := s.put(key(s.rank), pmi.Encode(value))
@@ -138,6 +137,12 @@ func (s *store) broadcast(key, text string) (string, error) {
 	return s.get(key)
 }
 
+// limit gives the launcher the start timeout for its answers, until stop is called.
+func (s *store) limit() (stop func() bool) {
+	_ = s.conn.SetReadDeadline(time.Time{}) // if the connection is closed, the next read says so
+	return awake.AfterFunc(s.timeout, func() { _ = s.conn.SetReadDeadline(time.Now()) })
+}
+
 func (s *store) barrier() error {
 	_, err := s.conn.Call("barrier_out", "cmd=barrier_in")
 	return err
@@ -183,11 +188,8 @@ func (s *store) Abort(status int) {
 
 func (s *store) Close() error {
 	defer s.conn.Close()
-	err := s.conn.SetReadDeadline(time.Now().Add(s.timeout))
-	if err == nil {
-		_, err = s.conn.Call("finalize_ack", "cmd=finalize")
-	}
-	if err != nil {
+	defer s.limit()()
+	if _, err := s.conn.Call("finalize_ack", "cmd=finalize"); err != nil {
 		return errs.New(errs.Other, "the launcher did not acknowledge the end of this rank: %v", err)
 	}
 	return nil

@@ -9,8 +9,13 @@ import (
 )
 
 const (
-	openMPI = "Open MPI's mpirun"
-	slurm   = "Slurm's srun"
+	openMPI   = "Open MPI's mpirun"
+	slurm     = "Slurm's srun"
+	torchrun  = "torchrun"
+	torchLike = "a launcher that sets RANK, WORLD_SIZE and MASTER_ADDR"
+
+	// torchRank is too common a name to count by itself, or to be taken from the program.
+	torchRank = "RANK"
 )
 
 // launcher is one that offers no PMI-1, but leaves its mark in the environment.
@@ -24,7 +29,9 @@ type launcher struct {
 // launchers lists those that may run inside others first.
 func launchers() []launcher {
 	const usePMI = "use a launcher that offers PMI-1, such as MPICH's mpiexec"
+	const useOrielRun = "use oriel run"
 	return []launcher{
+		{torchrun, torchRank, "WORLD_SIZE", useOrielRun},
 		{openMPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "keep the job on one host"},
 		{"MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", usePMI},
 		{"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "use flux run -o pmi=simple"},
@@ -33,6 +40,7 @@ func launchers() []launcher {
 		{"a launcher that offers only PMIx", "PMIX_RANK", "", usePMI},
 		{"Cray's PALS", "PALS_RANKID", "", usePMI},
 		{"Cray's aprun", "ALPS_APP_PE", "", usePMI},
+		{torchLike, torchRank, "WORLD_SIZE", useOrielRun},
 	}
 }
 
@@ -41,6 +49,9 @@ func launchers() []launcher {
 func recognize(cfg config.Config) (*launcher, place, error) {
 	for _, l := range launchers() {
 		if os.Getenv(l.rankVariable) == "" {
+			continue
+		}
+		if l.rankVariable == torchRank && !isTorchWorker(l.name) {
 			continue
 		}
 		if l.name == slurm && os.Getenv(l.sizeVariable) == "" {
@@ -53,6 +64,17 @@ func recognize(cfg config.Config) (*launcher, place, error) {
 		return &l, at, err
 	}
 	return nil, place{}, nil
+}
+
+// isTorchWorker reports whether that launcher started this process as one of several. A child of
+// such a process still has its variables, and is no worker.
+func isTorchWorker(name string) bool {
+	mark := "MASTER_ADDR"
+	if name == torchrun {
+		mark = "TORCHELASTIC_RUN_ID"
+	}
+	size, _ := strconv.Atoi(os.Getenv("WORLD_SIZE"))
+	return os.Getenv(mark) != "" && size > 1 && os.Getenv(joinedVariable) == ""
 }
 
 // isLoneSlurmTask reports whether srun started a shell for someone to work in, or

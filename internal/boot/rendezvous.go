@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -100,9 +102,11 @@ func (r *rendezvous) vet(conn net.Conn) error {
 // call tries until rank 0 answers, for it may start later than this rank.
 func (r *rendezvous) call() (*pmi.Conn, error) {
 	const longestPause = 250 * time.Millisecond
-	deadline := time.Now().Add(r.timeout)
+	ctx, cancel := awake.WithTimeout(context.Background(), r.timeout)
+	defer cancel()
+	var why error
 	for pause := time.Millisecond; ; pause = min(pause*3/2, longestPause) {
-		conn, err := r.callOnce(deadline)
+		conn, err := r.callOnce(ctx)
 		switch {
 		case err == nil:
 			return pmi.NewConn(conn), nil
@@ -110,25 +114,26 @@ func (r *rendezvous) call() (*pmi.Conn, error) {
 			return nil, errs.New(errs.Other, "the rendezvous at %s has another ORIEL_TOKEN: give every rank the same one, and each job its own address", r.dial)
 		case errors.Is(err, auth.ErrVersion), errors.Is(err, auth.ErrUser):
 			return nil, errs.New(errs.Other, "cannot join the rendezvous at %s: %s", r.dial, errs.Detail(err))
-		case time.Until(deadline) <= 2*pause:
-			time.Sleep(time.Until(deadline))
-			return nil, errs.New(errs.Other, "rank 0 did not arrive at %s within %v (ORIEL_START_TIMEOUT): %s", r.dial, r.timeout, errs.Detail(err))
+		case why == nil || ctx.Err() == nil: // a try that was cut short says less than the one before
+			why = err
 		}
-		time.Sleep(pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, errs.New(errs.Other, "rank 0 did not arrive at %s within %v (ORIEL_START_TIMEOUT): %s", r.dial, r.timeout, errs.Detail(why))
+		}
 	}
 }
 
-func (r *rendezvous) callOnce(deadline time.Time) (net.Conn, error) {
-	conn, err := (&net.Dialer{Deadline: deadline}).Dial(r.network, r.dial)
+func (r *rendezvous) callOnce(ctx context.Context) (net.Conn, error) {
+	conn, err := dial(ctx, r.network, r.dial)
 	if err != nil {
 		return nil, err
 	}
-	if err = r.vet(conn); err == nil {
-		err = auth.ProveBoot(conn, r.derive("admission", nil), pmi.Purpose, deadline)
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	return conn, within(ctx, conn, func() error {
+		if err := r.vet(conn); err != nil {
+			return err
+		}
+		return auth.ProveBoot(conn, r.derive("admission", nil), pmi.Purpose, time.Time{})
+	})
 }

@@ -36,6 +36,7 @@ var programs = map[string]func(args []string){
 	"chatter":       managed(chatter),
 	"hang":          managed(hang),
 	"late":          late,
+	"dawdle":        dawdle,
 	"leave":         managed(leave),
 	"placement":     managed(placement),
 	"absurd":        managed(absurd),

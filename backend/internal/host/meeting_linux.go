@@ -24,6 +24,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -82,9 +83,9 @@ func (m *Meeting) pass(rank int) []byte {
 
 // within runs talk, and cuts it short after the start timeout.
 func (m *Meeting) within(conn *net.UnixConn, talk func() error) error {
-	timer := time.AfterFunc(m.timeout, func() { _ = conn.SetDeadline(time.Now()) })
+	stop := awake.AfterFunc(m.timeout, func() { _ = conn.SetDeadline(time.Now()) })
 	err := talk()
-	if !timer.Stop() {
+	if !stop() {
 		return fmt.Errorf("no answer within %v (ORIEL_START_TIMEOUT)", m.timeout)
 	}
 	return err

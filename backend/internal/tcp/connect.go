@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/auth"
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -115,7 +116,7 @@ func (c *Transport) dialAll(peer int, l *link) error {
 	case len(routes) == 0:
 		return unreachable("it has no address")
 	}
-	ctx, cancel := context.WithTimeout(l.opening, c.config.Timeout)
+	ctx, cancel := awake.WithTimeout(l.opening, c.config.Timeout)
 	defer cancel()
 	sortRoutes(routes, c.subnets)
 	headStart := min(stagger, c.config.Timeout/time.Duration(2*len(routes)))
@@ -140,11 +141,15 @@ func (c *Transport) dialAll(peer int, l *link) error {
 	return cmp.Or(shortage, unreachable(strings.Join(failures, "; ")))
 }
 
+var errNoAnswer = errors.New("no answer in time")
+
 func (c *Transport) dial(ctx context.Context, peer int, l *link, route netip.AddrPort) error {
 	dialer := net.Dialer{KeepAliveConfig: keepAlive(c.config.Timeout)}
 	for dials := 1; ; dials++ {
 		conn, err := dialer.DialContext(ctx, "tcp", route.String())
-		if err != nil {
+		if err != nil && ctx.Err() != nil {
+			return errNoAnswer
+		} else if err != nil {
 			return err
 		}
 		err = c.open(ctx, peer, l, conn, peer > c.config.Rank, func(proceed func() error) error {
@@ -161,7 +166,7 @@ func (c *Transport) dial(ctx context.Context, peer int, l *link, route netip.Add
 		case l.claimed.Load(), errors.Is(err, auth.ErrSecret), errors.Is(err, auth.ErrVersion), dials == maxDials:
 			return err
 		case ctx.Err() != nil:
-			return errors.New("no answer in time")
+			return errNoAnswer
 		}
 	}
 }
@@ -172,7 +177,7 @@ func (c *Transport) accept(guest *auth.Guest) {
 		return
 	}
 	peer := int(claimed)
-	ctx, cancel := context.WithTimeout(c.life, c.config.Timeout)
+	ctx, cancel := awake.WithTimeout(c.life, c.config.Timeout)
 	defer cancel()
 	err := c.open(ctx, peer, c.link(peer), guest.Conn, true, func(proceed func() error) error {
 		return guest.Verify(c.config.Secret, purpose(peer, c.config.Rank), func() error {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -93,8 +94,7 @@ func (t *Table) Serve(c *Conn, rank int, request Line) error {
 		defer r.unsent.Done()
 		timeout := time.Duration(nanoseconds)
 		t.await(r, timeout)
-		stuck := time.AfterFunc(max(timeout, time.Second), func() { _ = c.Close() })
-		defer stuck.Stop()
+		defer awake.AfterFunc(max(timeout, time.Second), func() { _ = c.Close() })()
 		_, _ = c.Write(r.reply(parts)) // whoever reads c learns that it broke
 	}()
 	return nil

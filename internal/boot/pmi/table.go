@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -114,7 +115,7 @@ func (t *Table) arrive(rank int, value []byte, repliesOwed int) (*round, error) 
 
 func (t *Table) await(r *round, timeout time.Duration) {
 	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() { t.expire(r, timeout) }).Stop()
+		defer awake.AfterFunc(timeout, func() { t.expire(r, timeout) })()
 	}
 	<-r.done
 }
