@@ -70,9 +70,7 @@ func Join(cfg config.Config) (Job, error) {
 		_ = os.Unsetenv(name) // fails only for a malformed name
 	}
 	for _, l := range launchers() {
-		if l.rankVariable != torchRank {
-			_ = os.Unsetenv(l.rankVariable)
-		}
+		_ = os.Unsetenv(l.rankVariable)
 	}
 	_ = os.Setenv(joinedVariable, self)
 	return job, nil

@@ -2,6 +2,7 @@ package boot
 
 import (
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/oriel-rma/oriel/internal/config"
@@ -9,13 +10,8 @@ import (
 )
 
 const (
-	openMPI   = "Open MPI's mpirun"
-	slurm     = "Slurm's srun"
-	torchrun  = "torchrun"
-	torchLike = "a launcher that sets RANK, WORLD_SIZE and MASTER_ADDR"
-
-	// torchRank is too common a name to count by itself, or to be taken from the program.
-	torchRank = "RANK"
+	openMPI = "Open MPI's mpirun"
+	slurm   = "Slurm's srun"
 )
 
 // launcher is one that offers no PMI-1, but leaves its mark in the environment.
@@ -29,9 +25,7 @@ type launcher struct {
 // launchers lists those that may run inside others first.
 func launchers() []launcher {
 	const usePMI = "use a launcher that offers PMI-1, such as MPICH's mpiexec"
-	const useOrielRun = "use oriel run"
 	return []launcher{
-		{torchrun, torchRank, "WORLD_SIZE", useOrielRun},
 		{openMPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "keep the job on one host"},
 		{"MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", usePMI},
 		{"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "use flux run -o pmi=simple"},
@@ -40,18 +34,17 @@ func launchers() []launcher {
 		{"a launcher that offers only PMIx", "PMIX_RANK", "", usePMI},
 		{"Cray's PALS", "PALS_RANKID", "", usePMI},
 		{"Cray's aprun", "ALPS_APP_PE", "", usePMI},
-		{torchLike, torchRank, "WORLD_SIZE", useOrielRun},
 	}
 }
 
 // recognize finds the launcher that started this process, if any. The size is
 // 0 if nothing tells it.
 func recognize(cfg config.Config) (*launcher, place, error) {
-	for _, l := range launchers() {
+	// torchrun often runs inside another launcher. Without its own mark, a script may have set the variables.
+	candidates := slices.Concat(torchWorker("torchrun", "TORCHELASTIC_RUN_ID"), launchers(),
+		torchWorker("a launcher that sets RANK, WORLD_SIZE and MASTER_ADDR", "MASTER_ADDR"))
+	for _, l := range candidates {
 		if os.Getenv(l.rankVariable) == "" {
-			continue
-		}
-		if l.rankVariable == torchRank && !isTorchWorker(l.name) {
 			continue
 		}
 		if l.name == slurm && os.Getenv(l.sizeVariable) == "" {
@@ -66,15 +59,13 @@ func recognize(cfg config.Config) (*launcher, place, error) {
 	return nil, place{}, nil
 }
 
-// isTorchWorker reports whether that launcher started this process as one of several. A child of
-// such a process still has its variables, and is no worker.
-func isTorchWorker(name string) bool {
-	mark := "MASTER_ADDR"
-	if name == torchrun {
-		mark = "TORCHELASTIC_RUN_ID"
+// torchWorker is the launcher that sets mark and PyTorch's variables, if it started this process as one of
+// several. The program may need those variables, so Join leaves them, and a rank's children are told by its own mark.
+func torchWorker(name, mark string) []launcher {
+	if size, _ := strconv.Atoi(os.Getenv("WORLD_SIZE")); size < 2 || os.Getenv(mark) == "" || os.Getenv(joinedVariable) != "" {
+		return nil
 	}
-	size, _ := strconv.Atoi(os.Getenv("WORLD_SIZE"))
-	return os.Getenv(mark) != "" && size > 1 && os.Getenv(joinedVariable) == ""
+	return []launcher{{name, "RANK", "WORLD_SIZE", "use oriel run"}}
 }
 
 // isLoneSlurmTask reports whether srun started a shell for someone to work in, or
