@@ -18,7 +18,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		t.Skip("the race detector allocates")
 	}
 	ranktest.Run(t, 2, onMemory([]memoryKind{allocated, ordinary, dynamicAllocated, dynamicOrdinary},
-		operationsAllocateNothing, epochsAllocateNothing))
+		operationsAllocateNothing, epochsAllocateNothing, typedCallsAllocateNothing))
 }
 
 // allocatesNothing is collective: both ranks repeat the step. The count is the
@@ -67,6 +67,22 @@ func operationsAllocateNothing(r *rank) {
 		}
 	})
 	w.free()
+}
+
+func typedCallsAllocateNothing(r *rank) {
+	if r.kind.dynamic() {
+		return
+	}
+	w, peer, wait, data := mpi.Must(newTyped[float32](r, 2)), r.next(), finish(r), make([]float32, 2)
+	c, m := mpi.Must(win.NewCounter(r.world)), mpi.Must(win.NewMutex(r.world))
+	byLockAll(r, w.Win, func() {
+		allocatesNothing(r, "Of", func() {
+			r.ok(w.Put(data, peer, 0), w.Flush(peer), w.Accumulate(data, peer, 0, mpi.Sum), errorOf(w.FetchOp(1, peer, 0, mpi.Min)))
+			wait(w.Rget(data[:len(w.Local())], peer, 0))
+		})
+	})
+	allocatesNothing(r, "Counter and Mutex", func() { r.ok(m.Lock(), errorOf(c.Add(1)), m.Unlock()) })
+	r.ok(w.Free(), c.Free(), m.Free())
 }
 
 func epochsAllocateNothing(r *rank) {

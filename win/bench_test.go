@@ -75,3 +75,34 @@ func timeForms[T int8 | int16 | int32 | int64](b *testing.B, w *win.Win) {
 		})
 	}
 }
+
+// BenchmarkTyped times an operation and its flush on a typed window, beside the same on its Win.
+func BenchmarkTyped(b *testing.B) {
+	require.NoError(b, mpi.Run(1, func(world *mpi.Comm) error {
+		world.SetErrhandler(mpi.ErrorsAreFatal)
+		w, one := mpi.Must(win.New[int64](1, nil, world)), []int64{1}
+		_ = w.LockAll()
+		for _, f := range []struct {
+			name string
+			call func()
+		}{
+			{"Put/Win", func() { _ = w.Win.Put(mpi.Buf(one), 0, 0) }},
+			{"Put/Of", func() { _ = w.Put(one, 0, 0) }},
+			{"Get/Win", func() { _ = w.Win.Get(mpi.Buf(one), 0, 0) }},
+			{"Get/Of", func() { _ = w.Get(one, 0, 0) }},
+			{"Accumulate/Win", func() { _ = w.Win.Accumulate(mpi.Buf(one), 0, 0, mpi.Sum) }},
+			{"Accumulate/Of", func() { _ = w.Accumulate(one, 0, 0, mpi.Sum) }},
+			{"FetchOp/Win", func() { _, _ = win.FetchOp[int64](w.Win, 1, 0, 0, mpi.Sum) }},
+			{"FetchOp/Of", func() { _, _ = w.FetchOp(1, 0, 0, mpi.Sum) }},
+		} {
+			b.Run(f.name, func(b *testing.B) {
+				for b.ReportAllocs(); b.Loop(); {
+					f.call()
+					_ = w.Flush(0)
+				}
+			})
+		}
+		_ = w.UnlockAll()
+		return w.Free()
+	}))
+}
