@@ -163,8 +163,8 @@ func (b *budget) creditUnder(limits []limit, size, inAccounts, resident int) (in
 		room -= room / 256 // for page tables
 		untouched := booked - touched + size
 		if untouched > room {
-			return 0, errs.New(errs.NoMem, "%s has %d of its %d MiB left, and its %d ranks would have %d MiB more to touch",
-				l.name, room>>20, l.total>>20, ranks, roundUp(untouched, 1<<20)>>20)
+			return 0, errs.New(errs.NoMem, "%d more bytes are too many: %s has %d of its %d MiB left, and its %d ranks would have %d MiB yet to touch",
+				size, l.name, room>>20, l.total>>20, ranks, roundUp(untouched, 1<<20)>>20)
 		}
 		credit = min(credit, (room-untouched)/ranks/2)
 	}
