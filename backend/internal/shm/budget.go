@@ -41,7 +41,7 @@ var TotalMemory = sync.OnceValue(func() int {
 })
 
 const (
-	// A heap books this much before it first asks the system, and at most maxCredit between two looks.
+	// A heap may book firstCredit whatever the system says, and at most maxCredit between two looks at it.
 	firstCredit, maxCredit = 384 << 10, 8 << 20
 
 	// Under each limit this much stays free for each rank's messages and Go's own growth, but no more than a reserveShare'th.
@@ -52,6 +52,7 @@ const (
 type budget struct {
 	space    *Space
 	look     func() []limit // the host's comes first
+	first    []limit        // as found at the start, until they have been used for a credit
 	accounts []*account     // by limit
 	booked   int
 	credit   int
@@ -114,6 +115,10 @@ func (b *budget) share() int { return TotalMemory() / 256 / int(b.accounts[0].ra
 
 // book adds size bytes, unless they are too many.
 func (b *budget) book(size int) error {
+	if size > b.credit && b.first != nil { // By now the other ranks have entered their accounts.
+		credit, _ := b.creditUnder(b.first, 0, 0, 0)
+		b.first, b.credit = nil, max(b.credit, credit)
+	}
 	if size <= b.credit {
 		b.credit -= size
 		b.add(size)
@@ -159,14 +164,15 @@ func (b *budget) creditUnder(limits []limit, size, inAccounts, resident int) (in
 		if l.shared > 0 && b.space.backing.isShared() {
 			touched = min(touched, l.shared)
 		}
-		room := max(l.available-min(ranks*reservePerRank, l.total/reserveShare), 0)
+		reserve := min(ranks*reservePerRank, l.total/reserveShare)
+		room := max(l.available-reserve, 0)
 		room -= room / 256 // for page tables
 		untouched := booked - touched + size
 		if untouched > room {
 			return 0, errs.New(errs.NoMem, "%d more bytes are too many: %s has %d of its %d MiB left, and its %d ranks would have %d MiB yet to touch",
 				size, l.name, room>>20, l.total>>20, ranks, roundUp(untouched, 1<<20)>>20)
 		}
-		credit = min(credit, (room-untouched)/ranks/2)
+		credit = min(credit, min(room-untouched, reserve)/ranks/2) // Memory may run short before the credit does.
 	}
 	return credit, nil
 }

@@ -59,7 +59,7 @@ func New(space *Space, owner, limit int) *Heap {
 
 func newHeap(space *Space, owner, heapLimit int, limits []limit, look func() []limit) *Heap {
 	h := &Heap{space: space, owner: owner, limit: heapLimit, blocks: map[int]block{}, step: firstChunk}
-	h.budget = budget{space: space, look: look, credit: firstCredit}
+	h.budget = budget{space: space, look: look, first: limits, credit: firstCredit}
 	h.budget.enter(limits)
 	space.heaps.Store(owner, h)
 	return h
