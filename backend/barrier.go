@@ -7,8 +7,6 @@ package backend
 //  3. Each leader releases its node, in shared memory.
 
 import (
-	"slices"
-
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -34,23 +32,23 @@ func (t *Team) barrier(reason wait.Reason, meanwhile func() error) error {
 	waiter, shared := t.rt.waiter, t.shared
 	waiter.Annotator.Sync()
 	t.round++
-	round, size := t.round, uint64(len(t.node))
+	round, size := t.round, uint64(len(t.controlBlocks))
 	cpu.StoreRelease(&t.controlBlock(t.rank).round, round)
 	arrivals := shared.arrivals.Add(1)
 	complete := (arrivals + size - 1) / size * size
 	if arrivals == complete {
 		t.wakeWaiters()
 	}
-	if len(t.leaders) == 1 && (arrivals == complete || waiter.SpinOnCount(&shared.arrivals, complete)) {
+	if t.topology.OneNode() && (arrivals == complete || waiter.SpinOnCount(&shared.arrivals, complete)) {
 		waiter.Annotator.Sync()
 		return nil
 	}
 	late := func() int { return t.late(round) }
-	if len(t.leaders) > 1 && !t.leads() {
+	if !t.topology.OneNode() && !t.leads() {
 		return waiter.Until(reason, late, func() bool { return shared.released.Load() == round })
 	}
 	err := waiter.Until(reason.On(&shared.arrivals), late, func() bool { return arrivals == complete || shared.arrivals.Load() >= complete })
-	if err != nil || len(t.leaders) == 1 {
+	if err != nil || t.topology.OneNode() {
 		return err
 	}
 	return t.joinNodes(reason, meanwhile)
@@ -58,10 +56,11 @@ func (t *Team) barrier(reason wait.Reason, meanwhile func() error) error {
 
 // joinNodes is steps 2 and 3, for a leader whose node has arrived.
 func (t *Team) joinNodes(reason wait.Reason, meanwhile func() error) (err error) {
-	me, _ := slices.BinarySearch(t.leaders, t.rank)
-	for step := range pattern.Dissemination(me, len(t.leaders)) {
-		t.notify(t.leaders[step.To], barrierTag)
-		heard := t.expect(t.leaders[step.From], barrierTag, reason)
+	t.ConnectLeaders()
+	leaders := &t.topology.Leaders
+	for step := range pattern.Dissemination(t.topology.Here, leaders.Len()) {
+		t.notify(leaders.At(step.To), barrierTag)
+		heard := t.expect(leaders.At(step.From), barrierTag, reason)
 		if step.Distance == 1 && meanwhile != nil {
 			if err = meanwhile(); t.rt.abandoned() {
 				return t.rt.Err()
@@ -79,11 +78,11 @@ func (t *Team) joinNodes(reason wait.Reason, meanwhile func() error) (err error)
 
 // firstPartner is the rank that gets this rank's first message in a barrier, if it sends any.
 func (t *Team) firstPartner() (rank int, ok bool) {
-	if len(t.leaders) == 1 {
+	if t.topology.OneNode() {
 		return 0, false
 	}
-	me, leads := slices.BinarySearch(t.leaders, t.rank)
-	return t.leaders[(me+1)%len(t.leaders)], leads
+	leaders := &t.topology.Leaders
+	return leaders.At((t.topology.Here + 1) % leaders.Len()), t.leads()
 }
 
 // late is the rank in the job of a member on this node that has not arrived,
@@ -91,11 +90,11 @@ func (t *Team) firstPartner() (rank int, ok bool) {
 func (t *Team) late(round uint32) int {
 	for localRank := range t.controlBlocks {
 		if int32(t.controlBlocks[localRank].round.Load()-round) < 0 {
-			return t.members[t.node[localRank]]
+			return t.members[t.topology.Node.At(localRank)]
 		}
 	}
 	if t.leads() {
 		return wait.Nobody
 	}
-	return t.members[t.node[0]]
+	return t.members[t.topology.Node.At(0)]
 }

@@ -136,7 +136,7 @@ func (f *fixture) close() {
 	f.ok(f.Free())
 }
 
-func gather[T any](f *fixture, value T) []T {
+func gather[T comparable](f *fixture, value T) []T {
 	values, err := backend.Exchange(f.team, value, nil)
 	f.ok(err)
 	return values

@@ -1,101 +1,162 @@
 package backend
 
+// An exchange gives every member the value of each. It takes three steps:
+//
+//  1. The values of a node go up a binomial tree to its leader.
+//  2. The leaders run a dissemination, in which each passes on all that it knows.
+//  3. The result goes down each node's tree.
+//
+// A message is a list of runs, so values that are alike cost as much as one does, however many members there are.
+// A member that meets a message of another call sends empty ones from then on, and so all learn of the mistake.
+
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"slices"
 
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/pattern"
+	"github.com/oriel-rma/oriel/internal/request"
 )
 
 // Exchange returns every member's value, which must hold no pointers. If any
 // member gives a local error, all get an error: their own, or else the first's. It
 // is how collective constructors fail together.
-func Exchange[T any](t *Team, value T, localErr error) ([]T, error) {
-	type record struct {
-		class errs.Class
-		value T
-	}
-	records := make([]record, t.Size())
-	records[t.rank].value = value
-	if localErr != nil {
-		records[t.rank].class = errs.ClassOf(localErr)
-	}
-	if err := t.allgather(layout.BytesOf(records)); err != nil {
+func Exchange[T comparable](t *Team, value T, localErr error) ([]T, error) {
+	all, err := exchange(t, value, localErr)
+	if err != nil {
 		return nil, err
 	}
-	if failed := slices.IndexFunc(records, func(r record) bool { return r.class != 0 }); failed >= 0 {
-		return nil, t.shareError(failed, records[failed].class, localErr)
-	}
-	values := make([]T, len(records))
-	for rank := range records {
-		values[rank] = records[rank].value
-	}
-	return values, nil
+	return all.expand(), nil
 }
 
 // Agree is Exchange without a value.
 func (t *Team) Agree(localErr error) error {
-	_, err := Exchange(t, struct{}{}, localErr)
+	_, err := exchange(t, struct{}{}, localErr)
 	return err
+}
+
+// exchange is Exchange with a result that stays small while the values are alike.
+func exchange[T comparable](t *Team, value T, localErr error) (runs[T], error) {
+	type outcome struct {
+		value T
+		class errs.Class
+	}
+	mine := outcome{value: value}
+	if localErr != nil {
+		mine.class = errs.ClassOf(localErr)
+	}
+	all, err := allgather(t, mine, wholeTeam)
+	if err != nil {
+		return nil, err
+	}
+	if failed := all.first(func(o outcome) bool { return o.class != 0 }); failed >= 0 {
+		return nil, t.shareError(failed, all.at(failed).class, localErr)
+	}
+	return project(all, func(o outcome) T { return o.value }), nil
 }
 
 func (t *Team) shareError(failed int, class errs.Class, own error) error {
-	text := make([]byte, 512)
+	var text [512]byte
 	if t.rank == failed {
-		copy(text, errs.Detail(own))
+		copy(text[:], errs.Detail(own))
 	}
-	if err := t.broadcast(text, failed); err != nil {
-		return err
+	texts, err := allgather(t, text, wholeTeam)
+	if err != nil || own != nil {
+		return cmp.Or(err, own)
 	}
-	if own != nil {
-		return own
-	}
-	return errs.New(class, "the call failed on rank %d: %s", failed, bytes.TrimRight(text, "\x00"))
+	return errs.New(class, "the call failed on rank %d: %s", failed, bytes.TrimRight(texts.at(failed)[:], "\x00"))
 }
 
-// allgather goes up a binomial tree and down again, which opens the fewest streams.
-func (t *Team) allgather(all []byte) error {
-	tree, each := pattern.Binomial(t.rank, t.Size(), 0), len(all)/t.Size()
+// scope says whose values an allgather gets.
+type scope bool
+
+const wholeTeam, thisNode scope = true, false
+
+// allgather is the three steps of an exchange, or for thisNode the first and the last.
+func allgather[T comparable](t *Team, value T, of scope) (runs[T], error) {
+	g := gathering[T]{team: t, known: runs[T]{{int32(t.rank), int32(t.rank + 1), int32(shm.SizeOf[run[T]](1)), value}}}
+	node, local, leaders, here := t.topology.Node, t.topology.Local, t.topology.Leaders, t.topology.Here
+	switch {
+	case node.Len() == 2 && (of == thisNode || t.Size() == 2): // a pair swaps, in half the time that a tree takes
+		node, local, leaders, here = group.Range(t.rank, 1), 0, node, local
+	case of == thisNode:
+		leaders = group.Range(t.rank, 1)
+	default:
+		t.ConnectLeaders()
+	}
+	tree := pattern.Binomial(local, node.Len(), 0)
 	for child := range tree.Up() {
-		if err := t.receiveBytes(all[child.Lo*each:child.Hi*each], child.Peer); err != nil {
-			return err
-		}
+		g.receive(node.At(child.Peer))
 	}
-	if up := tree.Parent; up.Peer != pattern.None {
-		if err := t.sendBytes(all[up.Lo*each:up.Hi*each], up.Peer); err != nil {
-			return err
-		}
-	}
-	return t.broadcast(all, 0)
-}
-
-func (t *Team) broadcast(data []byte, root int) error {
-	tree := pattern.Binomial(t.rank, t.Size(), root)
-	if tree.Parent.Peer != pattern.None {
-		if err := t.receiveBytes(data, tree.Parent.Peer); err != nil {
-			return err
+	if parent := tree.Parent.Peer; parent != pattern.None {
+		g.send(node.At(parent))
+		g.receive(node.At(parent))
+	} else {
+		for round := range pattern.Dissemination(here, leaders.Len()) {
+			g.send(leaders.At(round.To))
+			g.receive(leaders.At(round.From))
 		}
 	}
 	for child := range tree.Down() {
-		if err := t.sendBytes(data, child.Peer); err != nil {
-			return err
-		}
+		g.send(node.At(child.Peer))
 	}
-	return nil
+	for i := range g.sends {
+		g.failure = cmp.Or(g.failure, g.sends[i].Wait())
+	}
+	if g.failure == nil && g.known.ranks() != t.count(of) {
+		return nil, errs.New(errs.Other, "some rank is in another collective call; all ranks must make the same calls in the same order")
+	}
+	return g.known, g.failure
 }
 
-func (t *Team) sendBytes(data []byte, dest int) error {
-	r := t.Send(syncLane, layout.BytesData(data), dest, exchangeTag)
-	return r.Wait()
+func (t *Team) count(of scope) int {
+	if of == thisNode {
+		return t.topology.Node.Len()
+	}
+	return t.Size()
 }
 
-func (t *Team) receiveBytes(data []byte, source int) error {
-	status, err := t.ReceiveNow(syncLane, layout.BytesData(data), source, exchangeTag)
-	if errors.Is(err, errs.Truncate) || err == nil && status.Bytes != len(data) {
-		return errs.New(errs.Other, "rank %d is in another collective call; all ranks must make the same calls in the same order", source)
+// gathering is an allgather under way.
+type gathering[T comparable] struct {
+	team    *Team
+	known   runs[T] // nil after a message of another call; replaced and never changed, because sends may be reading it
+	sends   []request.Request
+	failure error // of the job, after which no message is worth a wait
+}
+
+func (g *gathering[T]) send(rank int) {
+	if g.failure == nil {
+		g.sends = append(g.sends, g.team.Send(syncLane, layout.BytesData(layout.BytesOf(g.known)), rank, g.team.exchangeTag))
 	}
-	return err
+}
+
+func (g *gathering[T]) receive(rank int) {
+	var message request.Status
+	if g.failure == nil {
+		message, g.failure = g.team.awaitExchange(rank)
+	}
+	if g.failure != nil {
+		return
+	}
+	var theirs runs[T]
+	each := shm.SizeOf[run[T]](1)
+	if message.Bytes%each == 0 && message.Bytes/each <= g.team.Size() {
+		theirs = make(runs[T], message.Bytes/each)
+	}
+	_, err := g.team.ReceiveNow(syncLane, layout.BytesData(layout.BytesOf(theirs)), rank, message.Tag)
+	isAlien := func(r run[T]) bool {
+		return int(r.width) != each || r.lo < 0 || r.lo >= r.hi || int(r.hi) > g.team.Size()
+	}
+	switch {
+	case err != nil && errs.ClassOf(err) != errs.Truncate:
+		g.failure = err
+	case g.known == nil || len(theirs) == 0 || slices.ContainsFunc(theirs, isAlien):
+		g.known = nil
+	default:
+		g.known = g.known.union(theirs)
+	}
 }

@@ -124,9 +124,9 @@ func (h *SymmetricHeap) agree(old object, size, alignment int, localErr error) e
 		size, alignment int
 		old             objectName
 	}
-	all, err := Exchange(h.team, arguments{size, alignment, old.objectName}, localErr)
-	for pe, other := range all {
-		switch first := all[0]; {
+	all, err := exchange(h.team, arguments{size, alignment, old.objectName}, localErr)
+	for _, alike := range all {
+		switch first, pe, other := all[0].value, alike.lo, alike.value; {
 		case other.size != first.size:
 			return errs.New(errs.Size, "PE 0 asks for %d bytes and PE %d for %d; all must ask for the same", first.size, pe, other.size)
 		case other.old != first.old:

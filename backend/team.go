@@ -1,37 +1,44 @@
 package backend
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
-	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
 // Team is an ordered set of ranks with a barrier and messages of its own. Every
 // communicator and every region has one. Here a rank is one of the team's.
 type Team struct {
-	rt      *Runtime
-	id      uint64
-	members []int // their ranks in the job
-	rank    int
+	rt *Runtime
+	id uint64
+	membership
 
 	// The members on this rank's node share a block in the heap of the first, its leader.
-	node          []int
-	localRanks    []int32 // each member's place in node, or -1
-	doors         []*wait.Door
-	leaders       []int // of all nodes
 	block         []byte
 	shared        *teamState
 	controlBlocks []controlBlock // by local rank
 	round         uint32         // barriers entered
 
+	exchangeTag int
+
 	atFinalize, atClose func()
 	freed               atomic.Bool
+	connected           atomic.Bool   // ConnectLeaders has been called
 	inCollective        atomic.Uint32 // 1 from EnterCollective to LeaveCollective
+}
+
+// membership is who is in a team, and where. It never changes, so a team's duplicates and regions share its slices.
+type membership struct {
+	members    []int // their ranks in the job
+	rank       int
+	topology   pattern.Topology
+	leaders    []int        // of all nodes
+	localRanks []int32      // each member's place on this rank's node, or -1
+	doors      []*wait.Door // by local rank
 }
 
 type teamState struct {
@@ -58,74 +65,9 @@ type retiredBlock struct {
 	members int
 }
 
-// A team's id is the rank in the job of its first member, and that rank's count of teams.
-const teamCountBits = 40
-
-// openTeam is collective over members, which talk in the context of the team parent meanwhile.
-func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, error) {
-	t := &Team{rt: rt, id: parent, members: members, rank: rank, localRanks: make([]int32, len(members))}
-	seen := map[int]bool{}
-	for r, member := range members {
-		if node := rt.node(member); !seen[node] {
-			seen[node], t.leaders = true, append(t.leaders, r)
-		}
-		if t.localRanks[r] = -1; rt.onNode(member) {
-			t.localRanks[r] = int32(len(t.node))
-			t.node, t.doors = append(t.node, r), append(t.doors, rt.door(member))
-		}
-	}
-	type proposal struct {
-		id    uint64
-		block shm.Location
-	}
-	size := shm.SizeOf[teamState](1) + shm.SizeOf[controlBlock](len(t.node))
-	var own []byte
-	var err error
-	if t.leads() {
-		own, err = rt.heap.Alloc(size, false)
-	}
-	proposals, err := Exchange(t, proposal{rt.nextTeamID(), rt.host.Space.Locate(own)}, err)
-	if err != nil {
-		rt.heap.Free(own, false)
-		return nil, err
-	}
-	t.id = proposals[0].id
-	if t.block, err = rt.host.Space.Map(proposals[t.node[0]].block, size); err != nil {
-		rt.Fail(1, err.Error()) // the others already count on this rank
-		return nil, err
-	}
-	states, rest := shm.Carve[teamState](t.block, 1)
-	t.shared = &states[0]
-	t.controlBlocks, _ = shm.Carve[controlBlock](rest, len(t.node))
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.teams[t] = struct{}{}
-	return t, nil
-}
-
-func (rt *Runtime) nextTeamID() uint64 {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.reclaim()
-	rt.teamIDs++
-	return uint64(rt.rank)<<teamCountBits | rt.teamIDs
-}
-
-// Subteam makes a team of some of t's ranks, in that order. Just those call it.
-func (t *Team) Subteam(ranks []int) (*Team, error) {
-	members := make([]int, len(ranks))
-	for i, rank := range ranks {
-		members[i] = t.members[rank]
-	}
-	return t.rt.openTeam(t.id, members, slices.Index(ranks, t.rank))
-}
-
-// Dup makes a team of the same ranks.
-func (t *Team) Dup() (*Team, error) { return t.rt.openTeam(t.id, t.members, t.rank) }
-
 // Free ends this rank's use of t, and waits for nobody.
 func (t *Team) Free() {
-	if t.freed.Swap(true) {
+	if t.freed.Swap(true) || t.shared == nil {
 		return
 	}
 	rt := t.rt
@@ -133,7 +75,7 @@ func (t *Team) Free() {
 	defer rt.mu.Unlock()
 	delete(rt.teams, t)
 	if t.leads() {
-		*rt.retired.Push() = retiredBlock{t.block, t.shared, len(t.node)}
+		*rt.retired.Push() = retiredBlock{t.block, t.shared, len(t.controlBlocks)}
 	}
 	t.shared.left.Add(1)
 	rt.reclaim()
@@ -188,10 +130,26 @@ func (t *Team) Members() []int { return t.members }
 // Host is equal for the ranks of one host.
 func (t *Team) Host(rank int) int { return int(t.rt.places[t.members[rank]].host) }
 
-// Node is equal for ranks whose messages go through shared memory.
-func (t *Team) Node(rank int) int { return t.rt.node(t.members[rank]) }
+// Topology is how the members lie on nodes. The caller must not change it.
+func (t *Team) Topology() *pattern.Topology { return &t.topology }
 
-func (t *Team) leads() bool { return t.node[0] == t.rank }
+// Connect starts to open the stream to a member, so that a call's first messages don't open theirs one after another.
+func (t *Team) Connect(rank int) { t.rt.Connect(t.members[rank]) }
+
+// ConnectLeaders is Connect for the partners of a leader in a dissemination. They
+// are also its neighbours in a binomial tree under node 0, and its partners in a scan.
+func (t *Team) ConnectLeaders() {
+	if t.connected.Load() || !t.leads() {
+		return
+	}
+	t.connected.Store(true)
+	leaders := &t.topology.Leaders
+	for round := range pattern.Dissemination(t.topology.Here, leaders.Len()) {
+		t.Connect(leaders.At(round.To))
+	}
+}
+
+func (t *Team) leads() bool { return t.topology.Leads() }
 
 // controlBlock is that of a rank on this node, or nil.
 func (t *Team) controlBlock(rank int) *controlBlock {

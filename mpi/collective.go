@@ -4,6 +4,7 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/mpi/coll"
+	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/req"
 )
 
@@ -14,15 +15,34 @@ func (c *Comm) collective(call string, root int, algorithm func(*coll.Group) err
 	}))
 }
 
-// Ibarrier starts a barrier, which completes once every rank of c has started it.
-// Several may be under way, with other collective calls in between.
-func (c *Comm) Ibarrier() (req.Request, error) {
-	var r req.Request
-	err := c.inner().RunCall(backend.Collective{Name: "mpi.Ibarrier", Nonblocking: true}, func(t *backend.Team) error {
-		r = c.request(c.inner().Collectives().On(t).Ibarrier())
-		return nil
+// nonblocking is collective for a call that returns a request.
+func (c *Comm) nonblocking(call string, start func(*coll.Group) (request.Request, error)) (req.Request, error) {
+	var r request.Request
+	err := c.inner().RunCall(backend.Collective{Name: call, Nonblocking: true}, func(t *backend.Team) (err error) {
+		r, err = start(c.inner().Collectives().On(t))
+		return err
 	})
-	return r, c.fail("mpi.Ibarrier", err)
+	if err != nil {
+		return req.Request{}, c.fail(call, err)
+	}
+	return c.request(r), nil
+}
+
+// Ibarrier starts a barrier, which completes once every rank of c has started it.
+//
+// Like [Comm.Ibcast] and [Comm.Iallreduce] it goes on while the caller computes. Several such calls
+// may be under way, with other calls on c in between; they match and complete in the order made.
+func (c *Comm) Ibarrier() (req.Request, error) {
+	return c.nonblocking("mpi.Ibarrier", (*coll.Group).Ibarrier)
+}
+
+// Ibcast starts a [Comm.Bcast]. Until the request is complete, root must leave buf as it is, and
+// the others must not touch it. A rank whose arguments are bad gets its error from this
+// call, and every other rank gets one from the request, as all do if roots or sizes differ.
+func (c *Comm) Ibcast(buf Buffer, root int) (req.Request, error) {
+	return c.nonblocking("mpi.Ibcast", func(g *coll.Group) (request.Request, error) {
+		return g.Ibcast(layout.Buffer(buf), root)
+	})
 }
 
 // Bcast copies root's buf into every other rank's.
@@ -88,7 +108,8 @@ func (c *Comm) Alltoall(send, recv Buffer) error {
 	})
 }
 
-// Alltoallv is [Comm.Alltoall] with blocks as in [Comm.Gatherv].
+// Alltoallv is [Comm.Alltoall] with blocks as in [Comm.Gatherv]. In a large
+// communicator an empty block costs no message, so it suits a few neighbours too.
 func (c *Comm) Alltoallv(send Buffer, sendCounts, sendDispls []int, recv Buffer, recvCounts, recvDispls []int) error {
 	return c.collective("mpi.Alltoallv", 0, func(g *coll.Group) error {
 		return g.Alltoallv(varying(send, sendCounts, sendDispls), varying(recv, recvCounts, recvDispls))

@@ -17,11 +17,14 @@ import (
 func TestCollectiveErrors(t *testing.T) {
 	for _, n := range []int{2, 5} {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			ranktest.Run(t, n, inTurn(refusesBadCollectives, survivesOneBadRank, survivesABadRoot, failsToCarryTogether),
+			ranktest.Run(t, n, collectiveErrors,
 				ranktest.Only(func(m ranktest.Mode) bool { return m.Engine == backend.Auto && (!m.Processes || m.Hosts > 1) }))
 		})
 	}
 }
+
+var collectiveErrors = inTurn(refusesBadCollectives, survivesOneBadRank, findsCountsThatDisagree, survivesABadRoot,
+	failsToCarryTogether, failsToSpreadTogether, failsNonblockingCallsTogether)
 
 func refusesBadCollectives(t *ranktest.T, c *mpi.Comm) {
 	n := c.Size()
@@ -108,8 +111,39 @@ func survivesOneBadRank(t *ranktest.T, c *mpi.Comm) {
 	}
 }
 
+// findsCountsThatDisagree has one rank's count for another differ from what that one expects, in each way.
+func findsCountsThatDisagree(t *ranktest.T, c *mpi.Comm) {
+	n, me := c.Size(), c.Rank()
+	sender, receiver := n/2, 0
+	out, in := mpi.Buf(make([]int64, rendezvousCount+n)), make([]int64, rendezvousCount+n)
+	for _, tc := range []struct{ sent, expected int }{{0, 1}, {1, 0}, {2, 1}, {0, rendezvousCount}, {rendezvousCount, 0}, {rendezvousCount, 1}} {
+		class := mpi.ErrCount
+		if tc.sent > tc.expected {
+			class = mpi.ErrTruncate
+		}
+		check := func(call string, err error, mustFail bool) {
+			if mustFail || err != nil {
+				assert.ErrorIs(t, err, class, "%s, %+v", call, tc)
+			}
+		}
+		// The counts are 1, except that on the rank at the count for peer is odd.
+		counts := func(at, peer, odd int) []int {
+			return series(n, func(rank int) int { return map[bool]int{true: odd, false: 1}[me == at && rank == peer] })
+		}
+		own := func(at, odd int) mpi.Buffer { return mpi.Buf(make([]int64, counts(at, 0, odd)[0])) }
+		err := c.Alltoallv(out, counts(sender, receiver, tc.sent), nil, mpi.Buf(in), counts(receiver, sender, tc.expected), nil)
+		check("Alltoallv", err, me == receiver || n > 8)
+		check("Gatherv", c.Gatherv(own(sender, tc.sent), mpi.Buf(in), counts(receiver, sender, tc.expected), nil, receiver), me == receiver)
+		err = c.Scatterv(out, counts(sender, receiver, tc.sent), nil, own(receiver, tc.expected), sender)
+		if check("Scatterv", err, me == receiver); me != receiver {
+			assert.NoError(t, err, "a count concerns only its own rank")
+		}
+		stillWorks(t, c)
+	}
+}
+
 func survivesABadRoot(t *ranktest.T, c *mpi.Comm) {
-	for _, culprit := range []int{0, c.Size() - 1} {
+	for _, culprit := range []int{0, c.Size() / 2, c.Size() - 1} {
 		root, x := 0, 7
 		if c.Rank() == culprit {
 			root = 99
@@ -118,6 +152,13 @@ func survivesABadRoot(t *ranktest.T, c *mpi.Comm) {
 			assert.ErrorIs(t, err, mpi.ErrRoot)
 		}
 		if err := c.Reduce(mpi.Val(&x), mpi.Val(new(0)), mpi.Sum, root); c.Rank() == 0 {
+			assert.ErrorIs(t, err, mpi.ErrRoot)
+		}
+		ones, all := slices.Repeat([]int{1}, c.Size()), mpi.Buf(make([]int, c.Size()))
+		if err := c.Gatherv(mpi.Val(&x), all, ones, nil, root); c.Rank() == 0 {
+			assert.ErrorIs(t, err, mpi.ErrRoot)
+		}
+		if err := c.Scatterv(all, ones, nil, mpi.Val(&x), root); culprit == 0 || c.Rank() == culprit {
 			assert.ErrorIs(t, err, mpi.ErrRoot)
 		}
 		stillWorks(t, c)

@@ -217,6 +217,25 @@ func (t trial) all() {
 	t.movements(true, false)
 }
 
+// neighbourCounts is count for the ranks on either side of this one, and 0 for the rest.
+func neighbourCounts(c *mpi.Comm, count int) []int {
+	n, counts := c.Size(), make([]int, c.Size())
+	counts[(c.Rank()+1)%n], counts[(c.Rank()+n-1)%n] = count, count
+	return counts
+}
+
+func exchangesWithNeighbours(t *ranktest.T, c *mpi.Comm) {
+	n, me := c.Size(), c.Rank()
+	for _, count := range []int{1, rendezvousCount} {
+		counts := neighbourCounts(c, count)
+		out, _, _ := layOut(n, func(rank int) []int64 { return itemsOf(me*n+rank, counts[rank]) }, true)
+		want, _, _ := layOut(n, func(rank int) []int64 { return itemsOf(rank*n+me, counts[rank]) }, true)
+		got := make([]int64, len(want))
+		require.NoError(t, c.Alltoallv(mpi.Buf(out), counts, nil, mpi.Buf(got), counts, nil))
+		requireSame(t, want, got, "a sparse Alltoallv")
+	}
+}
+
 // affine is x -> Scale*x + Shift. Composition doesn't commute, and the type has padding.
 type affine struct {
 	Scale uint8
@@ -253,6 +272,9 @@ func keepsRankOrder(t *ranktest.T, c *mpi.Comm, count int) {
 	if require.NoError(t, c.Exscan(mpi.Buf(mine), mpi.Buf(got), compose)); me > 0 {
 		requireSame(t, upTo(me), got, "Exscan")
 	}
+	blocks := series(n*count, func(i int) affine { return of(me, i%count) })
+	require.NoError(t, c.ReduceScatterBlock(mpi.Buf(blocks), mpi.Buf(got), compose))
+	requireSame(t, upTo(n), got, "ReduceScatterBlock")
 	clear(got)
 	for root := range n {
 		require.NoError(t, c.Reduce(mpi.Buf(mine), mpi.Buf(got), compose, root))
@@ -314,6 +336,9 @@ func matchesSerialResults(t *ranktest.T, c *mpi.Comm) {
 	trial{t, c, 0, 0, plain, plain, false}.all()
 	trial{t, c, 1, n - 1, strided, strided, true}.all()
 	trial{t, c, 70, n / 2, strided, plain, false}.movements(false, true)
+	trial{t, c, 40, n / 2, plain, strided, false}.movements(true, false) // some blocks of an all-to-all are passed on, and some not
+	trial{t, c, 600, n - 1, plain, plain, false}.movements(true, true)   // and so of Gatherv and Scatterv
+	exchangesWithNeighbours(t, c)
 	keepsRankOrder(t, c, 2)
 	givesEveryRankTheSameBits(t, c, 9)
 	takesEveryOp(t, c)
@@ -339,6 +364,8 @@ func TestCollectives(t *testing.T) {
 			ranktest.Run(t, n, func(t *ranktest.T, world *mpi.Comm) {
 				matchesSerialResults(t, world)
 				carriesValues(t, world)
+				spreadsValues(t, world)
+				overlapsNonblockingCalls(t, world)
 				overlapsIbarriers(t, world)
 				if t.Hosts > 1 && n > 3 {
 					matchesSerialResults(t, interleaved(world))

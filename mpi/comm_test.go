@@ -2,6 +2,8 @@ package mpi_test
 
 import (
 	"errors"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,7 +16,8 @@ import (
 )
 
 func TestCommunicators(t *testing.T) {
-	ranktest.Run(t, 4, inTurn(derivesCommunicators, failsToDeriveTogether, refusesNilAndFreed, callsHandlers, allocatesMemory, carriesWindows))
+	ranktest.Run(t, 4, inTurn(derivesCommunicators, failsToDeriveTogether,
+		createsGroups, failsToCreateGroupsTogether, refusesNilAndFreed, callsHandlers, allocatesMemory, carriesWindows))
 }
 
 func derivesCommunicators(t *ranktest.T, world *mpi.Comm) {
@@ -59,6 +62,46 @@ func failsToDeriveTogether(t *ranktest.T, world *mpi.Comm) {
 	require.NoError(t, half.Barrier())
 }
 
+// createsGroups has rank 1 stay out, and the others make several communicators at once, in any order.
+func createsGroups(t *ranktest.T, world *mpi.Comm) {
+	me := world.Rank()
+	assert.Nil(t, mpi.Must(world.CreateGroup(mpi.Group{}, 0)))
+	if me == 1 {
+		assert.Nil(t, mpi.Must(world.CreateGroup(mpi.Must(world.Group().Incl(3, 0)), 0)))
+		return
+	}
+	stranger := mpi.Must(world.Irecv(mpi.Buffer{}, mpi.AnySource, mpi.AnyTag))
+	var calls sync.WaitGroup
+	for tag, members := range [][]int{{3, 0, 2}, {3, 0, 2}, {0, 2, 3}, {2, 0}, {me}} {
+		calls.Go(func() {
+			c, err := world.CreateGroup(mpi.Must(world.Group().Incl(members...)), tag)
+			if assert.NoError(t, err); !slices.Contains(members, me) {
+				assert.Nil(t, c)
+				return
+			}
+			assert.Equal(t, members, mpi.Must(mpi.AllgatherValue(c, me)))
+			assert.Equal(t, tag*len(members), mpi.Must(mpi.AllreduceValue(c, tag, mpi.Sum)))
+			assert.NoError(t, errors.Join(c.Barrier(), c.Free()))
+		})
+	}
+	calls.Wait()
+	assert.False(t, mpi.Must(stranger.Test()), "the tags never meet those of messages")
+	require.NoError(t, errors.Join(world.Send(mpi.Buffer{}, me, 0), stranger.Wait()))
+}
+
+func failsToCreateGroupsTogether(t *ranktest.T, world *mpi.Comm) {
+	assert.ErrorIs(t, second(world.CreateGroup(world.Group(), -1)), mpi.ErrTag)
+	assert.ErrorIs(t, second(world.Self().CreateGroup(world.Group(), 0)), mpi.ErrGroup)
+	for culprit := range world.Size() {
+		tag := 7
+		if world.Rank() == culprit {
+			tag = mpi.AnyTag
+		}
+		ranktest.Refused(t, second(world.CreateGroup(world.Group(), tag)), mpi.ErrTag, "the tag is -2")
+		assert.NoError(t, mpi.Must(world.CreateGroup(world.Group(), 7)).Free())
+	}
+}
+
 func refusesNilAndFreed(t *ranktest.T, world *mpi.Comm) {
 	freed := mpi.Must(world.Dup())
 	require.NoError(t, freed.Free())
@@ -73,6 +116,9 @@ func refusesNilAndFreed(t *ranktest.T, world *mpi.Comm) {
 			second(mpi.AllreduceValue(c, 1, mpi.Sum)), second(c.Dup()), second(c.Split(0, 0)), second(c.SplitShared(0)),
 			second(c.Create(mpi.Group{})), c.Send(b, 0, 0), second(c.Recv(b, 0, 0)), second(c.Isend(b, 0, 0)), second(c.Irecv(b, 0, 0)),
 			second(c.Sendrecv(b, 0, 0, b, 0, 0)), second(c.Probe(0, 0)), probeErr, second(mpi.AllocMem[int](c, 1)),
+			second(c.Ibcast(b, 0)), second(c.Iallreduce(b, b, mpi.Sum)), second(c.CreateGroup(mpi.Group{}, 0)),
+			mpi.SendValue(c, 1, 0, 0), third(mpi.RecvValue[int](c, 0, 0)), second(mpi.GatherValue(c, 1, 0)),
+			second(mpi.ScatterValue(c, []int{1}, 0)), second(mpi.AlltoallValue(c, []int{1})),
 			mpi.FreeMem[int](c, nil), second(win.Allocate(8, 1, nil, c)),
 		} {
 			assert.ErrorIs(t, err, mpi.ErrComm, "case %d", i)

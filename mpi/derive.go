@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"cmp"
 	"hash/fnv"
 	"slices"
 
@@ -39,23 +38,11 @@ func (c *Comm) SplitShared(key int) (*Comm, error) {
 }
 
 func split(t *backend.Team, color, key int) (*backend.Team, error) {
-	type choice struct{ color, key int }
 	var localErr error
 	if color < 0 && color != Undefined {
 		localErr = errs.New(errs.Arg, "the color is %d; it must be at least 0, or Undefined", color)
 	}
-	choices, err := backend.Exchange(t, choice{color, key}, localErr)
-	if err != nil || color == Undefined {
-		return nil, err
-	}
-	var ranks []int
-	for rank, other := range choices {
-		if other.color == color {
-			ranks = append(ranks, rank)
-		}
-	}
-	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(choices[a].key, choices[b].key) })
-	return t.Subteam(ranks)
+	return t.Split(color, key, localErr)
 }
 
 // Create makes a communicator of g, and returns nil, nil outside g. Every rank of c
@@ -72,6 +59,35 @@ func (c *Comm) Create(g Group) (*Comm, error) {
 		}
 		return t.Subteam(ranks)
 	})
+}
+
+// CreateGroup is MPI_Comm_create_group: [Comm.Create] for which only the members of g call. It returns
+// nil, nil outside g. Goroutines may make several such calls on c at once, each with a tag of its own,
+// which is the same on all members. The tags never meet those of messages.
+func (c *Comm) CreateGroup(g Group, tag int) (*Comm, error) {
+	team, err := c.createGroup(g, tag)
+	if err != nil || team == nil {
+		return nil, c.fail("mpi.CreateGroup", err)
+	}
+	return (*Comm)(c.inner().Derive(team)), nil
+}
+
+func (c *Comm) createGroup(g Group, tag int) (*backend.Team, error) {
+	parent, err := c.inner().Team()
+	if err != nil {
+		return nil, err
+	}
+	ranks, err := ranksIn(c.Group(), g)
+	if err != nil {
+		return nil, err
+	}
+	if tag < 0 || tag > backend.MaxTag {
+		err = errs.New(errs.Tag, "the tag is %d; it must be in 0..%d", tag, backend.MaxTag)
+	}
+	if !slices.Contains(ranks, parent.Rank()) {
+		return nil, err
+	}
+	return parent.TaggedSubteam(ranks, tag, err)
 }
 
 // ranksIn is the rank in whole of each member of part.

@@ -5,6 +5,8 @@ import (
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/mpi/coll"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/req"
 )
 
 // Reducer is what collectives take: an [Op], or the result of [NewOp].
@@ -49,6 +51,14 @@ func (c *Comm) Reduce(send, recv Buffer, op Reducer, root int) error {
 func (c *Comm) Allreduce(send, recv Buffer, op Reducer) error {
 	return c.collective("mpi.Allreduce", 0, func(g *coll.Group) error {
 		return g.Allreduce(layout.Buffer(send), layout.Buffer(recv), resolve(op))
+	})
+}
+
+// Iallreduce starts an [Comm.Allreduce], and reports errors as [Comm.Ibcast] does. Until the request is complete,
+// the program must leave send as it is and not touch recv. An op from [NewOp] runs on another goroutine.
+func (c *Comm) Iallreduce(send, recv Buffer, op Reducer) (req.Request, error) {
+	return c.nonblocking("mpi.Iallreduce", func(g *coll.Group) (request.Request, error) {
+		return g.Iallreduce(layout.Buffer(send), layout.Buffer(recv), resolve(op))
 	})
 }
 

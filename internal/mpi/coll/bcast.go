@@ -47,7 +47,7 @@ func (g *Group) broadcastFrom(root int, mem []byte) {
 func (g *Group) broadcast(c *circle, mem []byte) {
 	n := c.size()
 	byMember := *c
-	byMember.starts = g.all.starts
+	byMember.end = 0
 	pieces := blocks{mem: mem, each: (len(mem) + n - 1) / n}
 	share := func(e edge) []byte {
 		if g.large && n > 2 {
@@ -75,9 +75,9 @@ func (g *Group) disseminate(c *circle, all *blocks, full int) {
 	n := c.size()
 	// A range of members that wraps around takes two messages.
 	each := func(first, count, peer int, move func(*Group, int, []byte)) {
-		move(g, peer, all.span(c.starts[first], c.starts[min(first+count, n)]))
+		move(g, peer, all.span(c.start(first), c.start(min(first+count, n))))
 		if first+count > n {
-			move(g, peer, all.span(c.starts[0], c.starts[first+count-n]))
+			move(g, peer, all.span(c.start(0), c.start(first+count-n)))
 		}
 	}
 	for round := range pattern.Dissemination(c.member, n) {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
-	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // checkBlocks wants d to hold an equal block for each rank.
@@ -124,9 +123,8 @@ func (g *Group) allgather(all *blocks, own layout.Data) {
 		g.disseminate(&g.all, all, absent)
 		return
 	}
-	var parent edge
-	g.edges, parent = g.node.branch(g.edges[:0])
-	for _, child := range g.edges {
+	children, parent := g.nodeTree()
+	for _, child := range children {
 		g.receive(child.rank, all.span(child.lo, child.hi))
 	}
 	if parent.rank == absent {
@@ -137,77 +135,4 @@ func (g *Group) allgather(all *blocks, own layout.Data) {
 	}
 	g.large = len(all.mem) >= scatterFrom
 	g.broadcast(&g.node, all.mem)
-}
-
-// bruckUpTo is the largest block for which Alltoall saves more in messages than it loses by forwarding.
-const bruckUpTo = 512
-
-// directUpTo is the most ranks for which forwarding saves next to no messages.
-const directUpTo = 4
-
-// Alltoall puts block j of rank i's send into block i of rank j's recv.
-func (g *Group) Alltoall(send, recv layout.Buffer) error {
-	g.begin()
-	n, me := g.all.size(), g.all.member
-	out := g.data(recv)
-	in := out
-	if !send.IsInPlace() {
-		in = g.data(send)
-	}
-	if !g.checkBlocks(in) || !g.checkBlocks(out) || !g.checkFit(in.Bytes(), out.Bytes()) {
-		in, out = layout.Data{}, layout.Data{}
-	}
-	each := in.Bytes() / n
-	from, to := blocks{mem: g.packed(in), each: each}, blocks{mem: g.room(out), each: each}
-	if same(from.mem, to.mem) {
-		from.mem = g.snapshot(in)
-	}
-	g.sign(alltoallCall, 0, each)
-	if n > directUpTo {
-		if each <= bruckUpTo {
-			g.forward(&to, &from)
-			g.deliver(out, to.mem)
-			return g.end()
-		}
-		// The same steps without data tell every rank whether all have chosen alike.
-		if g.forward(&blocks{}, &blocks{}); g.err != nil {
-			return g.end()
-		}
-	}
-	for step := 1; step < n; step++ {
-		peer := (me + step) % n
-		g.send(peer, from.span(peer, peer+1))
-	}
-	copy(to.span(me, me+1), from.span(me, me+1))
-	for step := 1; step < n; step++ {
-		peer := (me - step + n) % n
-		g.receive(peer, to.span(peer, peer+1))
-	}
-	g.deliver(out, to.mem)
-	return g.end()
-}
-
-// forward is Bruck's alltoall: a block that has i ranks to go moves by each power of two in i.
-func (g *Group) forward(to, from *blocks) {
-	n, me := g.all.size(), g.all.member
-	held := blocks{mem: g.scratch.take(len(from.mem)), each: from.each}
-	out, in := g.scratch.take(len(from.mem)), g.scratch.take(len(from.mem))
-	copy(held.span(0, n-me), from.span(me, n))
-	copy(held.span(n-me, n), from.span(0, me))
-	for round := range pattern.Dissemination(me, n) {
-		distance, size := round.Distance, 0
-		for i := distance; i < n; i += 2 * distance {
-			size += copy(out[size:], held.span(i, i+distance))
-		}
-		g.send(round.To, out[:size])
-		g.receive(round.From, in[:size])
-		g.settle()
-		for i, at := distance, 0; i < n; i += 2 * distance {
-			at += copy(held.span(i, i+distance), in[at:])
-		}
-	}
-	for i := range n {
-		source := (me - i + n) % n
-		copy(to.span(source, source+1), held.span(i, i+1))
-	}
 }

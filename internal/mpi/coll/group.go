@@ -20,15 +20,16 @@ import (
 // one at a time. The zero Group is ready for [Group.On].
 type Group struct {
 	team *backend.Team
+	lane backend.Lane
 	topology
-	scratch   scratch
-	value     []byte
-	sends     []request.Request
-	edges     []edge
-	parts     []layout.Data
-	offsets   []int
-	ibarriers int
-	ibarrier  *ibarrier // the last
+	scratch    scratch
+	value      []byte
+	pending    []request.Request
+	edges      []edge
+	parts      []layout.Data
+	offsets    []int
+	held, out  parcels
+	background *background // runs the calls that don't wait
 
 	// The call under way.
 	number     int
@@ -43,9 +44,14 @@ type Group struct {
 // On returns g, which from the first call on belongs to team.
 func (g *Group) On(team *backend.Team) *Group {
 	if g.team == nil {
-		g.team, g.topology = team, survey(team)
+		g.join(team)
 	}
 	return g
+}
+
+func (g *Group) join(team *backend.Team) {
+	g.team, g.lane, g.topology = team, backend.CollectiveLane, survey(team.Topology(), team.Rank(), team.Size())
+	team.ConnectLeaders()
 }
 
 // A tag holds the call's number, two flags, and a detail: the call's signature or,
@@ -76,6 +82,8 @@ const (
 	allgatherCall
 	alltoallCall
 	alltoallvCall
+	ibarrierCall
+	ibcastCall
 )
 
 func (g *Group) begin() {
@@ -94,6 +102,8 @@ func (g *Group) end() error {
 	g.scratch.reset()
 	clear(g.parts) // they point into the program's memory
 	g.parts = g.parts[:0]
+	g.held.reset()
+	g.out.reset()
 	return g.err
 }
 
@@ -112,7 +122,7 @@ func (g *Group) checkRoot(root int) bool {
 	}
 	for peer := range g.team.Size() {
 		if peer != g.team.Rank() {
-			g.team.Send(backend.CollectiveLane, layout.Data{}, peer, g.tag()) // not waited for: it may never be wanted
+			g.team.Send(g.lane, layout.Data{}, peer, g.tag()) // not waited for: it may never be wanted
 		}
 	}
 	return false
@@ -139,22 +149,32 @@ func (g *Group) tag() int {
 
 // sendData starts a message, whose memory must stay as it is until settle.
 func (g *Group) sendData(peer int, data layout.Data) {
-	if g.broken {
-		return
-	}
 	if g.err != nil {
 		data = layout.Data{}
 	}
-	if !g.team.SendEagerly(backend.CollectiveLane, data, peer, g.tag()) {
-		g.sends = append(g.sends, g.team.Send(backend.CollectiveLane, data, peer, g.tag()))
+	g.post(peer, data)
+}
+
+// post is sendData even if the call has failed.
+func (g *Group) post(peer int, data layout.Data) {
+	if !g.broken && !g.team.SendEagerly(g.lane, data, peer, g.tag()) {
+		g.pending = append(g.pending, g.team.Send(g.lane, data, peer, g.tag()))
 	}
 }
 
+// expect starts a receive, which settle ends, so that many can be under way at once.
+// It is for a message whose sender is known to have found no fault, and to send just what fits.
+func (g *Group) expect(peer int, data layout.Data) {
+	g.pending = append(g.pending, g.team.Receive(g.lane, data, peer, g.tag()))
+}
+
 func (g *Group) settle() {
-	for i := range g.sends {
-		g.note(g.sends[i].Wait())
+	for i := range g.pending {
+		if err := g.pending[i].Wait(); g.note(err) {
+			g.check(err)
+		}
 	}
-	g.sends = g.sends[:0]
+	g.pending = g.pending[:0]
 }
 
 // note takes the outcome of a message.
@@ -176,15 +196,24 @@ func (g *Group) receiveData(peer int, data layout.Data) {
 		data = layout.Data{}
 	}
 	for !g.broken {
-		status, err := g.team.ReceiveNow(backend.CollectiveLane, data, peer, backend.AnyTag)
-		if truncated := g.note(err); !g.broken && status.Tag&^(numberUnit-1) == g.number {
+		status, err := g.team.ReceiveNow(g.lane, data, peer, backend.AnyTag)
+		if truncated := g.note(err); !g.broken && g.isCurrent(status) {
 			g.heardLarge = status.Tag&largeFlag != 0
-			if g.err == nil && (truncated || status.Bytes != data.Bytes() || status.Tag&(failedFlag|detailMask) != g.signature) {
+			if g.err == nil && (truncated || status.Bytes != data.Bytes() || !g.isSigned(status)) {
 				g.reject(status, truncated)
 			}
 			return
 		}
 	}
+}
+
+func (g *Group) isCurrent(message request.Status) bool {
+	return message.Tag&^(numberUnit-1) == g.number
+}
+
+// isSigned reports whether a message's sender has found no fault, and agrees with this rank.
+func (g *Group) isSigned(message request.Status) bool {
+	return message.Tag&(failedFlag|detailMask) == g.signature
 }
 
 func (g *Group) reject(message request.Status, truncated bool) {

@@ -134,28 +134,44 @@ type cube struct {
 	corners, pairs, corner int
 }
 
-func (c *cube) across(distance int) int {
-	corner := c.corner ^ distance
-	return c.ranks[corner+min(corner, c.pairs)]
+func (g *Group) cube(c *circle) cube {
+	corners := floorPower(c.size())
+	pairs := c.size() - corners
+	q := cube{c, corners, pairs, c.member - min(c.member/2, pairs)}
+	if !c.connected {
+		c.connected = true
+		for distance := 1; distance < corners && !q.follows(); distance *= 2 {
+			g.team.Connect(q.across(distance))
+		}
+	}
+	return q
 }
+
+// first is the member at a corner, which may be the one after the last.
+func (c *cube) first(corner int) int { return corner + min(corner, c.pairs) }
+
+func (c *cube) across(distance int) int { return c.ranks.At(c.first(c.corner ^ distance)) }
+
+// paired reports whether this rank shares its corner, and follows whether it leaves the work there to its mate.
+func (c *cube) paired() bool  { return c.member < 2*c.pairs }
+func (c *cube) follows() bool { return c.paired() && c.member%2 == 1 }
+func (c *cube) mate() int     { return c.ranks.At(c.member ^ 1) }
 
 // butterfly combines neighbouring ranges of members, the lower one on the left, and
 // so gives every rank the same bits.
 func (r *reduction) butterfly(c *circle, result, mine []byte) {
-	corners := floorPower(c.size())
-	pairs := c.size() - corners
-	paired := c.member < 2*pairs
-	if paired && c.member%2 == 1 {
-		r.send(c.ranks[c.member-1], mine)
+	q := r.cube(c)
+	if q.follows() {
+		r.send(q.mate(), mine)
 		r.settle()
-		r.receive(c.ranks[c.member-1], result)
+		r.receive(q.mate(), result)
 		return
 	}
-	if paired {
-		r.absorb(c.ranks[c.member+1], result, mine, false)
+	if q.paired() {
+		r.absorb(q.mate(), result, mine, false)
 		mine = result
 	}
-	switch q := (cube{c, corners, pairs, c.member - min(c.member/2, pairs)}); {
+	switch corners := q.corners; {
 	case corners == 1:
 		copy(result, mine)
 	case len(mine) >= halvingFrom:
@@ -172,8 +188,8 @@ func (r *reduction) butterfly(c *circle, result, mine []byte) {
 			mine = result
 		}
 	}
-	if paired {
-		r.send(c.ranks[c.member+1], result)
+	if q.paired() {
+		r.send(q.mate(), result)
 		r.settle()
 	}
 }
@@ -200,62 +216,4 @@ func (r *reduction) halve(q *cube, distance int, result, mine []byte) {
 	if r.halve(q, 2*distance, own, own); r.err == nil {
 		r.exchange(peer, own, theirs)
 	}
-}
-
-// ReduceScatterBlock combines every rank's send, and gives each rank its block of the result.
-func (g *Group) ReduceScatterBlock(send, recv layout.Buffer, op Op) error {
-	g.begin()
-	n := g.all.size()
-	in, out := g.operands(send, recv, n)
-	if send.IsInPlace() && g.checkBlocks(in) {
-		out = g.data(recv.Items(0, in.Count/n))
-	}
-	r := g.reduction(op, out)
-	mine := r.load(in)
-	all := blocks{mem: g.scratch.take(len(mine)), each: len(mine) / n}
-	g.sign(reduceScatterCall, 0, len(mine))
-	r.allreduce(all.mem, mine)
-	r.store(out, all.span(g.all.member, g.all.member+1))
-	return g.end()
-}
-
-// Scan combines the sends of the ranks up to this one into recv. If exclusive it
-// leaves this one out, and rank 0's recv as it is.
-func (g *Group) Scan(send, recv layout.Buffer, op Op, exclusive bool) error {
-	g.begin()
-	n, me, c := g.all.size(), g.all.member, scanCall
-	if exclusive {
-		if c = exscanCall; me == 0 && !send.IsInPlace() {
-			send, recv = layout.InPlace(), send // rank 0 needs no recv
-		}
-	}
-	in, out := g.operands(send, recv, 1)
-	r := g.reduction(op, in)
-	mine := r.load(in)
-	g.sign(c, 0, len(mine))
-	// After the step at distance d, partial covers the 2d ranks that end with this one, and earlier the rest of them.
-	partial, theirs := g.scratch.take(len(mine)), g.scratch.take(len(mine))
-	copy(partial, mine)
-	var earlier []byte
-	for distance := 1; distance < n; distance *= 2 {
-		if me+distance < n {
-			g.send(me+distance, partial)
-		}
-		if me < distance {
-			continue
-		}
-		g.receive(me-distance, theirs)
-		g.settle()
-		r.combine(partial, partial, theirs, true)
-		if exclusive && distance == 1 {
-			earlier, theirs = theirs, g.scratch.take(len(mine))
-		} else if exclusive {
-			r.combine(earlier, earlier, theirs, true)
-		}
-	}
-	if exclusive {
-		partial = earlier
-	}
-	r.store(out, partial)
-	return g.end()
 }

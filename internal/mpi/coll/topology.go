@@ -2,25 +2,31 @@ package coll
 
 import (
 	"math/bits"
-	"slices"
 
-	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
 // circle is the ranks that run one stage of a call. They are its members, numbered 0..size-1.
 type circle struct {
-	ranks []int // by member
-	// Member i answers for the blocks starts[i]..starts[i+1] of a buffer with one block for each rank.
-	starts []int
-	member int // this rank's, or absent
+	ranks  group.List // by member
+	member int        // this rank's, or absent
 	// The root of a stage is member number rootMember, in place of the rank that is there otherwise.
 	rootMember, root int
+	// Of a buffer with one block for each rank, a member answers for those from its own rank to the next
+	// member's, and the last for those up to end. If end is 0, the buffer has one block for each member.
+	end int
+
+	connected bool // the streams of its butterfly have been asked for
 }
 
 const absent = pattern.None
 
-func (c *circle) size() int { return len(c.ranks) }
+func newCircle(ranks group.List, me, end int) circle {
+	return circle{ranks: ranks, member: ranks.Index(me), root: ranks.At(0), end: end}
+}
+
+func (c *circle) size() int { return c.ranks.Len() }
 
 func (c *circle) rank(member int) int {
 	switch member {
@@ -29,47 +35,48 @@ func (c *circle) rank(member int) int {
 	case c.rootMember:
 		return c.root
 	}
-	return c.ranks[member]
+	return c.ranks.At(member)
+}
+
+// start is the first block of a member, which may be the one after the last.
+func (c *circle) start(member int) int {
+	switch {
+	case c.end == 0:
+		return member
+	case member == c.size():
+		return c.end
+	}
+	return c.ranks.At(member)
 }
 
 // topology is how a team lies on nodes, between which messages are dear.
 type topology struct {
+	*pattern.Topology
 	all, node, leaders circle
-	nodeOf             []int // for each rank, the number of its leader among the leaders
-	tiered             bool  // there are several nodes, and not all of one rank
-	consecutive        bool  // each node is a range of ranks
+	tiered             bool // there are several nodes, and not all of one rank
 }
 
-func survey(team *backend.Team) topology {
-	n, me := team.Size(), team.Rank()
-	t := topology{nodeOf: make([]int, n), consecutive: true}
-	var leaders, node []int
-	members, upTo := map[int]int{}, make([]int, n+1)
-	for rank := range n {
-		member, known := members[team.Node(rank)]
-		if !known {
-			member = len(leaders)
-			members[team.Node(rank)], leaders = member, append(leaders, rank)
-		}
-		if team.Node(rank) == team.Node(me) {
-			node = append(node, rank)
-		}
-		t.nodeOf[rank], upTo[rank+1] = member, rank+1
-		t.consecutive = t.consecutive && member == len(leaders)-1
+func survey(t *pattern.Topology, me, n int) topology {
+	return topology{
+		Topology: t, tiered: !t.OneNode() && t.Leaders.Len() < n,
+		all:     newCircle(group.Range(0, n), me, n),
+		node:    newCircle(t.Node, me, t.Node.At(t.Node.Len()-1)+1),
+		leaders: newCircle(t.Leaders, me, n),
 	}
-	circleOf := func(starts []int) circle {
-		ranks := starts[:len(starts)-1]
-		return circle{ranks: ranks, starts: starts, member: slices.Index(ranks, me), root: ranks[0]}
-	}
-	t.tiered = len(leaders) > 1 && len(leaders) < n
-	t.all, t.leaders = circleOf(upTo), circleOf(append(leaders, n))
-	t.node = circleOf(append(node, node[len(node)-1]+1))
-	return t
 }
 
 // inTiers reports whether a call goes through each node and then among their
 // leaders. One that needs the ranks in order can only where nodes are ranges.
-func (t *topology) inTiers(ordered bool) bool { return t.tiered && (t.consecutive || !ordered) }
+func (t *topology) inTiers(ordered bool) bool { return t.tiered && (t.Consecutive || !ordered) }
+
+// directUpTo is the most ranks for which passing blocks on saves next to no messages.
+// On one node, where messages are cheap, a call with blocks of any size goes directly among twice as many.
+const directUpTo = 4
+
+// few reports whether every block of a call with counts goes straight to its rank.
+func (t *topology) few() bool {
+	return t.all.size() <= directUpTo || t.OneNode() && t.all.size() <= 2*directUpTo
+}
 
 // stages is the circles of a call with a root, which leads its own node.
 func (t *topology) stages(root int, ordered bool) (inner, outer circle) {
@@ -79,12 +86,12 @@ func (t *topology) stages(root int, ordered bool) (inner, outer circle) {
 		return inner, circle{member: absent}
 	}
 	inner, outer = t.node, t.leaders
-	if member, here := slices.BinarySearch(inner.ranks, root); here {
+	if member := inner.ranks.Index(root); member != absent {
 		inner.rootMember, inner.root = member, root
 	}
-	outer.rootMember, outer.root, outer.member = t.nodeOf[root], root, absent
+	outer.rootMember, outer.root, outer.member = t.NodeOf(root), root, absent
 	if inner.member == inner.rootMember {
-		outer.member = t.nodeOf[t.all.member]
+		outer.member = t.Here
 	}
 	return inner, outer
 }
@@ -107,7 +114,13 @@ func (c *circle) branch(children []edge) ([]edge, edge) {
 }
 
 func (c *circle) edge(e pattern.Edge) edge {
-	return edge{c.rank(e.Peer), c.starts[e.Lo], c.starts[e.Hi], e.Lo < c.member}
+	return edge{c.rank(e.Peer), c.start(e.Lo), c.start(e.Hi), e.Lo < c.member}
+}
+
+// nodeTree is this rank's place in the tree of its node, under the leader.
+func (g *Group) nodeTree() (children []edge, parent edge) {
+	g.edges, parent = g.node.branch(g.edges[:0])
+	return g.edges, parent
 }
 
 // tree is this rank's place in one tree over both stages.

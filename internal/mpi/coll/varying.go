@@ -51,25 +51,83 @@ func (g *Group) copyOwn(dst, src layout.Data) {
 	}
 }
 
-// Gatherv is Gather with blocks of any size. Only the root knows them, so it hears from each rank itself.
+// checkSize wants the block that rank from sends to rank to, of sent bytes, to fill its room.
+func (g *Group) checkSize(from, to, sent, room int) bool {
+	if sent == room {
+		return g.err == nil
+	}
+	class := errs.Count
+	if sent > room {
+		class = errs.Truncate
+	}
+	return g.check(errs.New(class, "rank %d sends %d bytes to rank %d, which expects %d; the counts must match", from, sent, to, room))
+}
+
+// treeUpTo is the largest block of Gatherv and Scatterv that travels along the tree.
+// Of a larger one only the size does, and the block goes straight between its rank and the root.
+const treeUpTo = 8 << 10
+
+// Gatherv is Gather with blocks of any size. Only the root knows them all, so they travel as parcels.
 func (g *Group) Gatherv(send layout.Buffer, recv Varying, root int) error {
 	if g.begin(); !g.checkRoot(root) {
 		return g.end()
 	}
-	if g.sign(gathervCall, root, 0); g.all.member != root {
+	g.sign(gathervCall, root, 0)
+	switch me := g.all.member; {
+	case me == root:
+		parts := g.borrowParts(1)
+		if g.cut(recv, parts); !send.IsInPlace() {
+			g.copyOwn(parts[root], g.data(send))
+		}
+		g.gatherParts(parts)
+	case g.few():
 		g.sendData(root, g.data(send))
-		return g.end()
-	}
-	parts := g.borrowParts(1)
-	if g.cut(recv, parts); !send.IsInPlace() {
-		g.copyOwn(parts[root], g.data(send))
-	}
-	for rank, part := range parts {
-		if rank != root {
-			g.receiveData(rank, part)
+	default:
+		part := g.data(send)
+		g.held.add(me, root, part, treeUpTo)
+		if g.ascend(g.tree(root, false)); part.Bytes() > treeUpTo {
+			g.sendData(root, part)
 		}
 	}
 	return g.end()
+}
+
+// gatherParts is the root's side of Gatherv.
+func (g *Group) gatherParts(parts []layout.Data) {
+	root := g.all.member
+	if g.few() {
+		for rank, part := range parts {
+			if rank != root {
+				g.receiveData(rank, part)
+			}
+		}
+		return
+	}
+	// A rank that names a bad root loses the parcels of its subtree, for which the counts then have to speak.
+	sizes := g.offsets[:0]
+	for _, part := range parts {
+		sizes = append(sizes, part.Bytes())
+	}
+	g.offsets, sizes[root] = sizes, 0
+	children, parent := g.tree(root, false)
+	for _, child := range children {
+		sizes[child.rank] = 0 // if its parcel is missing, it has sent its one message
+	}
+	g.ascend(children, parent)
+	for p := range g.held.all() {
+		if sizes[p.from] = p.size; g.checkSize(p.from, root, p.size, parts[p.from].Bytes()) {
+			g.deliver(parts[p.from], p.block)
+		}
+	}
+	for rank, size := range sizes {
+		switch {
+		case size <= treeUpTo:
+		case g.err == nil:
+			g.expect(rank, parts[rank])
+		default:
+			g.receiveData(rank, layout.Data{})
+		}
+	}
 }
 
 // Scatterv is the reverse of Gatherv.
@@ -77,20 +135,47 @@ func (g *Group) Scatterv(send Varying, recv layout.Buffer, root int) error {
 	if g.begin(); !g.checkRoot(root) {
 		return g.end()
 	}
-	if g.sign(scattervCall, root, 0); g.all.member != root {
+	g.sign(scattervCall, root, 0)
+	switch me := g.all.member; {
+	case me == root:
+		parts := g.borrowParts(1)
+		if g.cut(send, parts); !recv.IsInPlace() {
+			g.copyOwn(g.data(recv), parts[root])
+		}
+		g.scatterParts(parts)
+	case g.few():
 		g.receiveData(root, g.data(recv))
-		return g.end()
-	}
-	parts := g.borrowParts(1)
-	if g.cut(send, parts); !recv.IsInPlace() {
-		g.copyOwn(g.data(recv), parts[root])
-	}
-	for rank, part := range parts {
-		if rank != root {
-			g.sendData(rank, part)
+	default:
+		g.descendFrom(root) // before this rank finds a fault of its own, which is no concern of its subtree
+		part, mine := g.data(recv), parcel{}
+		for p := range g.held.all() {
+			mine = p
+		}
+		if g.checkSize(root, me, mine.size, part.Bytes()); mine.size > treeUpTo {
+			g.receiveData(root, part)
+		} else {
+			g.deliver(part, mine.block)
 		}
 	}
 	return g.end()
+}
+
+// scatterParts is the root's side of Scatterv.
+func (g *Group) scatterParts(parts []layout.Data) {
+	root, few := g.all.member, g.few()
+	if !few {
+		for rank, part := range parts {
+			if rank != root && part.Bytes() > 0 && g.err == nil {
+				g.held.add(root, rank, part, treeUpTo)
+			}
+		}
+		g.descendFrom(root)
+	}
+	for rank, part := range parts {
+		if rank != root && (few || part.Bytes() > treeUpTo && g.err == nil) {
+			g.sendData(rank, part)
+		}
+	}
 }
 
 // Allgatherv is Allgather with blocks of any size.
@@ -126,30 +211,6 @@ func (g *Group) Allgatherv(send layout.Buffer, recv Varying) error {
 		for rank, part := range parts {
 			g.deliver(part, all.span(rank, rank+1))
 		}
-	}
-	return g.end()
-}
-
-// Alltoallv is Alltoall with blocks of any size. All of its messages are under way at once.
-func (g *Group) Alltoallv(send, recv Varying) error {
-	g.begin()
-	g.sign(alltoallvCall, 0, 0)
-	n, me := g.all.size(), g.all.member
-	parts := g.borrowParts(2)
-	from, to := parts[:n], parts[n:]
-	if g.cut(recv, to); send.Buffer.IsInPlace() {
-		for rank, part := range to {
-			from[rank] = layout.BytesData(g.snapshot(part))
-		}
-	} else {
-		g.cut(send, from)
-	}
-	g.copyOwn(to[me], from[me])
-	for step := 1; step < n; step++ {
-		g.sendData((me+step)%n, from[(me+step)%n])
-	}
-	for step := 1; step < n; step++ {
-		g.receiveData((me-step+n)%n, to[(me-step+n)%n])
 	}
 	return g.end()
 }
