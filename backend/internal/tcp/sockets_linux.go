@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -52,6 +53,7 @@ type sockets struct {
 type socket struct {
 	fdPlusOne atomic.Int32 // so that the zero socket has none, and untouched peers cost no memory
 	wantsRoom bool         // the last write was short
+	writeErr  error        // the kernel gives the cause of a break only once, and then an ordinary end
 	err       error
 }
 
@@ -164,6 +166,7 @@ func (s *sockets) write(peer int, head, body []byte) (int, error) {
 	fd := sock.fd()
 	n, errno := send(fd, head, body)
 	if isFatal(errno) {
+		sock.writeErr = cmp.Or(sock.writeErr, error(errno))
 		return 0, errBroken(peer, errno) // What has arrived can still be read.
 	}
 	if short := n < len(head)+len(body); short != sock.wantsRoom {
@@ -199,7 +202,7 @@ func (s *sockets) read(peer int, p []byte) (int, error) {
 	case isFatal(errno):
 		return 0, s.hangUp(peer, errno)
 	case n == 0 && errno == 0:
-		return 0, s.hangUp(peer, io.EOF)
+		return 0, s.hangUp(peer, cmp.Or(s.peers[peer].writeErr, io.EOF))
 	}
 	return n, nil
 }

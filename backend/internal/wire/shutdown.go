@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
@@ -137,6 +138,7 @@ func (c *conn) lose(err error) {
 	if own, ok := errors.AsType[*transport.LocalError](err); ok {
 		c.e.config.Job.Fail(host.Failure{Rank: c.e.config.Rank, Status: 1, Cause: own.Cause})
 	} else if !c.farewell {
-		c.e.config.Job.Fail(host.Failure{Rank: c.peer, Status: 1, Cause: "contact with it was lost: " + errs.Detail(err)})
+		cause := fmt.Sprintf("contact with it was lost: rank %d reports: %s", c.e.config.Rank, errs.Detail(err))
+		c.e.config.Job.Fail(host.Failure{Rank: c.peer, Status: 1, Cause: cause})
 	}
 }
