@@ -73,7 +73,8 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
 		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
-		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
+		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Index: rt.index, Cores: rt.host.Cores(),
+		Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
 	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Stripe: uint(rt.index)}
 	rt.endpoint = wire.NewEndpoint(wire.Config{

@@ -62,10 +62,12 @@ type Config struct {
 	Annotator *race.Annotator
 	// Neighbours is the number of ranks on the host.
 	Neighbours int
-	Crowded    bool // there are more ranks than cores
-	FewPs      bool // ranks and their progress goroutines have to share Ps
-	Networked  bool // there is a network to poll
-	Sleepy     bool // never spin
+	Index      int    // this rank's among them
+	Cores      *Cores // nil leaves it to the kernel where this rank runs
+	Crowded    bool   // there are more ranks than cores
+	FewPs      bool   // ranks and their progress goroutines have to share Ps
+	Networked  bool   // there is a network to poll
+	Sleepy     bool   // never spin
 	// HostWatchers counts the sleeping waits on user memory on the whole host.
 	HostWatchers *atomic.Int32
 }
@@ -79,6 +81,7 @@ type Waiter struct {
 	goschedMask int
 	calls       uint32 // of Polled
 	contention  contention
+	spreader    spreader
 
 	polled     atomic.Bool // the program has polled since the progress goroutine last looked
 	active     atomic.Bool // there has been traffic since the progress goroutine last looked
@@ -237,7 +240,11 @@ func (w *Waiter) relax(round int) (prompt bool) {
 	if !w.FewPs || round%4 == 0 {
 		yieldCore()
 	}
-	return w.contention.note(start, now(), w.Neighbours)
+	end := now()
+	if end-start > switchTime && w.Cores != nil && w.Neighbours > 1 && w.Pauses() > 0 { // each rank can have a core
+		w.spread(end)
+	}
+	return w.contention.note(start, end, w.Neighbours)
 }
 
 // SpinWithoutPolling waits, serving nothing, for what another CPU is about to finish. It is

@@ -25,6 +25,7 @@ type header struct {
 	wide     atomic.Int32
 	_        [cpu.CacheLine - 16]byte
 	usage    shm.Usage
+	cores    wait.Cores
 }
 
 type rankState struct {
@@ -114,6 +115,9 @@ func (h *Host) Guards(l shm.Location, self int) memory.Guards {
 
 // Watchers counts the waits on user memory that sleep on this host.
 func (h *Host) Watchers() *atomic.Int32 { return &h.header.watchers }
+
+// Cores tells where the host's ranks run.
+func (h *Host) Cores() *wait.Cores { return &h.header.cores }
 
 // WideAreas counts the rings on this host that have asked to grow.
 func (h *Host) WideAreas() *atomic.Int32 { return &h.header.wide }
