@@ -17,7 +17,7 @@ func (rt *Runtime) Failure() *Failure {
 		rt.blamed.Do(func() {
 			// No call reports the failure before the rank's context has ended.
 			if rt.waiter.End(errs.RankFailed(f.Rank, f.Cause)); f.Rank != rt.rank {
-				rt.boot.Blame(f.Rank)
+				rt.boot.Blame(f.Rank, f.Cause)
 			}
 		})
 	}

@@ -30,9 +30,9 @@ type Job interface {
 	// reports a rank that dies without a word.
 	Supervised() bool
 	// Blame says that this rank saw another fail first, so that Oriel's launcher
-	// takes the job's status and message from that one. Call it before Abort, from
-	// any goroutine.
-	Blame(rank int)
+	// takes the job's status and message from that one, or else from cause. Call it
+	// before Abort, from any goroutine.
+	Blame(rank int, cause string)
 	// Entrust asks the launcher to tell the user why this rank could not start, and
 	// reports whether it will. Oriel's does so once, however many ranks ask.
 	Entrust(message string) bool
@@ -124,7 +124,7 @@ type member struct {
 
 func (m *member) Secret() []byte          { return m.secret }
 func (*member) Supervised() bool          { return false }
-func (*member) Blame(int)                 {}
+func (*member) Blame(int, string)         {}
 func (*member) AskForGrace(time.Duration) {}
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }

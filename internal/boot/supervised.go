@@ -28,13 +28,16 @@ func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Dur
 }
 
 func (supervised) Supervised() bool            { return true }
-func (s supervised) Blame(rank int)            { tell(s.conn, "cmd=blame rank=%d", rank) }
 func (s supervised) Orphaned() <-chan struct{} { return s.lost }
 
 func (s supervised) AskForGrace(period time.Duration) {
 	if s.givesGrace {
 		tell(s.conn, "cmd=grace period=%d", period)
 	}
+}
+
+func (s supervised) Blame(rank int, cause string) {
+	tell(s.conn, "cmd=blame rank=%d cause=%s", rank, pmi.Encode([]byte(cause)))
 }
 
 func (s supervised) Entrust(message string) bool {

@@ -245,7 +245,7 @@ func TestSilentHostIsNoticed(t *testing.T) {
 			assert.NotContains(t, j.wait(), 0)
 			assert.Less(t, time.Since(cut), timeout+time.Second+slack)
 			if !rendezvous {
-				assert.Regexp(t, `^rank ([01] stopped answering rank [23]|[23] stopped answering rank [01])$`, j.message())
+				assert.Regexp(t, `^rank ([01] failed: contact .* rank [23] reports|[23] failed: contact .* rank [01] reports): the TCP connection .* has ended: `, j.message())
 				return
 			}
 			for _, otherHost := range []string{"[01]", "[23]"} {

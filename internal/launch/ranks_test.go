@@ -122,7 +122,7 @@ func actAsRank(role string) {
 // fail has rank 1 fail in the way that role names, while the others hang.
 func fail(role string, job boot.Job) {
 	if job.Rank() == 0 && (role == "blame" || role == "blame the living") {
-		job.Blame(1)
+		job.Blame(1, "")
 		job.Abort(1)
 		os.Exit(1)
 	}

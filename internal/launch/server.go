@@ -135,7 +135,8 @@ func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply stri
 		return "", s.monitor.table.Serve(conn, rank, request)
 	case "blame":
 		if culprit, err := request.Int("rank", 0, s.size-1); err == nil {
-			s.monitor.blamed(rank, culprit)
+			cause, _ := request.Bytes("cause") // the first release gives none
+			s.monitor.blamed(rank, culprit, string(cause))
 		}
 		return "", nil
 	case "entrust":

@@ -30,6 +30,7 @@ type record struct {
 	status   int    // that it aborted with
 	report   []byte // why, if it left that for the launcher to print
 	blames   int
+	because  string // what it knows of that rank's failure
 	exit     *Exit
 	executed bool // still running when the launcher killed the job
 }
@@ -80,11 +81,11 @@ func (m *monitor) finalized(rank int) {
 	m.ranks[rank].inside = false
 }
 
-func (m *monitor) blamed(rank, culprit int) {
+func (m *monitor) blamed(rank, culprit int, cause string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r := &m.ranks[rank]; r.blames == nobody && !r.aborted && culprit != rank {
-		r.blames = culprit
+		r.blames, r.because = culprit, cause
 	}
 }
 
@@ -204,7 +205,11 @@ func (m *monitor) verdict(interrupt syscall.Signal) verdict {
 		culprit := m.ranks[rank].blames
 		cause, failed := m.failure(culprit)
 		if !failed || seen[culprit] { // ranks that have lost contact blame each other
-			return verdict{max(v.status, statusFailed), fmt.Sprintf("rank %d stopped answering rank %d", culprit, rank)}
+			message := fmt.Sprintf("rank %d stopped answering rank %d", culprit, rank)
+			if because := m.ranks[rank].because; because != "" {
+				message = fmt.Sprintf("rank %d failed: %s", culprit, because)
+			}
+			return verdict{max(v.status, statusFailed), message}
 		}
 		rank, v = culprit, cause
 	}

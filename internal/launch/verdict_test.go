@@ -10,7 +10,7 @@ import (
 func TestRanksThatBlameEachOtherLostContact(t *testing.T) {
 	m := newMonitor(2)
 	for rank := range 2 {
-		m.blamed(rank, 1-rank)
+		m.blamed(rank, 1-rank, "")
 		m.exited(Exit{Rank: rank, Code: 1})
 	}
 	assert.Equal(t, verdict{1, "rank 0 stopped answering rank 1"}, m.verdict(0))
