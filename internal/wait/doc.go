@@ -34,6 +34,12 @@
 // them listens to the doorbell, and wakes only the others whose words have changed. A wait that has
 // slept for long becomes dormant: the progress goroutine watches its word, and nobody listens for it.
 //
+// # Deadlocks and panics
+//
+// A search for a deadlock reads [Waiter.Sleep], confirms with [Waiter.Rouse], and ends the waits of a Free with
+// [Waiter.Break]. A wait that a timer or a device can end must have the mode [External], as one with a context does.
+// A goroutine of Oriel's own defers [Waiter.Recover].
+//
 // # How a call ends
 //
 // A call that completes operations ends in [Waiter.Completed]: a flush, an unlock, Sync, Quiet,

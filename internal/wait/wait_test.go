@@ -270,3 +270,18 @@ func TestWakeAllWakesTheProgramAndTheProgressGoroutine(t *testing.T) {
 		require.NoError(t, waittest.Receive(t, "the sleeper", sleeper))
 	})
 }
+
+func TestProgressGoroutineReportsAPanicAndGoesOn(t *testing.T) {
+	t.Parallel()
+	r, caught := newRank(t, false, true), make(chan error, 2)
+	r.OnPanic(func(err error) { caught <- err })
+	for i, poll := range []func(){r.Door.WakeProgress, r.TransportReady} {
+		r.afterPoll.Store(new(func() { panic("a bug") }))
+		poll()
+		assert.Regexp(t, `(?s)^panic: a bug\n.*wait_test.go`, waittest.Receive(t, "the panic", caught))
+		r.arrived.Add(1)
+		r.Door.WakeProgress()
+		r.awaitServed(t, int64(i+1))
+		waittest.Settle(t, &r.polls)
+	}
+}
