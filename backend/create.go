@@ -106,6 +106,7 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (_ Re
 		WakeLockers: func() { r.wakeLockers(t.rank) },
 	})
 	mine.id = r.id
+	r.offerMemory(mine.location)
 	if localErr == nil {
 		mine.key, localErr = r.register()
 	}

@@ -22,6 +22,9 @@ var forFence = wait.Reason{Text: "every rank to reach this call", Mode: wait.Nee
 
 // Fence does the same under every assertion, since no access may reach a rank before that rank has entered.
 func (r *region) Fence(epoch.Assert) error {
+	if err := r.rt.batch.Flush(); err != nil {
+		return err
+	}
 	// Wake any wait that sleeps on memory that our puts may have changed. With no such wait the call is needless,
 	// because the barrier's atomic is a CPU fence. Its error is dropped, because the barrier reports a failed job.
 	if r.rt.waiter.HostWatchers.Load() != 0 {

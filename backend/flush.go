@@ -1,7 +1,7 @@
 package backend
 
-// A flush completes this rank's operations. Those on mapped memory were complete at their calls, and need only
-// a CPU fence. For the rest, every target is asked before any is awaited, so that the round trips overlap:
+// A flush completes this rank's operations. Those on mapped memory need only what is in the rank's direct.Batch
+// applied, and a CPU fence. For the rest, every target is asked before any is awaited, so that the round trips overlap:
 //
 //	origin                          target A      target B
 //	operations, flush  ---------->  applies
@@ -38,7 +38,8 @@ func (r *region) flushExcept(skipped Port) (err error) {
 	return err
 }
 
-func (r *region) FlushLocalAll() (err error) {
+func (r *region) FlushLocalAll() error {
+	err := r.rt.batch.Flush()
 	for _, p := range r.remote {
 		err = cmp.Or(err, p.FlushLocal())
 	}
@@ -48,15 +49,18 @@ func (r *region) FlushLocalAll() (err error) {
 
 func (r *region) Sync() error { return r.team.Sync() }
 
-// Sync is a full CPU fence, which wakes the members that wait on memory. A program may poll with it.
+// Sync completes the operations on mapped memory with a full CPU fence, and wakes the members that wait on memory. A program may poll with it.
 func (t *Team) Sync() error {
+	if err := t.rt.batch.Flush(); err != nil {
+		return err
+	}
 	if err := t.rt.waiter.CompletedAll(t.doors); err != nil {
 		return err
 	}
 	return t.rt.waiter.Polled()
 }
 
-// Immediate reports whether every operation on the members' heaps is complete at the call, so that Sync flushes them all.
+// Immediate reports whether every operation on the members' heaps is on mapped memory, so that Sync flushes them all.
 func (t *Team) Immediate() bool {
 	return t.rt.observer == nil && len(t.leaders) == 1 && (t.rt.forced != Copy || t.Size() == 1)
 }

@@ -86,7 +86,10 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) 
 		return r.ports[rank].Flush()
 	}
 	block, waiter, exclusive := r.team.controlBlock(rank), r.rt.waiter, t == epoch.Exclusive
-	// Operations on mapped memory are complete already, and those that share a stream with the unlock frame precede it.
+	if err := r.rt.batch.Flush(); err != nil {
+		return err
+	}
+	// Operations on mapped memory are complete now, and those that share a stream with the unlock frame precede it.
 	if r.wires[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
 		if err = r.ports[rank].Flush(); r.rt.abandoned() {
 			return r.rt.Err()

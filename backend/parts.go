@@ -46,16 +46,17 @@ func (r *region) connect() error {
 		if !r.isDirect(rank) {
 			r.wires[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
 			r.wires[rank].InRange, r.ports[rank] = !r.dynamic, r.wires[rank]
+			r.wires[rank].Memory = r.crossMemory(rank, r.parts[rank].location)
 		}
 		switch {
 		case !r.dynamic && r.wires[rank] == nil:
 			guards := rt.host.Guards(r.parts[rank].location, rt.index)
-			r.ports[rank] = direct.NewPort(&rt.atomics, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
+			r.ports[rank] = direct.NewPort(&rt.batch, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
 		case r.wires[rank] == nil:
-			r.ports[rank] = direct.NewDynamic(&rt.atomics, rt.door(peer), rank, r.tableOf(rank))
+			r.ports[rank] = direct.NewDynamic(&rt.batch, rt.door(peer), rank, r.tableOf(rank))
 		case r.dynamic && r.mayBeDirect(rank):
 			remote := &direct.Remote{Rank: rank, Counters: &r.team.controlBlock(rank).attachCounters, Query: r.querier(rank)}
-			r.ports[rank] = direct.NewRemote(&rt.atomics, rt.door(peer), remote, r.wires[rank])
+			r.ports[rank] = direct.NewRemote(&rt.batch, rt.door(peer), remote, r.wires[rank])
 		}
 		if r.wires[rank] != nil {
 			if !rt.onNode(peer) {

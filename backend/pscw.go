@@ -12,10 +12,13 @@ package backend
 //
 // "Complete" must not arrive before the operations are applied. It waits for the flush's reply, unless it follows
 // the operations on their own stream. Both messages are sent under NoCheck too, so the two sides stay in step.
+// Within a node they are bits in shared memory; see pscw_flags.go.
 
 import (
 	"cmp"
+	"sync/atomic"
 
+	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -29,34 +32,53 @@ var (
 // generalActive is the receives of the two messages. It has no lock, because
 // epoch.Rules lets one call at a time reach the origin's side, and one the target's.
 type generalActive struct {
+	post, complete *flags
+
 	targets []int             // the origin's side: Start's group
 	posts   []request.Request // and "post" from each of that group, by rank
 
 	completions []request.Request // the target's side: each "complete" that Wait has yet to see
 }
 
+// prepareGeneralActive comes before the first Start and the first Post, which epoch.Rules lets in one at a time.
+func (r *region) prepareGeneralActive() {
+	if r.post == nil {
+		r.post = newFlags(r.team, postTag, forPost, func(f *sharedFlags) *atomic.Uint64 { return &f.posts })
+		r.complete = newFlags(r.team, completeTag, forComplete, func(f *sharedFlags) *atomic.Uint64 { return &f.completes })
+	}
+}
+
 func (r *region) Start(targets []int) {
+	r.prepareGeneralActive()
 	if r.posts == nil {
 		r.posts = make([]request.Request, len(r.parts))
 	}
 	r.targets = append(r.targets[:0], targets...)
 	for _, rank := range targets {
-		r.posts[rank] = r.team.expect(rank, postTag, forPost)
+		r.posts[rank] = r.post.expect(rank)
 	}
 }
 
 func (r *region) PostFrom(target int) request.Request { return r.posts[target] }
 
+// aheadOfComplete is rank's port if "complete" is a message that follows the operations on their stream; or else nil.
+func (r *region) aheadOfComplete(rank int) *wire.Port {
+	if _, _, flagged := r.complete.bits(rank); flagged {
+		return nil
+	}
+	return r.inOrder(rank)
+}
+
 // Complete makes three passes over the targets, so that their round trips overlap.
 func (r *region) Complete() (err error) {
 	for _, rank := range r.targets {
-		if r.inOrder(rank) == nil {
+		if r.aheadOfComplete(rank) == nil {
 			r.ports[rank].Push()
 		}
 	}
 	for _, rank := range r.targets {
 		err = cmp.Or(err, r.posts[rank].Wait())
-		if p := r.inOrder(rank); p != nil {
+		if p := r.aheadOfComplete(rank); p != nil {
 			err = cmp.Or(err, p.OrderedFlush())
 		} else {
 			err = cmp.Or(err, r.ports[rank].Flush())
@@ -64,10 +86,11 @@ func (r *region) Complete() (err error) {
 		if r.rt.abandoned() {
 			return r.rt.Err()
 		}
-		r.team.notify(rank, completeTag)
+		r.complete.send(rank)
 	}
+	r.post.endEpoch()
 	for _, rank := range r.targets {
-		if p := r.inOrder(rank); p != nil {
+		if p := r.aheadOfComplete(rank); p != nil {
 			err = cmp.Or(err, p.Flush()) // the reply carries the operations' errors
 		}
 	}
@@ -75,9 +98,10 @@ func (r *region) Complete() (err error) {
 }
 
 func (r *region) Post(origins []int, _ epoch.Assert) {
+	r.prepareGeneralActive()
 	for _, rank := range origins {
-		r.completions = append(r.completions, r.team.expect(rank, completeTag, forComplete))
-		r.team.notify(rank, postTag)
+		r.completions = append(r.completions, r.complete.expect(rank))
+		r.post.send(rank)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
@@ -37,6 +38,7 @@ type Runtime struct {
 	heap          *shm.Heap
 	waiter        *wait.Waiter
 	atomics       memory.AtomicContext
+	batch         direct.Batch
 	endpoint      *wire.Endpoint
 	ring          *ring.Transport
 	network       network
@@ -154,9 +156,15 @@ func (rt *Runtime) Close() {
 // traffic is the runtime as its waiter sees it.
 type traffic Runtime
 
-func (t *traffic) Poll(insist bool) wait.Activity { return t.endpoint.Poll(insist) }
-func (t *traffic) Unread() bool                   { return !t.ring.Idle() }
-func (t *traffic) WakeReaders(patient bool)       { t.ring.WakeReaders(patient) }
+func (t *traffic) Poll(insist bool) wait.Activity {
+	if !t.batch.Empty() && t.batch.Flush() == nil {
+		return wait.Flushed | t.endpoint.Poll(insist)
+	}
+	return t.endpoint.Poll(insist)
+}
+
+func (t *traffic) Unread() bool             { return !t.ring.Idle() }
+func (t *traffic) WakeReaders(patient bool) { t.ring.WakeReaders(patient) }
 
 func (t *traffic) Err() error {
 	if !t.host.Failed() && !t.closed.Load() {

@@ -1,6 +1,10 @@
 package backend
 
-import "runtime"
+import (
+	"runtime"
+
+	"github.com/oriel-rma/oriel/backend/internal/cma"
+)
 
 // Availability says whether this build, on this machine, can use an engine.
 type Availability struct {
@@ -17,8 +21,15 @@ func Survey() []Availability {
 	}
 	return []Availability{
 		{Direct, true, "loads and stores, " + reach},
-		{Copy, true, "request rings, " + reach},
+		{Copy, true, "request rings, " + reach + busyTargets()},
 		{TCP, true, "between any two ranks"},
 		surveyFabric(),
 	}
+}
+
+func busyTargets() string {
+	if err := cma.Check(); err != nil {
+		return "; a target that keeps every P busy delays its origins (" + err.Error() + ")"
+	}
+	return "; process_vm_readv reaches a busy target"
 }

@@ -45,9 +45,12 @@ func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, err
 	return t.Put(Span{Offset: offset, Shape: data.Shape}, data)
 }
 
-// GetBytes is PutBytes in the other direction.
+// GetBytes is PutBytes in the other direction. A get of scattered mapped bytes may be batched.
 func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, error) {
 	if src := t.mapped.At(offset, size); src != nil {
+		if t.mapped.Scattered(src) && t.mapped.TryBatchGet(dst, src, size) {
+			return direct.Batched, nil
+		}
 		kernel.Move(dst, src, size)
 		cpu.Acquire() // the get is complete, so no later store may pass it
 		return 0, nil
@@ -62,6 +65,9 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 	var operand kernel.Word
 	if origin != nil {
 		operand = kernel.Load(origin, k.Size())
+	}
+	if result == nil && t.mapped.TryBatchUpdate(offset, op, k, operand.Lo) {
+		return 0, nil
 	}
 	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
 	switch {
@@ -80,7 +86,15 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 }
 
 // Apply is an atomic by value that fetches nothing. A flush completes it.
-func (t *Target) Apply(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) (err error) {
+func (t *Target) Apply(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) error {
+	if t.mapped.TryBatchUpdate(offset, op, k, operand.Lo) {
+		return nil
+	}
+	return t.Signal(offset, op, k, operand)
+}
+
+// Signal is Apply for an element that somebody waits on, so on mapped memory it is never batched.
+func (t *Target) Signal(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) (err error) {
 	if _, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, 0); !ok {
 		_, err = t.Update(offset, op, k, operand, 0, nil)
 	}

@@ -3,6 +3,7 @@ package backend
 import (
 	"sync/atomic"
 
+	"github.com/oriel-rma/oriel/backend/internal/cma"
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/internal/cpu"
@@ -55,8 +56,10 @@ type controlBlock struct {
 	_              [24]byte
 	attachCounters direct.AttachCounters
 	_              [52]byte
+	address        cma.Address
 	round          atomic.Uint32
-	_              [cpu.CacheLine - 4]byte
+	_              [cpu.CacheLine - 36]byte
+	flags          sharedFlags
 }
 
 type retiredBlock struct {

@@ -35,7 +35,7 @@ func TestOnlyPollsYield(t *testing.T) {
 			job, mem := new(waittest.Job), layout.BytesOf(make([]uint64, 1))
 			a := &memory.AtomicContext{Waiter: waittest.Start(t, wait.Config{Job: job, Crowded: true}, waittest.Silence{})}
 			owner, guards := wait.NewDoor(new(wait.Doorbell), false), memory.Guards{new(memory.Guard)}
-			target := newTarget(direct.NewPort(a, owner, guards, func() ([]byte, error) { return mem, nil }))
+			target := newTarget(direct.NewPort(&direct.Batch{Atomics: a}, owner, guards, func() ([]byte, error) { return mem, nil }))
 			job.Fail(errors.New("yielded"))
 			yields := func(result layout.Data) (n int) {
 				clear(mem)

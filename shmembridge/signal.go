@@ -93,7 +93,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 		return err
 	}
 	if how&nbi != 0 {
-		return to.Apply(offset, update, kindOf[S](), layout.ToWord(value))
+		return to.Signal(offset, update, kindOf[S](), layout.ToWord(value))
 	}
 	if _, err = to.Fetch(offset, update, kindOf[S](), layout.ToWord(value), 0); err != nil {
 		return err

@@ -39,7 +39,7 @@ func TestStoppedTarget(t *testing.T) {
 
 func TestBatchesLeave(t *testing.T) {
 	skipIfChecking(t, "holds operations back until they are flushed")
-	ranktest.Run(t, 2, onEveryMemory(batchLeavesWithNoFurtherCall, batchLeavesWhenItsRankWaits))
+	ranktest.Run(t, 2, onEveryMemory(batchLeavesWithNoFurtherCall, batchLeavesWhenItsRankWaits, scatteredAtomicsLeaveWithNoFurtherCall))
 }
 
 // absence is a way to stay out of the library.
@@ -203,6 +203,18 @@ func batchLeavesWithNoFurtherCall(r *rank) {
 		whileAway(r, asleep, func() { awaitSignal(w) }, func() { signalRankZero(w) })
 	})
 	w.holds(0, 1, 1)
+	w.free()
+}
+
+func scatteredAtomicsLeaveWithNoFurtherCall(r *rank) {
+	w := openWindow[int64](r, scatteredCount*farApart)
+	byLockAll(r, w.Win, func() {
+		whileAway(r, asleep, func() { until(func() bool { return w.load(0, scatteredAt(scatteredCount-1)) == 1 }) }, func() {
+			for i := range scatteredCount {
+				r.ok(w.Accumulate(scalar[int64](1), 0, w.at(0, scatteredAt(i)), mpi.Sum))
+			}
+		})
+	})
 	w.free()
 }
 

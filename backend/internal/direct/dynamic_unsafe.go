@@ -10,8 +10,8 @@ import (
 )
 
 // NewDynamic returns a port on rank's part of a dynamic region, whose table is in this process.
-func NewDynamic(a *memory.AtomicContext, owner *wait.Door, rank int, table *memory.Table) *Port {
-	p := newPort(a, owner)
+func NewDynamic(b *Batch, owner *wait.Door, rank int, table *memory.Table) *Port {
+	p := newPort(b, owner)
 	table.Track(&p.mapped.Mapping)
 	p.find = func(at engine.Span) (unsafe.Pointer, memory.Guards, error) {
 		data, guards := table.Locate(at)
@@ -49,8 +49,8 @@ type knownAttachments struct {
 }
 
 // NewRemote returns a port on r. The fallback reaches what can't be mapped.
-func NewRemote(a *memory.AtomicContext, owner *wait.Door, r *Remote, fallback engine.Port) *Port {
-	p := newPort(a, owner)
+func NewRemote(b *Batch, owner *wait.Door, r *Remote, fallback engine.Port) *Port {
+	p := newPort(b, owner)
 	r.known.Store(&knownAttachments{})
 	p.fallback, p.straddles = fallback, r.straddles
 	p.find = func(at engine.Span) (unsafe.Pointer, memory.Guards, error) {

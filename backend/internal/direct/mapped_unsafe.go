@@ -2,6 +2,7 @@ package direct
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
@@ -16,14 +17,16 @@ import (
 // declines has changed nothing, and the caller then asks the port.
 type Mapped struct {
 	memory.Mapping
-	flushIsFence atomic.Bool // a flush has no operation to wait for, and no other rank needs this one to yield
-	atomics      *memory.AtomicContext
-	owner        *wait.Door // of the rank that may wait on this memory
+	// flushNeedsPort is 1 if a flush may have a fallback to wait for, or if another rank needs this one to yield.
+	flushNeedsPort atomic.Uint32
+	batch          *Batch
+	owner          *wait.Door // of the rank that may wait on this memory
 }
 
 // unmapped declines everything.
 var unmapped = func() *Mapped {
-	m := new(Mapped)
+	m := &Mapped{batch: new(Batch)}
+	m.flushNeedsPort.Store(1)
 	m.Forget()
 	return m
 }()
@@ -39,20 +42,18 @@ func MappedOf(p engine.Port) *Mapped {
 
 // TryFlush reports whether it has done all that the port's Flush would.
 func (m *Mapped) TryFlush() bool {
-	if !m.flushIsFence.Load() {
-		return false
-	}
 	cpu.Fence()
-	return !m.owner.Watched()
+	return m.flushNeedsPort.Load()|m.batch.size.Load() == 0 && !m.owner.Watched()
 }
 
-// TryUpdate applies op to an element for which the CPU has an atomic instruction, unless its guard is taken.
+// TryUpdate applies op to an element for which the CPU has an atomic instruction, unless
+// its guard is taken or operations are in the batch.
 //
 //go:nocheckptr
 func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
 	size := k.Size()
 	a := m.Holding(offset, size)
-	if a == nil {
+	if a == nil || !m.batch.Empty() {
 		return 0, false
 	}
 	element, guard := a.Pointer(offset), a.Guards[0]
@@ -64,7 +65,7 @@ func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, com
 			return old, true
 		}
 	}
-	busy := guard.TryEnter(m.atomics.Stripe)
+	busy := guard.TryEnter(m.batch.Atomics.Stripe)
 	if busy == nil {
 		return 0, false
 	}
@@ -76,6 +77,45 @@ func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, com
 	cpu.StoreRelease(busy, 0)
 	m.owner.WakeWatchers()
 	return old, true
+}
+
+// Scattered reports whether an operation on mapped memory at that address should try the batch.
+func (m *Mapped) Scattered(at unsafe.Pointer) bool { return m.batch.predictor().gains(at) }
+
+// TryBatchGet has size bytes of mapped memory copied to dst by the next flush.
+func (m *Mapped) TryBatchGet(dst, src unsafe.Pointer, size int) bool {
+	if size > maxBatchedGet {
+		return false
+	}
+	e := m.batch.claim(m.batch.predictor())
+	if e == nil {
+		return false
+	}
+	e.at, e.dst, e.size = src, dst, uint16(size)
+	m.batch.commit()
+	return true
+}
+
+// TryBatchUpdate has op applied to an element by the next flush, if that promises a gain.
+//
+//go:nocheckptr
+func (m *Mapped) TryBatchUpdate(offset int, op kernel.Op, k kernel.Kind, operand uint64) bool {
+	a := m.Holding(offset, k.Size())
+	if a == nil {
+		return false
+	}
+	// While the batch is filling, an element near the last one joins it, or else it would have to be flushed.
+	element, p := a.Pointer(offset), m.batch.predictor()
+	if !p.gains(element) && (m.batch.Empty() || p.skips > 0) || !kernel.CanAtomic(k, element) {
+		return false
+	}
+	e := m.batch.claim(p)
+	if e == nil {
+		return false
+	}
+	e.at, e.guards, e.owner, e.operand, e.op, e.kind = element, &a.Guards, m.owner, operand, op, k
+	m.batch.commit()
+	return true
 }
 
 // MayBePoll reports whether a program may be looping on an atomic that has fetched old. One that
@@ -97,4 +137,4 @@ func MayBePoll(op kernel.Op, operand, compare, old uint64) bool {
 }
 
 // Polled ends a call that a program may be looping on.
-func (m *Mapped) Polled() error { return m.atomics.Waiter.Polled() }
+func (m *Mapped) Polled() error { return m.batch.Atomics.Waiter.Polled() }

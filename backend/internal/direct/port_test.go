@@ -46,7 +46,7 @@ func newTarget(words int) *target {
 // port is that of one more rank.
 func (g *target) port(t *testing.T, stripe uint) *direct.Port {
 	waiter := waittest.Start(t, wait.Config{Annotator: &g.order, FewPs: runtime.GOMAXPROCS(0) == 1}, waittest.Silence{})
-	return direct.NewPort(&memory.AtomicContext{Waiter: waiter, Stripe: stripe}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
+	return direct.NewPort(&direct.Batch{Atomics: &memory.AtomicContext{Waiter: waiter, Stripe: stripe}}, g.door, g.guards, func() ([]byte, error) { return g.mem, nil })
 }
 
 // flushFast, addFast, store and load use a port as its callers do: the fast path first.
@@ -252,7 +252,7 @@ func TestMappingLetsGoOfWhatIsDetached(t *testing.T) {
 		"Clear":  (*memory.Table).Clear,
 	} {
 		table, mem, waiter := new(memory.Table), make([]byte, 1024), waittest.New(wait.Config{})
-		port := direct.NewDynamic(&memory.AtomicContext{Waiter: waiter}, waiter.Door, 0, table)
+		port := direct.NewDynamic(&direct.Batch{Atomics: &memory.AtomicContext{Waiter: waiter}}, waiter.Door, 0, table)
 		table.Add(&memory.Attachment{End: len(mem), Mem: mem, Guards: memory.Guards{new(memory.Guard)}})
 		_, err := port.Put(span(0, kernel.Uint64, 1), wordsData([]uint64{1}))
 		require.NoError(t, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Port is an engine.Port whose operations are complete at the call. Only in a dynamic
+// Port is an engine.Port whose operations are complete at the call; only its fast path batches any. Only in a dynamic
 // region can some of the memory be out of reach, and operations on that go to a fallback port.
 type Port struct {
 	mapped Mapped
@@ -28,18 +28,20 @@ type Port struct {
 	straddles func(at engine.Span) bool
 }
 
-func newPort(a *memory.AtomicContext, owner *wait.Door) *Port {
+func newPort(b *Batch, owner *wait.Door) *Port {
 	p := new(Port)
-	p.mapped.atomics, p.mapped.owner = a, owner
+	p.mapped.batch, p.mapped.owner = b, owner
 	p.mapped.Forget()
-	p.mapped.flushIsFence.Store(owner != a.Waiter.Door && !a.Waiter.Crowded && !a.Waiter.FewPs)
+	if waiter := b.Atomics.Waiter; owner == waiter.Door || waiter.Crowded || waiter.FewPs {
+		p.mapped.flushNeedsPort.Store(1)
+	}
 	return p
 }
 
 // NewPort returns a port on the memory that mapper returns at its first use.
 // Owner is the door of the rank that may wait on that memory.
-func NewPort(a *memory.AtomicContext, owner *wait.Door, guards memory.Guards, mapper func() ([]byte, error)) *Port {
-	p := newPort(a, owner)
+func NewPort(b *Batch, owner *wait.Door, guards memory.Guards, mapper func() ([]byte, error)) *Port {
+	p := newPort(b, owner)
 	p.find = func(at engine.Span) (unsafe.Pointer, memory.Guards, error) {
 		mem, err := mapper()
 		if err != nil {
@@ -62,6 +64,14 @@ func (p *Port) locate(at engine.Span) (layout.Data, memory.Guards, error) {
 	return layout.Data{Ptr: ptr, Shape: at.Shape}, guards, err
 }
 
+// locateInOrder is locate for an atomic, which must follow those in the batch.
+func (p *Port) locateInOrder(at engine.Span) (layout.Data, memory.Guards, error) {
+	if err := p.mapped.batch.Flush(); err != nil {
+		return layout.Data{}, nil, err
+	}
+	return p.locate(at)
+}
+
 // reach is the distance from the first byte of a checked span to the end of its last.
 func reach(at engine.Span) int {
 	if at.Type.Dense() {
@@ -73,7 +83,7 @@ func reach(at engine.Span) int {
 // fellBack notes an operation that has gone to the fallback. It completes one that later loads and stores could overtake.
 func (p *Port) fellBack(at engine.Span, t engine.Ticket, err error) (engine.Ticket, error) {
 	if !p.usedFallback.Load() {
-		p.mapped.flushIsFence.Store(false)
+		p.mapped.flushNeedsPort.Store(1)
 		p.usedFallback.Store(true)
 	}
 	if err == nil && p.straddles(at) {
@@ -82,7 +92,7 @@ func (p *Port) fellBack(at engine.Span, t engine.Ticket, err error) (engine.Tick
 	return t, err
 }
 
-func (p *Port) annotator() *race.Annotator { return p.mapped.atomics.Waiter.Annotator }
+func (p *Port) annotator() *race.Annotator { return p.mapped.batch.Atomics.Waiter.Annotator }
 
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (t engine.Ticket, err error) {
@@ -123,7 +133,7 @@ func (p *Port) copy(dst, src layout.Data, n int) {
 
 // Accumulate implements engine.Port.
 func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (t engine.Ticket, err error) {
-	target, guards, err := p.locate(at)
+	target, guards, err := p.locateInOrder(at)
 	if err != nil {
 		return 0, err
 	}
@@ -132,7 +142,7 @@ func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 		return p.fellBack(at, t, err)
 	}
 	p.annotator().Enter()
-	err = p.mapped.atomics.Accumulate(guards, target, op, src, result)
+	err = p.mapped.batch.Atomics.Accumulate(guards, target, op, src, result)
 	p.annotator().Leave()
 	if err == nil && op == kernel.NoOp {
 		err = p.mapped.Polled()
@@ -143,7 +153,7 @@ func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 // Update implements engine.Port.
 func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (t engine.Ticket, err error) {
 	at := engine.Element(offset, k)
-	target, guards, err := p.locate(at)
+	target, guards, err := p.locateInOrder(at)
 	if err != nil {
 		return 0, err
 	}
@@ -160,7 +170,7 @@ func (p *Port) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 
 // Fetch implements engine.Port.
 func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
-	target, guards, err := p.locate(engine.Element(offset, k))
+	target, guards, err := p.locateInOrder(engine.Element(offset, k))
 	if err != nil {
 		return kernel.Word{}, err
 	}
@@ -172,7 +182,7 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 
 func (p *Port) update(gs memory.Guards, element unsafe.Pointer, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, fetches bool) (kernel.Word, error) {
 	p.annotator().Enter()
-	old, err := p.mapped.atomics.Update(gs, element, op, k, operand, compare)
+	old, err := p.mapped.batch.Atomics.Update(gs, element, op, k, operand, compare)
 	p.annotator().Leave()
 	if err == nil && op != kernel.NoOp {
 		p.mapped.owner.WakeWatchers()
@@ -186,8 +196,13 @@ func (p *Port) update(gs memory.Guards, element unsafe.Pointer, op kernel.Op, k 
 // Complete implements engine.Port.
 func (p *Port) Complete(engine.Ticket) error { return p.Flush() }
 
-// Request implements engine.Port. Only the fallback gives tickets.
-func (p *Port) Request(t engine.Ticket) request.Request { return p.fallback.Request(t) }
+// Request implements engine.Port.
+func (p *Port) Request(t engine.Ticket) request.Request {
+	if t == Batched {
+		return request.New((*batchedGet)(p.mapped.batch), 0)
+	}
+	return p.fallback.Request(t)
+}
 
 // Push implements engine.Port.
 func (p *Port) Push() {
@@ -198,6 +213,9 @@ func (p *Port) Push() {
 
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
+	if err := p.mapped.batch.Flush(); err != nil {
+		return err
+	}
 	p.annotator().Sync()
 	if p.usedFallback.Load() {
 		return p.fallback.FlushLocal()
@@ -207,10 +225,13 @@ func (p *Port) FlushLocal() error {
 
 // Flush implements engine.Port.
 func (p *Port) Flush() (err error) {
+	if err := p.mapped.batch.Flush(); err != nil {
+		return err
+	}
 	if p.usedFallback.Load() {
 		err = p.fallback.Flush()
 	}
-	if failure := p.mapped.atomics.Waiter.Completed(p.mapped.owner); failure != nil {
+	if failure := p.mapped.batch.Atomics.Waiter.Completed(p.mapped.owner); failure != nil {
 		return failure
 	}
 	if err != nil {

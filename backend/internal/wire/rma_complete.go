@@ -25,7 +25,7 @@ func (p *Port) Ready(ticket uint64) bool {
 // Await implements request.Source.
 func (p *Port) Await(ticket uint64) error {
 	if ticket&fetches != 0 {
-		return p.conn.awaitCompletion(ticket >> 1)
+		return p.awaitCompletion(ticket >> 1)
 	}
 	return p.conn.await(forReply.On(&p.conn.firstUnsent), func() bool { return p.Ready(ticket) })
 }
@@ -66,7 +66,10 @@ func (p *Port) awaitBuffers() error {
 		return nil
 	}
 	c := p.conn
-	return c.await(forReply, func() bool { return c.completed.Load() >= lastFetch && c.isSent(last) })
+	if err := p.awaitCompletion(lastFetch); err != nil {
+		return err
+	}
+	return c.await(forReply, func() bool { return c.isSent(last) })
 }
 
 // Flush implements engine.Port.
@@ -85,7 +88,7 @@ func (p *Port) Flush() error {
 // awaitOperations is Flush without the faults, so it fails only if the job has.
 func (p *Port) awaitOperations() error {
 	if last := p.startFlush((*conn).push); last != 0 {
-		if err := p.conn.awaitCompletion(last); err != nil {
+		if err := p.awaitCompletion(last); err != nil {
 			return err
 		}
 	}

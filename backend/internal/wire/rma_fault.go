@@ -31,7 +31,7 @@ func (c *conn) serveFault(f *faultFrame) error {
 	if r == nil {
 		return violation("a fault in place of a reply that was not asked for")
 	}
-	if !r.partial { // every piece of a fetch has the same fault
+	if !r.partial && !r.dropped { // every piece of a fetch has the same fault
 		c.faults.add(f.region, r.number, fault{f.start, f.end, r.byValue})
 	}
 	c.advanceReply(r, r.left)

@@ -53,6 +53,7 @@ type operation struct {
 	derived    *layout.Type // the target's datatype, if that has to be defined
 	result     layout.Data
 	resultSize int
+	repeatable      // if it is a read that cma could make
 	byValue    bool // its caller waits for the result, so a fault is for that caller and for no flush
 }
 
@@ -65,6 +66,8 @@ type pendingReply struct {
 	partial  bool // more pieces of the same operation follow
 	byValue  bool
 	arrived  bool
+	dropped  bool // the operation is complete without it; see rma_bypass.go
+	repeatable
 }
 
 func (h *header) wantsReply() bool { return h.flags&(wantsAck|wantsData) != 0 }
@@ -138,7 +141,7 @@ func (c *conn) stage(t *transfer, queue *fifo.Queue[transfer]) {
 		t.done = t.resultSize
 	}
 	r := c.pending.Push()
-	r.number, r.data, r.byValue = t.number, t.result, t.byValue
+	r.number, r.data, r.byValue, r.repeatable = t.number, t.result, t.byValue, t.repeatable
 	r.at, r.left, r.partial = position, t.done-position, t.done < t.resultSize
 	if t.kind != getKind || r.left <= copyLimit { // the target sends a large get from the region itself
 		r.owed = r.left
@@ -178,7 +181,7 @@ func (c *conn) awaitCompletion(number uint64) error {
 
 // findPending is the reply that a frame names, or nil if that is not awaited.
 func (c *conn) findPending(replyID uint16) *pendingReply {
-	first := c.pending.Next() - uint64(c.pending.Len())
+	first := c.firstPending()
 	if r := c.pending.At(first + uint64(replyID-uint16(first))); r != nil && !r.arrived {
 		return r
 	}
@@ -190,10 +193,13 @@ func (c *conn) serveReply(h *header, payload []byte) error {
 	if r == nil || n > r.left {
 		return violation("a reply of %d bytes that was not asked for", n)
 	}
-	if mem, ok := r.data.Contiguous(); ok && n == len(payload) {
+	switch mem, contiguous := r.data.Contiguous(); {
+	case r.dropped:
+		c.in.open, c.in.then = true, (*conn).endReply
+	case contiguous && n == len(payload):
 		move(mem[r.at:], payload)
 		c.advanceReply(r, n)
-	} else {
+	default:
 		c.in.into(r.data, r.at, n)
 		c.in.then = (*conn).endReply
 	}
@@ -211,7 +217,7 @@ func (c *conn) advanceReply(r *pendingReply, n int) {
 	r.at, r.left, r.arrived = r.at+n, r.left-n, r.left == n
 	var completed uint64
 	for r := c.pending.Front(); r != nil && r.arrived; r = c.pending.Front() {
-		if !r.partial {
+		if !r.partial && !r.dropped {
 			completed = r.number
 		}
 		c.owed -= r.owed

@@ -1,10 +1,10 @@
 package wire
 
 import (
-	"cmp"
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/oriel-rma/oriel/backend/internal/cma"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
@@ -19,10 +19,13 @@ type Port struct {
 	region uint32 // as the peer knows it
 	// InRange says that no operation can be out of range. Puts may then be joined, since none can make another fail.
 	InRange bool
+	// Memory, if not nil, is another way to the peer's part, which is on this host; see rma_bypass.go.
+	Memory *cma.Memory
 
 	conn            *conn         // set at first use, before last is
 	last, lastFetch atomic.Uint64 // the numbers of operations
 	lease           lease
+	bypassState
 }
 
 // NewPort returns a port on the region that peer has registered under that id.
@@ -90,6 +93,9 @@ func (t *transfer) fetchInto(result layout.Data, size int) {
 
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
+	if p.bypasses(at, src.Bytes()) && p.Memory.Put(at, src) {
+		return 0, nil
+	}
 	if mem, ok := src.Contiguous(); ok && len(mem) <= copyLimit && at.Type.Dense() && at.Bytes() == len(mem) {
 		c := p.lock()
 		if p.extendLastPut(at.Offset, mem) {
@@ -135,7 +141,11 @@ func (p *Port) extendLastPut(offset int, mem []byte) bool {
 
 // Get implements engine.Port.
 func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
-	if size := at.Bytes(); size <= copyLimit && at.Type.Dense() {
+	size := at.Bytes()
+	if p.bypasses(at, size) && p.Memory.Get(at, dst) {
+		return 0, nil
+	}
+	if size <= copyLimit && at.Type.Dense() {
 		if c := p.lock(); c.mayBatch() {
 			f, _ := c.beginSmall(0)
 			p.aimBytes(f, getKind, at.Offset, size)
@@ -145,12 +155,17 @@ func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	}
 	var t transfer
 	p.aim(&t, getKind, at)
-	t.fetchInto(dst, at.Bytes())
+	if t.fetchInto(dst, size); p.Memory != nil && size <= bodyLimit {
+		t.repeatable = repeatable{p, at, false}
+	}
 	return p.submit(&t, false)
 }
 
 // Accumulate implements engine.Port.
 func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (engine.Ticket, error) {
+	if p.bypasses(engine.Span{}, 0) && p.Memory.Accumulate(at, op, src, result) {
+		return 0, nil
+	}
 	t := transfer{data: src, size: src.Bytes()}
 	p.aim(&t, accumulateKind, at).op = op
 	if result.Count != 0 {
@@ -160,6 +175,9 @@ func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 }
 
 func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer, byValue bool) (engine.Ticket, error) {
+	if p.bypasses(engine.Span{}, 0) && p.Memory.Update(offset, op, k, operand, compare, result) {
+		return 0, nil
+	}
 	if op == kernel.CompareSwap {
 		operand.Hi = compare
 	}
@@ -195,7 +213,10 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	result := m.reserve(k.Size()).Ptr
 	p.e.unlock()
 	ticket, err := p.atomic(offset, op, k, operand, compare, result, true)
-	if err = cmp.Or(err, p.Await(uint64(ticket))); err != nil {
+	if err == nil && ticket != 0 {
+		err = p.Await(uint64(ticket))
+	}
+	if err != nil {
 		return kernel.Word{}, err // the reply may yet come, so m is not reused
 	}
 	p.e.lock()

@@ -49,6 +49,9 @@ func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) en
 	if asks { // only now, while the frame is on its way
 		r := c.pending.Push()
 		r.number, r.data, r.left, r.owed, r.byValue = c.issued, result, size, size, byValue
+		if size > 0 && p.Memory != nil {
+			r.note(p, f)
+		}
 		c.owed += size
 	}
 	ticket := p.record(size > 0)

@@ -103,6 +103,9 @@ func (c *conn) read() (n int, more bool, err error) {
 // parse serves the frames in p, and carries over the few bytes that it can't use yet.
 func (c *conn) parse(p []byte) error {
 	in := &c.in
+	if len(p) >= in.left+prefetchFrom*frameSize {
+		c.prefetch(p)
+	}
 	for in.left > 0 || len(p) >= frameSize {
 		if in.left == 0 {
 			in.frame, p = *frameAt(p), p[frameSize:]

@@ -1,0 +1,25 @@
+package backend
+
+import (
+	"github.com/oriel-rma/oriel/backend/internal/cma"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
+)
+
+// offerMemory tells the node where this rank's part lies in its process. That is of use only if peers reach it on Copy.
+func (r *region) offerMemory(location shm.Location) {
+	if !r.rt.host.Private && len(r.team.controlBlocks) > 1 && len(r.mem) > 0 && (!location.Valid() || r.rt.forced == Copy) {
+		cma.AllowSiblings()
+		r.team.controlBlock(r.team.rank).address = cma.AddressOf(r.mem)
+	}
+}
+
+// crossMemory is the way to rank's part that needs no help from that rank, or nil if there is none.
+func (r *region) crossMemory(rank int, location shm.Location) *cma.Memory {
+	block, rt := r.team.controlBlock(rank), r.rt
+	if block == nil || block.address == (cma.Address{}) {
+		return nil
+	}
+	owner := r.team.members[rank]
+	guards := rt.host.Guards(location, int(rt.places[owner].index))
+	return &cma.Memory{Address: block.address, Atomics: &rt.atomics, Guards: guards, Owner: rt.door(owner)}
+}

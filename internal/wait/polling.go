@@ -1,0 +1,13 @@
+package wait
+
+// PollSoon makes sure that someone in the rank polls within a nap. It counts as
+// traffic, so that a stream of such calls does not wake the progress goroutine each time.
+func (w *Waiter) PollSoon() {
+	if !w.active.Load() {
+		w.active.Store(true)
+	}
+	w.Door.WakeIdleProgress()
+}
+
+// Polling reports whether the rank is likely to have nothing to do but serve its peers.
+func (d *Door) Polling() bool { return d.state.yielding.Load() != 0 }
