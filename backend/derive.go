@@ -53,11 +53,6 @@ func (t *Team) subset(ranks []int) *Team {
 	return t.rt.newTeam(t.id, members, slices.Index(ranks, t.rank))
 }
 
-// openTeam is collective over members, which talk in the context of the team parent meanwhile.
-func (rt *Runtime) openTeam(parent uint64, members []int, rank int) (*Team, error) {
-	return rt.newTeam(parent, members, rank).open(nil)
-}
-
 // Dup makes a team of the same ranks.
 func (t *Team) Dup() (*Team, error) { return t.twin().open(nil) }
 

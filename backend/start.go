@@ -1,9 +1,7 @@
 package backend
 
 import (
-	"cmp"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
@@ -98,14 +96,40 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 	return err
 }
 
-func (rt *Runtime) openTeams() error {
+// lastTeamID is that of Finalize's team. No rank's count of teams gives it.
+const lastTeamID = taggedContext - 1
+
+// openTeams crosses the network once, which leaves the leaders connected, so that a failure anywhere reaches every host.
+func (rt *Runtime) openTeams() (err error) {
 	everyone := make([]int, rt.Size())
 	for rank := range everyone {
 		everyone[rank] = rank
 	}
-	var errWorld, errLast, errSelf error
-	rt.world, errWorld = rt.openTeam(0, everyone, rt.rank)
-	rt.last, errLast = rt.openTeam(0, everyone, rt.rank)
-	rt.self, errSelf = rt.openTeam(0, slices.Clip(everyone[rt.rank:rt.rank+1]), 0)
-	return cmp.Or(errWorld, errLast, errSelf)
+	world := rt.newTeam(0, everyone, rt.rank)
+	world.ConnectLeaders()
+	rt.last = world.twin()
+	rt.last.id = lastTeamID
+	if err := rt.last.openOnNode(); err != nil {
+		return err
+	}
+	if rt.world, err = world.open(nil); err != nil {
+		return err
+	}
+	rt.self, err = rt.world.Subteam([]int{rt.rank})
+	return err
+}
+
+// openOnNode gives its block to a team that needs no id from its members. Other nodes don't learn of an error.
+func (t *Team) openOnNode() (err error) {
+	var block []byte
+	if t.leads() {
+		if block, err = t.rt.allocBlock(t.topology.Node.Len()); err != nil {
+			return err
+		}
+	}
+	blocks, err := allgather(t, t.rt.host.Space.Locate(block), thisNode)
+	if err != nil {
+		return err
+	}
+	return t.mapBlock(blocks[0].value)
 }
