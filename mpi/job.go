@@ -62,6 +62,12 @@ func start(call string, opts []Option, managed bool) (*Comm, error) {
 // Main joins the job as [Init] does, runs body and finalizes. An error or a panic
 // on any rank is printed once with that rank's number and ends the whole job
 // with a non-zero status. On success it returns.
+//
+// Each rank is a process that runs the program from the top. So the code before
+// Main, init functions included, runs in every rank, and also in the parent that
+// starts them when no launcher does. Put what must happen once, such as reading
+// standard input or making a directory, inside body on rank 0. The code after Main
+// runs in every rank, and not in the parent.
 func Main(body func(world *Comm) error, opts ...Option) {
 	world, err := start("mpi.Main", opts, true)
 	if err != nil {
@@ -80,7 +86,8 @@ func runBody(world *Comm, body func(*Comm) error) error {
 
 // Init joins the job that a launcher started. With no launcher the job has one
 // rank, or as many as ORIEL_NP or else Ranks says: the process then runs that
-// many copies of itself and exits with their status.
+// many copies of itself and exits with their status. They start with the arguments,
+// environment and directory that the process started with.
 func Init(opts ...Option) (*Comm, error) { return start("mpi.Init", opts, false) }
 
 // Finalize is collective. It frees what the program left unfreed.

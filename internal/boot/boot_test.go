@@ -135,6 +135,21 @@ func TestAllgatherEndsWhenARankGoes(t *testing.T) {
 	})
 }
 
+func TestOneRankOfARendezvousReportsAFailure(t *testing.T) {
+	for first := range 2 {
+		cfg := rendezvousConfig(t)
+		jobs := joinAll(t, 3, func(at place) (Job, error) { return joinRendezvous(cfg, at) })
+		assert.False(t, jobs[first].Report("first"))
+		assert.True(t, jobs[1-first].Report("second"))
+		require.NoError(t, jobs[0].Close())
+		assert.True(t, jobs[2].Report("after rank 0 has gone"))
+	}
+	cfg := rendezvousConfig(t)
+	jobs := joinAll(t, 2, func(at place) (Job, error) { return joinRendezvous(cfg, at) })
+	require.NoError(t, jobs[0].Close())
+	assert.False(t, jobs[1].Report("nobody else can"))
+}
+
 func TestRendezvousNamesWhoNeverCame(t *testing.T) {
 	cfg := rendezvousConfig(t)
 	cfg.StartTimeout = 700 * time.Millisecond

@@ -36,9 +36,12 @@ type Job interface {
 	// Entrust asks the launcher to tell the user why this rank could not start, and
 	// reports whether it will. Oriel's does so once, however many ranks ask.
 	Entrust(message string) bool
+	// Report offers this rank's account of the job's failure, before Abort. It returns true if the user
+	// will hear of the failure from Oriel's launcher or another rank, and false if the caller must print it.
+	Report(message string) (taken bool)
 	// AskForGrace tells Oriel's launcher how long this rank may go on after another has failed.
 	AskForGrace(period time.Duration)
-	// Abort says that the job's failure has been printed, and that this rank is about
+	// Abort says that the job's failure has been reported, and that this rank is about
 	// to exit with status. It does not wait for the launcher.
 	Abort(status int)
 	// Orphaned is closed if Oriel's launcher dies. Under any other it is nil.
@@ -126,6 +129,7 @@ func (m *member) Secret() []byte          { return m.secret }
 func (*member) Supervised() bool          { return false }
 func (*member) Blame(int, string)         {}
 func (*member) AskForGrace(time.Duration) {}
+func (*member) Report(string) bool        { return false }
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }
 

@@ -10,8 +10,10 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
-// replyTime is how long past the start timeout a rank waits to hear who is missing.
-const replyTime = time.Second
+const (
+	replyTime = time.Second            // how long past the start timeout a rank waits to hear who is missing
+	claimTime = 400 * time.Millisecond // how long it waits to hear who reports a failure
+)
 
 // link is a rank's connection to one of Oriel's own servers: the launcher, or
 // rank 0 at a rendezvous. A goroutine reads all the time, to see the server die.
@@ -21,10 +23,11 @@ type link struct {
 	server  string // its name in messages
 	timeout time.Duration
 
-	replies chan reply
-	closing atomic.Bool
-	lost    chan struct{} // closed if the connection ends before closing is set
-	done    chan struct{} // closed when the reader returns
+	replies  chan reply
+	reporter chan int // the rank that rank 0 has chosen to report the job's failure
+	closing  atomic.Bool
+	lost     chan struct{} // closed if the connection ends before closing is set
+	done     chan struct{} // closed when the reader returns
 }
 
 type reply struct {
@@ -35,7 +38,7 @@ type reply struct {
 func newLink(conn *pmi.Conn, m member, server string, timeout time.Duration) *link {
 	l := &link{
 		member: m, conn: conn, server: server, timeout: timeout,
-		replies: make(chan reply, 1), lost: make(chan struct{}), done: make(chan struct{}),
+		replies: make(chan reply, 1), reporter: make(chan int, 1), lost: make(chan struct{}), done: make(chan struct{}),
 	}
 	go l.read()
 	return l
@@ -44,7 +47,7 @@ func newLink(conn *pmi.Conn, m member, server string, timeout time.Duration) *li
 func (l *link) read() {
 	defer close(l.done)
 	for {
-		r, err := receiveReply(l.conn, l.size)
+		r, err := l.receiveReply()
 		if err != nil {
 			if !l.closing.Load() {
 				close(l.lost)
@@ -58,14 +61,19 @@ func (l *link) read() {
 	}
 }
 
-func receiveReply(conn *pmi.Conn, size int) (r reply, err error) {
-	line, err := conn.Receive()
+func (l *link) receiveReply() (r reply, err error) {
+	line, err := l.conn.Receive()
+	if line.Cmd() == "reporter" && len(l.reporter) == 0 {
+		rank, _ := line.Int("rank", 0, l.size-1)
+		l.reporter <- rank
+		line, err = l.conn.Receive()
+	}
 	switch {
 	case err != nil || line.Cmd() == "finalize_ack":
 	case line.Cmd() != "allgather_result":
 		err = pmi.ErrProtocol
 	case line.OK():
-		r.values, err = conn.ReceiveParts(line, size)
+		r.values, err = l.conn.ReceiveParts(line, l.size)
 	default:
 		r.err = line.Err()
 	}
@@ -107,6 +115,20 @@ func (l *link) gather(value []byte, parts int) ([][]byte, error) {
 		return nil, errs.New(errs.Other, "%s answered out of turn during start-up", l.server)
 	}
 	return r.values, r.err
+}
+
+// Report asks rank 0 who is to print. With no answer this rank does, as two messages are better than none.
+func (l *link) Report(string) bool {
+	tell(l.conn, "cmd=claim")
+	patience, cancel := awake.WithTimeout(context.Background(), claimTime)
+	defer cancel()
+	select {
+	case rank := <-l.reporter:
+		return rank != l.rank
+	case <-l.done:
+	case <-patience.Done():
+	}
+	return len(l.reporter) > 0 && <-l.reporter != l.rank
 }
 
 func (l *link) Abort(status int) { tell(l.conn, "cmd=abort exitcode=%d", status) }

@@ -20,7 +20,8 @@ import (
 //
 // A caller proves the token, sends cmd=hello rank=R size=N and joins a first
 // allgather. That one tells everyone that all are in, and carries rank 0's
-// nonce, from which each derives the job's secret.
+// nonce, from which each derives the job's secret. The connections stay open, and
+// a rank that would report a failure sends cmd=claim, so that only one does.
 type rendezvous struct {
 	place
 	network string

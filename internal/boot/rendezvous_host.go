@@ -24,6 +24,8 @@ type host struct {
 
 	mu      sync.Mutex
 	joined  map[int]bool
+	callers []*pmi.Conn
+	claimed bool // a rank has been chosen to report the job's failure
 	running sync.WaitGroup
 }
 
@@ -77,6 +79,9 @@ func (h *host) serve(conn *pmi.Conn) {
 		_ = conn.Refuse(err)
 		return
 	}
+	h.mu.Lock()
+	h.callers = append(h.callers, conn)
+	h.mu.Unlock()
 	h.table.Fail(h.attend(conn, rank))
 }
 
@@ -88,7 +93,9 @@ func (h *host) attend(conn *pmi.Conn, rank int) error {
 			status, _ := line.Int("exitcode", math.MinInt, math.MaxInt)
 			return errAborted(rank, status)
 		}
-		if err != nil || line.Cmd() != "allgather" || h.table.Serve(conn, rank, line) != nil {
+		if line.Cmd() == "claim" {
+			h.claim(rank)
+		} else if err != nil || line.Cmd() != "allgather" || h.table.Serve(conn, rank, line) != nil {
 			return errLeft(rank)
 		}
 	}
@@ -125,6 +132,23 @@ func (h *host) Contribute(value []byte) error {
 	_, err := h.Allgather(value)
 	return err
 }
+
+// claim chooses the first rank that asks to report the job's failure. It tells
+// every rank at once, since this one may have exited by the time another asks.
+func (h *host) claim(rank int) (chosen bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.claimed {
+		return false
+	}
+	h.claimed = true
+	for _, conn := range h.callers {
+		tell(conn, "cmd=reporter rank=%d", rank)
+	}
+	return true
+}
+
+func (h *host) Report(string) bool { return !h.claim(0) }
 
 func (h *host) Abort(status int) { h.table.Fail(errAborted(0, status)) }
 

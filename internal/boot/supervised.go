@@ -2,6 +2,7 @@ package boot
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
@@ -11,7 +12,7 @@ import (
 // supervised is a rank that Oriel's own launcher started.
 type supervised struct {
 	*link
-	givesGrace bool // an older launcher would take the request for a fault
+	givesGrace, takesReports bool // an older launcher would take such a request for a fault
 }
 
 func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Duration) (Job, error) {
@@ -24,7 +25,7 @@ func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Dur
 	if err := conn.SetReadDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	return supervised{newLink(conn, m, "the launcher", timeout), welcome.Get("grace") == "1"}, nil
+	return supervised{newLink(conn, m, "the launcher", timeout), welcome.Get("grace") == "1", welcome.Get("report") == "1"}, nil
 }
 
 func (supervised) Supervised() bool            { return true }
@@ -43,6 +44,21 @@ func (s supervised) Blame(rank int, cause string) {
 func (s supervised) Entrust(message string) bool {
 	tell(s.conn, "cmd=entrust message=%s", pmi.Encode([]byte(message[:min(len(message), pmi.MaxValue)])))
 	return true
+}
+
+// Report leaves the message to the launcher, which prints only that of the first failure.
+func (s supervised) Report(message string) bool {
+	select {
+	case <-s.done:
+		return false
+	default:
+	}
+	if s.takesReports {
+		for piece := range slices.Chunk([]byte(message), pmi.MaxValue) {
+			tell(s.conn, "cmd=report text=%s", pmi.Encode(piece))
+		}
+	}
+	return s.takesReports
 }
 
 // Close waits for the launcher's word, so that it knows of the finalize before it sees the exit.

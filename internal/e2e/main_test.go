@@ -36,6 +36,8 @@ var programs = map[string]func(args []string){
 	"chatter":       managed(chatter),
 	"hang":          managed(hang),
 	"late":          late,
+	"fail-all":      managed(failAll),
+	"run-twice":     runTwice,
 	"dawdle":        dawdle,
 	"leave":         managed(leave),
 	"placement":     managed(placement),

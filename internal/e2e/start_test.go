@@ -8,12 +8,15 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/mpi"
 )
 
 // dawdle is hold, but the rank that it is given joins only after SIGCONT.
@@ -95,4 +98,67 @@ func TestTorchrunsVariablesGiveOneJobOrARefusal(t *testing.T) {
 	j = start("ORIEL_ADDR="+freeAddress(t), "ORIEL_TOKEN="+token)
 	j.succeeds()
 	assert.Len(t, j.lines("rank 1 is process .*"), 1, "%s", j)
+}
+
+func runTwice([]string) {
+	for range 2 {
+		_ = mpi.Run(2, func(*mpi.Comm) error { return nil })
+	}
+}
+
+func TestMistypedVariableGivesOneWarning(t *testing.T) {
+	t.Parallel()
+	env := []string{programMarker + "=1", "ORIEL_CHEK=1", "oriel_np=2"}
+	alone := func(command ...string) *job {
+		j := newJob(t)
+		j.spawn(env, command...)
+		return j
+	}
+	for name, j := range map[string]*job{
+		"one rank":   alone(self, "hold"),
+		"own copies": alone("env", "ORIEL_NP=2", self, "hold"),
+		"mpi.Run":    alone(self, "run-twice"),
+		"oriel run":  setup{env: env}.start(t, 2, "hold"),
+		"rendezvous": setup{env: env, rendezvous: true}.start(t, 2, "hold"),
+	} {
+		j.succeeds()
+		assert.Len(t, j.lines("oriel: .*"), 2, "%s: %s", name, j)
+		assert.Len(t, j.lines("oriel: warning: (ORIEL_CHEK .* ORIEL_CHECK|oriel_np .* ORIEL_NP)"), 2, name)
+	}
+}
+
+// A shell from srun --pty is such a task.
+func TestLoneTaskSaysHowToGetMoreRanks(t *testing.T) {
+	t.Parallel()
+	start := func(command ...string) *job {
+		j := newJob(t)
+		j.spawn([]string{programMarker + "=1", "ORIEL_NP=4"}, slices.Concat([]string{findLauncher(t, "mpich"), "-n", "1"}, command, []string{self, "hold"})...)
+		j.succeeds()
+		return j
+	}
+	j := start()
+	assert.Len(t, j.lines("rank . is process .*"), 1)
+	assert.Regexp(t, "^warning: ORIEL_NP=4 is ignored.* use oriel run -n 4 ", j.message())
+
+	j = start(built(t, "oriel"), "run", "-n", "4")
+	assert.Len(t, j.lines("rank . is process .*"), 4)
+	assert.Empty(t, j.lines("oriel: .*"))
+}
+
+// failAll has every rank fail by itself, with a message longer than a line of PMI.
+func failAll(world *mpi.Comm, _ []string) error {
+	_ = world.Barrier()
+	return fmt.Errorf("disk %d is full\n%s", world.Rank(), strings.Repeat("x", 5000))
+}
+
+func TestHostsThatFailAtOnceGiveOneMessage(t *testing.T) {
+	t.Parallel()
+	for _, s := range []setup{{twoHosts: true}, {twoHosts: true, rendezvous: true}} {
+		inParallel(t, s.String(), func(t *testing.T) {
+			j := s.start(t, 2, "fail-all")
+			assert.NotContains(t, j.wait(), 0)
+			assert.Regexp(t, "^rank (0 failed: disk 0|1 failed: disk 1) is full$", j.message())
+			assert.Contains(t, j.String(), "full\n"+strings.Repeat("x", 5000)+"\n")
+		})
+	}
 }

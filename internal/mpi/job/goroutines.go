@@ -32,6 +32,7 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 	if err := checkSize(n, config.MaxLocalRanks); err != nil {
 		return err
 	}
+	warnOfNames()
 	runtimes, err := backend.StartAll(boot.InProcess(n), cfg)
 	if err != nil {
 		return err

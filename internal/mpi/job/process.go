@@ -40,13 +40,21 @@ type process struct {
 func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	job, err := boot.Join(cfg)
 	if err != nil {
+		warnOfNames() // one of them may be the cause
 		return nil, err
+	}
+	if job != nil && job.Size() == 1 && !job.Supervised() && cfg.NP > 1 {
+		fmt.Fprintf(os.Stderr, "oriel: warning: ORIEL_NP=%d is ignored, since a launcher started this process as a job of one rank: "+
+			"for %[1]d ranks, ask that launcher for them, or use oriel run -n %[1]d %s\n", cfg.NP, os.Args[0])
 	}
 	if job == nil {
 		if err := runCopies(cmp.Or(cfg.NP, ranks)); err != nil {
 			return nil, err
 		}
 		job = boot.InProcess(1)[0]
+	}
+	if job.Rank() == 0 {
+		warnOfNames()
 	}
 	if job.Size() > 1 {
 		job.AskForGrace(cfg.Grace)
@@ -68,6 +76,9 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	p.watcher.Go(func() { p.watch(r, quit, managed) })
 	return r, nil
 }
+
+// warnOfNames tells the user of mistyped variables, once however many jobs the process runs.
+var warnOfNames = sync.OnceFunc(func() { config.Warn(os.Stderr, os.Environ()) })
 
 // join starts the runtime, and meanwhile answers SIGQUIT.
 func join(job boot.Job, cfg config.Config, quit <-chan os.Signal) (*backend.Runtime, error) {
@@ -161,7 +172,9 @@ func (p *process) fail(r *Rank, status int, cause error) {
 
 // tell gives the user the job's one message.
 func (p *process) tell(rank, status int, cause string) {
-	fmt.Fprintf(os.Stderr, "oriel: rank %d failed: %s\n", rank, cause)
+	if message := fmt.Sprintf("rank %d failed: %s", rank, cause); !p.boot.Report(message) {
+		fmt.Fprintln(os.Stderr, "oriel:", message)
+	}
 	if p.boot.Supervised() {
 		p.boot.Abort(status)
 	}
