@@ -207,6 +207,23 @@ func TestLinesStayWhole(t *testing.T) {
 	assert.Equal(t, map[string]int{"ab": 4, "end": 4, "long 0": 1, "long 1": 1, "long 2": 1, "long 3": 1}, counts)
 }
 
+// If rank 1 had to wait for rank 0's line, the hold would run out and cut it.
+func TestLineStaysOpenAcrossABarrierWhileAnotherRankLogs(t *testing.T) {
+	t.Parallel()
+	r := run(t, shell(2, `
+		barrier() { echo cmd=barrier_in >&3; read -r _ <&3; }
+		for step in 0 1 2 3 4 5 6 7 8 9; do
+			[ $PMI_RANK = 0 ] && printf 'step... ' && sleep 0.1
+			barrier
+			[ $PMI_RANK = 1 ] && yes 012345678 | head -c 200000
+			barrier
+			[ $PMI_RANK = 1 ] || echo done
+		done`))
+	assert.Equal(t, result{stdout: r.stdout}, r)
+	assert.Equal(t, 10, strings.Count(r.stdout, "step... done\n"))
+	assert.Equal(t, 200000, strings.Count(r.stdout, "012345678\n"))
+}
+
 func TestPromptShows(t *testing.T) {
 	t.Parallel()
 	screen, stdout := io.Pipe()
