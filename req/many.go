@@ -2,7 +2,8 @@ package req
 
 import (
 	"cmp"
-	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -110,17 +111,25 @@ func scan(rs []Request) (ready, active int) {
 	return -1, active
 }
 
-// failIfAllAbandoned makes the requests ready if every active one needs a finalized rank. While one can
-// still complete, the others stay pending: a program may leave a spare receive posted for a rank that has finished.
-func failIfAllAbandoned(rs []Request) {
-	// Abandoned changes its request, so copies are asked first.
-	if slices.ContainsFunc(rs, func(r Request) bool { return r.Active() && !r.inner().Abandoned() }) {
-		return
+// watchAll has each request add to count when it completes. It returns the peer of one that can still do so, or wait.Nobody.
+//
+// If every active request needs a finalized rank, it makes them ready. While one can still complete,
+// the others stay pending: a program may leave a spare receive posted for a rank that has finished.
+func watchAll(rs []Request, count *atomic.Uint64) (peer int) {
+	peer, hopeless := wait.Nobody, true
+	for _, r := range rs { // Abandoned changes its request, so copies are asked first
+		if blocker := r.inner().Watch(count); hopeless && r.Active() && !r.inner().Abandoned() {
+			peer, hopeless = blocker, false
+		}
 	}
-	for i := range rs {
+	for i := 0; hopeless && i < len(rs); i++ {
 		rs[i].inner().Abandoned()
 	}
+	return peer
 }
+
+// counts holds words for watchAll. A request may still add to one that is back here, which only wakes its next user.
+var counts = sync.Pool{New: func() any { return new(atomic.Uint64) }}
 
 // pollAny returns a request whose Wait would not block, or -1.
 func pollAny(rs []Request) (index int, anyActive bool) {
@@ -137,20 +146,27 @@ func awaitAny(rs []Request) int {
 	if ready >= 0 || active < 0 {
 		return ready
 	}
-	waiter, alone := rs[active].inner().Waiter(), true
-	reason := wait.Reason{Text: "any of its requests"}
+	waiter, alone, watchable := rs[active].inner().Waiter(), true, rs[active].inner().Watchable()
+	reason := wait.Reason{Text: "any of its requests", Mode: wait.NeedsProgram}
 	for i := active + 1; i < len(rs); i++ {
 		if other := rs[i].inner().Waiter(); other != nil {
-			alone = false
+			alone, watchable = false, watchable && rs[i].inner().Watchable()
 			if other != waiter {
 				reason.Mode = wait.Repoll // another rank's doorbell won't wake us
 			}
 		}
 	}
-	// Until asks for the peer only once it sleeps, and then at intervals. Here each request has its own.
-	peer := func() int { failIfAllAbandoned(rs); return wait.Nobody }
-	// A lone request knows whom it waits for; in a failed job any request's Wait tells why.
-	if alone || waiter.Until(reason, peer, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
+	// A lone request knows whom it waits for.
+	if alone {
+		return active
+	}
+	count, _ := counts.Get().(*atomic.Uint64)
+	defer counts.Put(count)
+	if watchable {
+		reason = reason.On(count)
+	}
+	// Until asks for the peer only once it sleeps, and then before each test. In a failed job any request's Wait tells why.
+	if waiter.Until(reason, func() int { return watchAll(rs, count) }, func() bool { ready, _ = scan(rs); return ready >= 0 }) != nil {
 		return active
 	}
 	return ready

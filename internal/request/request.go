@@ -4,6 +4,7 @@ package request
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -29,6 +30,12 @@ type Source interface {
 type TwoSided interface {
 	// Abandoned is the error that Await would end with, if that is known already. It never blocks.
 	Abandoned(token uint64) error
+}
+
+// Watchable is a Source that can tell a wait for any of many operations when to look.
+type Watchable interface {
+	// Watch has the operation add to count when it completes. It returns the rank of the job that holds it up, or wait.Nobody.
+	Watch(token uint64, count *atomic.Uint64) (peer int)
 }
 
 // Interruptible is a Source that can say more of a wait than Ready does, such as whom it is for.
@@ -96,6 +103,20 @@ func (r *Request) Abandoned() bool {
 		}
 	}
 	return false
+}
+
+// Watchable reports whether Watch works on r.
+func (r *Request) Watchable() bool {
+	_, ok := r.source.(Watchable)
+	return ok
+}
+
+// Watch has r add to count when it completes, if it can. It returns the rank of the job that holds r up, or wait.Nobody.
+func (r *Request) Watch(count *atomic.Uint64) (peer int) {
+	if s, ok := r.source.(Watchable); ok {
+		return s.Watch(r.token, count)
+	}
+	return wait.Nobody
 }
 
 // Poll makes progress and reports whether Wait would return at once, as it does in a failed job.

@@ -176,7 +176,8 @@ func TestElementNamesTheWordThatHoldsIt(t *testing.T) {
 	mem := make([]byte, 64)
 	assert.Equal(t, forWakeUp.OnElement(mem[8:16]), forWakeUp.OnElement(mem[14:16]))
 	assert.NotEqual(t, forWakeUp, forWakeUp.OnElement(mem[8:16]))
-	assert.Equal(t, forWakeUp, forWakeUp.OnElement(mem[14:18]), "it lies in two words")
+	assert.Equal(t, forWakeUp.OnElement(mem[8:24]), forWakeUp.OnElement(mem[14:18]), "it lies in two words")
+	assert.Equal(t, forWakeUp, forWakeUp.OnElement(make([]byte, 4096)), "they are too many")
 }
 
 func TestEveryEndingSeesAFailedJobAtOnce(t *testing.T) {

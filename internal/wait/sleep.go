@@ -70,7 +70,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 			w.Door.program.sleep(seen, suspicion)
 		case role == alone:
 			w.Door.program.sleep(seen, forever)
-		case peek(r.word) != s.seen:
+		case r.peek() != s.seen:
 		case changed && r.Mode&onMemory != 0:
 			p.park(secondLook, ctx.Done())
 		default:

@@ -128,7 +128,7 @@ func (w *Waiter) takeRole(p *parking[sleeper], age time.Duration) (_ role, chang
 		all.young.Add(1)
 	}
 	if !s.role.onDoorbell() {
-		value := peek(s.word)
+		value := s.peek()
 		s.seen, changed = value, value != s.seen || before.onDoorbell()
 		cpu.Acquire()
 	}
@@ -188,7 +188,7 @@ func (w *Waiter) wakeFollowers() (woke bool) {
 			w.makeDormant(s)
 			all.young.Add(-1)
 		}
-		if peek(s.word) != s.seen {
+		if s.peek() != s.seen {
 			p.unpark()
 			woke = true
 		}
@@ -212,7 +212,7 @@ func (w *Waiter) wakeDormant(askPeers bool) (limit time.Duration) {
 		if s.role != dormant {
 			continue
 		}
-		if failed || peek(s.word) != s.seen || askPeers && w.hasDeparted(s.Reason, s.peer, at-s.start) {
+		if failed || s.peek() != s.seen || askPeers && w.hasDeparted(s.Reason, s.peer, at-s.start) {
 			p.unpark()
 		}
 		if s.Mode&onMemory != 0 {

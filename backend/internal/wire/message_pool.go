@@ -32,7 +32,8 @@ type message struct {
 	e        *Endpoint
 	handle   handle
 	token    uint64
-	finished atomic.Uint64 // the last token whose use is over
+	finished atomic.Uint64  // the last token whose use is over
+	watcher  *atomic.Uint64 // if not nil, it counts the completion too
 	stage    messageStage
 	why      wait.Reason
 
@@ -103,6 +104,10 @@ func (m *message) awaitData(into layout.Data, n int) {
 func (m *message) complete() {
 	m.stage = moving
 	m.finished.Store(m.token)
+	if m.watcher != nil {
+		m.watcher.Add(1)
+		m.watcher = nil
+	}
 }
 
 // Ready implements request.Source.
@@ -133,6 +138,17 @@ func (m *message) Abandoned(uint64) error {
 	why := m.why
 	m.e.unlock()
 	return m.e.waiter.Abandoned(why, func() int { return m.blocker(why) })
+}
+
+// Watch implements request.Watchable.
+func (m *message) Watch(token uint64, count *atomic.Uint64) (peer int) {
+	m.e.lock()
+	why := m.why
+	if !m.Ready(token) {
+		m.watcher = count
+	}
+	m.e.unlock()
+	return m.blocker(why)
 }
 
 // blocker is the peer that m waits for. Once a message is matched it needs nothing more of the peer's program.
