@@ -47,7 +47,7 @@ func BenchmarkPingPongBesideBlockedWaits(b *testing.B) {
 			},
 		},
 	} {
-		for _, blocked := range []int{0, 1, 1000} {
+		for _, blocked := range []int{0, 1000} {
 			b.Run(fmt.Sprintf("%s/blocked=%d", name, blocked), func(b *testing.B) {
 				onTwoRanks(b, func(world *mpi.Comm, p *shmem.PE) {
 					const first = 16 // of the blocked waits' words, which is far from the word in play

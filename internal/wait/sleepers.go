@@ -43,6 +43,7 @@ type sleepers struct {
 	pool[sleeper]
 	listener  *parking[sleeper]
 	followers []*parking[sleeper]
+	looks     uint64
 	young     atomic.Int32 // the listener and the followers; may be read without the lock
 
 	// The rest is for the search for a deadlock.
@@ -168,6 +169,7 @@ func (w *Waiter) makeDormant(s *sleeper) {
 func (w *Waiter) noteLook(p *parking[sleeper], blocker int, round uint64) error {
 	w.sleepers.mu.Lock()
 	defer w.sleepers.mu.Unlock()
+	w.sleepers.looks++
 	s := &p.value
 	if s.looked = round; s.peer != blocker {
 		if s.peer = blocker; s.role == dormant {
@@ -222,4 +224,11 @@ func (w *Waiter) wakeDormant(askPeers bool) (limit time.Duration) {
 		}
 	}
 	return limit
+}
+
+// Looks counts the times that a sleeping wait has tested its condition in vain.
+func (w *Waiter) Looks() uint64 {
+	w.sleepers.mu.Lock()
+	defer w.sleepers.mu.Unlock()
+	return w.sleepers.looks
 }
