@@ -68,6 +68,7 @@ func StartAll(jobs []boot.Job, cfg config.Config) ([]*Runtime, error) {
 func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 	rt.heap = shm.New(rt.host.Space, rt.index, int(cfg.HeapLimit))
 	rt.ring = ring.New(rt.host, rt.index, rt.neighbours)
+	rt.host.PublishCPUs(rt.index)
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
 		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
@@ -85,6 +86,7 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 		rt.serving.Store(true)
 		rt.wake()
 		err = rt.openTeams()
+		rt.waiter.SetCrowded(rt.host.Crowded(rt.index))
 	}
 	if err == nil && cfg.Check {
 		rt.observer = rt.newChecker()

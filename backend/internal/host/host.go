@@ -35,6 +35,7 @@ type rankState struct {
 	left    atomic.Bool // it has been through Finalize
 	_       [cpu.CacheLine - 8]byte
 	failure failureRecord
+	cpus    CPUs
 }
 
 // Host is a process's view of its host. Ranks in one process share it. Here a
