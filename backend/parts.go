@@ -28,6 +28,8 @@ type region struct {
 	wires  []*wire.Port // by rank, for the parts that need their owner's runtime
 	remote []Port       // the ports that can have operations outstanding
 
+	stillReached bool // Free has failed, so peers may go on using the part
+
 	generalActive
 	registration
 }
@@ -161,6 +163,7 @@ func (r *region) Memory(rank int) ([]byte, error) {
 
 func (r *region) Free() error {
 	err := r.Fence(0)
+	r.stillReached = err != nil
 	r.release()
 	return err
 }
@@ -176,6 +179,7 @@ func (r *region) release() {
 		r.device.Disconnect()
 	}
 	r.unregister()
+	r.withdrawMemory()
 	if r.rt.Failure() == nil { // or else peers may still be using it
 		r.table.Clear()
 		r.rt.heap.Free(r.owned, false)

@@ -12,12 +12,9 @@ package backend
 //
 // "Complete" must not arrive before the operations are applied. It waits for the flush's reply, unless it follows
 // the operations on their own stream. Both messages are sent under NoCheck too, so the two sides stay in step.
-// Within a node they are bits in shared memory; see pscw_flags.go.
+// Within a node they are bits in shared memory; see pscw_flags_unsafe.go.
 
 import (
-	"cmp"
-	"sync/atomic"
-
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/request"
@@ -43,8 +40,8 @@ type generalActive struct {
 // prepareGeneralActive comes before the first Start and the first Post, which epoch.Rules lets in one at a time.
 func (r *region) prepareGeneralActive() {
 	if r.post == nil {
-		r.post = newFlags(r.team, postTag, forPost, func(f *sharedFlags) *atomic.Uint64 { return &f.posts })
-		r.complete = newFlags(r.team, completeTag, forComplete, func(f *sharedFlags) *atomic.Uint64 { return &f.completes })
+		r.post = newFlags(r.team, postTag, forPost)
+		r.complete = newFlags(r.team, completeTag, forComplete)
 	}
 }
 
@@ -73,15 +70,16 @@ func (r *region) aheadOfComplete(rank int) *wire.Port {
 func (r *region) Complete() (err error) {
 	for _, rank := range r.targets {
 		if r.aheadOfComplete(rank) == nil {
+			r.complete.prepare(rank)
 			r.ports[rank].Push()
 		}
 	}
 	for _, rank := range r.targets {
-		err = cmp.Or(err, r.posts[rank].Wait())
+		err = first(err, r.posts[rank].Wait())
 		if p := r.aheadOfComplete(rank); p != nil {
-			err = cmp.Or(err, p.OrderedFlush())
+			err = first(err, p.OrderedFlush())
 		} else {
-			err = cmp.Or(err, r.ports[rank].Flush())
+			err = first(err, r.ports[rank].Flush())
 		}
 		if r.rt.abandoned() {
 			return r.rt.Err()
@@ -91,7 +89,7 @@ func (r *region) Complete() (err error) {
 	r.post.endEpoch()
 	for _, rank := range r.targets {
 		if p := r.aheadOfComplete(rank); p != nil {
-			err = cmp.Or(err, p.Flush()) // the reply carries the operations' errors
+			err = first(err, p.Flush()) // the reply carries the operations' errors
 		}
 	}
 	return err
@@ -113,9 +111,17 @@ func (r *region) Wait(block bool) (done bool, err error) {
 		}
 	}
 	for i := range r.completions {
-		err = cmp.Or(err, r.completions[i].Wait())
+		err = first(err, r.completions[i].Wait())
 	}
 	r.completions = r.completions[:0]
 	r.rt.waiter.Annotator.Sync()
 	return true, err
+}
+
+// first is cmp.Or, which costs a call for each comparison of errors.
+func first(a, b error) error {
+	if a != nil {
+		return a
+	}
+	return b
 }

@@ -157,7 +157,7 @@ func (rt *Runtime) Close() {
 type traffic Runtime
 
 func (t *traffic) Poll(insist bool) wait.Activity {
-	if !t.batch.Empty() && t.batch.Flush() == nil {
+	if !t.batch.Empty() && t.batch.Poll(insist) {
 		return wait.Flushed | t.endpoint.Poll(insist)
 	}
 	return t.endpoint.Poll(insist)

@@ -32,6 +32,7 @@ func addressOf(mem []byte) uintptr { return uintptr(shm.Address(mem)) }
 func newSegment(r Region, pes *Team) *segment {
 	team := r.Team()
 	mem, _ := r.Memory(team.rank) // a rank's own part is always mapped
+	team.ownAddress().SetPolled()
 	s := &segment{
 		base: addressOf(mem), mem: mem, objects: newObjectIndex(len(mem)),
 		copies: make([]segmentCopy, team.Size()), team: team, region: r,

@@ -58,7 +58,7 @@ type controlBlock struct {
 	_              [52]byte
 	address        cma.Address
 	round          atomic.Uint32
-	_              [cpu.CacheLine - 36]byte
+	_              [cpu.CacheLine - 44]byte
 	flags          sharedFlags
 }
 

@@ -1,7 +1,6 @@
 package epoch
 
 import (
-	"cmp"
 	"runtime"
 
 	"github.com/oriel-rma/oriel/internal/errs"
@@ -34,7 +33,10 @@ func (r *Rules) Start(targets group.Group, a Assert) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ranks, err := r.ranksOf(targets)
-	if err = cmp.Or(err, checkAsserts(a, NoCheck)); err != nil {
+	if err == nil {
+		err = checkAsserts(a, NoCheck)
+	}
+	if err != nil {
 		return err
 	}
 	if _, err := r.begin(started); err != nil {
@@ -50,21 +52,30 @@ func (r *Rules) Start(targets group.Group, a Assert) error {
 
 // ranksOf returns g's members as ranks of the window. The slice is valid while the caller holds mu.
 func (r *Rules) ranksOf(g group.Group) ([]int, error) {
-	if r.rankOf == nil {
-		r.rankOf = map[int]int{}
-		for rank, member := range r.members {
-			r.rankOf[member] = rank
-		}
-	}
 	r.scratch = r.scratch[:0]
 	for i, member := range group.Members(g) {
-		rank, ok := r.rankOf[member]
+		rank, ok := r.rankOfMember(member)
 		if !ok {
 			return nil, errs.New(errs.Group, "the group's rank %d, which is rank %d of the job, is not in the window", i, member)
 		}
 		r.scratch = append(r.scratch, rank)
 	}
 	return r.scratch, nil
+}
+
+// rankOfMember turns a rank of the job into one of the window; the caller holds mu. Most often the two are equal, and need no map.
+func (r *Rules) rankOfMember(member int) (rank int, ok bool) {
+	if member < len(r.members) && r.members[member] == member {
+		return member, true
+	}
+	if r.rankOf == nil {
+		r.rankOf = map[int]int{}
+		for rank, member := range r.members {
+			r.rankOf[member] = rank
+		}
+	}
+	rank, ok = r.rankOf[member]
+	return rank, ok
 }
 
 // awaitPost moves a target from unposted to posted if its Post has come. If not, it gives up mu and
@@ -101,7 +112,10 @@ func (r *Rules) Post(origins group.Group, a Assert) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ranks, err := r.ranksOf(origins)
-	if err = cmp.Or(err, checkAsserts(a, NoCheck|NoStore|NoPut)); err != nil {
+	if err == nil {
+		err = checkAsserts(a, NoCheck|NoStore|NoPut)
+	}
+	if err != nil {
 		return err
 	}
 	if r.exposed.Load() {

@@ -167,7 +167,10 @@ func (r *Rules) Admit(rank int) bool {
 func (r *Rules) AdmitSlow(rank int, localErr error) error {
 	for localErr != nil || !r.Admit(rank) {
 		r.mu.Lock()
-		err := cmp.Or(r.checkAccess(rank), localErr)
+		err := r.checkAccess(rank)
+		if err == nil {
+			err = localErr
+		}
 		if err == nil && r.targets[rank].Load() == unposted {
 			err = r.awaitPost(rank)
 		}

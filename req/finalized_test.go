@@ -55,6 +55,8 @@ func TestRequestsThatNeedAFinalizedRank(t *testing.T) {
 			done, err = w.Test()
 		}
 		failed(err, "Win.Test, whose epoch could never close")
+		require.NoError(t, w.Post(mpi.Must(world.Group().Incl(1))))
+		failed(w.Wait(), "the Wait of the next epoch")
 		assert.True(t, mpi.Must(req.Testall([]req.Request{receive(1, sent)})), "what it sent before is still received")
 	}, ranktest.Deadline(30*time.Second), ranktest.Parallel())
 }

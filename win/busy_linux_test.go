@@ -104,8 +104,12 @@ func atomicsSurviveATargetThatComesAndGoes(r *rank) {
 			finished.Store(true)
 		})
 		for ; !finished.Load(); added++ {
-			r.ok(w.Accumulate(scalar[int64](1), 1, counter, mpi.Sum), w.Accumulate(scalar(added), 1, sequence, mpi.Replace))
-			assert.Equal(r, added, w.load(1, sequence))
+			var before int64
+			r.ok(w.FetchAndOp(mpi.Buffer{}, mpi.Val(&before), 1, sequence, mpi.NoOp))
+			r.ok(w.Accumulate(scalar[int64](1), 1, counter, mpi.Sum), w.Accumulate(scalar(added+1), 1, sequence, mpi.Replace))
+			assert.Equal(r, added+1, w.load(1, sequence))
+			r.ok(w.Flush(1))
+			assert.Equal(r, added, before)
 		}
 		stopper.Wait()
 		w.store(1, 1, over)

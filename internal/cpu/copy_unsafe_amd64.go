@@ -21,8 +21,9 @@ func Stream(dst, src []byte) {
 	copy(dst[lines:], src[lines:])
 }
 
-// CopyLarge is copy for slices of one length, which is at least Large. From there
-// on Go's own goes round the cache, and is a fifth slower while the data would fit.
+// CopyLarge is copy for slices of one length, which is at least Large. From there on Go's own takes
+// a string instruction, which is slow to start on memory that misses the cache. From 1 MiB on it goes
+// round the cache, and is a fifth slower while the data would fit.
 // Where the data may or may not fit, half goes each way at once, which is as fast as the better of the two.
 func CopyLarge(dst, src []byte) {
 	const fitsCache, mayFitCache = 4 << 20, 32 << 20

@@ -6,4 +6,4 @@ package cpu
 const CacheLine = 128
 
 // Large is the least size for CopyLarge.
-const Large = 1 << 20
+const Large = 2 << 10

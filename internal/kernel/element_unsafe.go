@@ -79,9 +79,16 @@ func retry64(op Op, k Kind, word *uint64, operand uint64) (old uint64) {
 	for {
 		old = atomic.LoadUint64(word)
 		var next uint64
-		if op == Sum && k == Float64 {
+		switch {
+		case op == Sum && k == Float64:
 			next = math.Float64bits(math.Float64frombits(old) + math.Float64frombits(operand))
-		} else {
+		case op == Bxor:
+			next = old ^ operand
+		case op == Bor:
+			next = old | operand
+		case op == Band:
+			next = old & operand
+		default:
 			next = combineWords(op, k, old, operand)
 		}
 		if atomic.CompareAndSwapUint64(word, old, next) {

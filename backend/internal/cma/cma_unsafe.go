@@ -19,29 +19,50 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// Address is where a process has some memory. The zero Address is nowhere.
+// Address is where a process has some memory. It lies in shared memory, and the zero Address is nowhere.
 type Address struct {
 	pid  int
 	base uintptr
 	// A pid means another process in another PID namespace. So a peer first checks that it finds token at tokenAt.
 	tokenAt uintptr
 	token   uint64
+	polled  atomic.Bool
 }
 
 var token = rand.Uint64() //nolint:gosec // It tells processes apart, and protects no secret.
 
-// AddressOf is the address of mem, which must not be on a stack. A build with the race detector
-// keeps its memory to itself, because the detector can't see what the kernel copies.
-func AddressOf(mem []byte) Address {
-	if race.Enabled || len(mem) == 0 {
-		return Address{}
-	}
-	return Address{os.Getpid(), uintptr(unsafe.Pointer(&mem[0])), uintptr(unsafe.Pointer(&token)), token}
+// offered keeps alive the memory that a peer may write. A write to memory that Go had collected could hit anything.
+var offered sync.Map
+
+type offer struct {
+	at   *Address
+	base uintptr
 }
+
+// Offer makes a tell peers where mem is, which is not empty. A build with the race detector
+// keeps its memory to itself, because the detector can't see what the kernel copies.
+func (a *Address) Offer(mem []byte) {
+	if race.Enabled {
+		return
+	}
+	allowSiblings()
+	a.pid, a.base, a.tokenAt, a.token = os.Getpid(), uintptr(unsafe.Pointer(&mem[0])), uintptr(unsafe.Pointer(&token)), token
+	offered.Store(offer{a, a.base}, mem)
+}
+
+// Withdraw follows Offer once no peer can still use the memory. If that is not known, the memory stays for as long as the process.
+func (a *Address) Withdraw() { offered.Delete(offer{a, a.base}) }
+
+// Offered reports whether there is memory at a.
+func (a *Address) Offered() bool { return a.pid != 0 }
+
+// SetPolled says that the owner polls the memory without its guard, as a shmem wait does. Peers
+// then leave atomics that write to the owner, because the kernel may copy an element byte by byte.
+func (a *Address) SetPolled() { a.polled.Store(true) }
 
 // Memory is a peer's part of a region. A method that reports false leaves the operation to the peer's runtime.
 type Memory struct {
-	Address
+	*Address
 	Atomics *memory.AtomicContext
 	Guards  memory.Guards
 	Owner   *wait.Door
@@ -77,7 +98,7 @@ func (m *Memory) Usable() bool {
 func (m *Memory) try() uint32 {
 	var found uint64
 	local, remote := []localRun{{(*byte)(unsafe.Pointer(&found)), 8}}, []remoteRun{{m.tokenAt, 8}}
-	if m.pid == 0 || move(m.pid, local, remote, 8, false) != nil || found != m.token {
+	if move(m.pid, local, remote, 8, false) != nil || found != m.token {
 		return refused
 	}
 	return reachable
@@ -136,8 +157,13 @@ func (m *Memory) Accumulate(at engine.Span, op kernel.Op, src, result layout.Dat
 // Update is engine.Port's, and is complete on return.
 func (m *Memory) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) bool {
 	return m.modify(engine.Element(offset, k), op, func(earlier, _ []byte) int {
-		if old := kernel.Update(op, k, unsafe.Pointer(&earlier[0]), operand, compare); result != nil {
+		element := unsafe.Pointer(&earlier[0])
+		old := kernel.Update(op, k, element, operand, compare)
+		if result != nil {
 			kernel.Store(result, k.Size(), old)
+		}
+		if kernel.Load(element, k.Size()) == old {
+			return 0
 		}
 		return k.Size()
 	})
@@ -146,7 +172,7 @@ func (m *Memory) Update(offset int, op kernel.Op, k kernel.Kind, operand kernel.
 // modify reads at, and writes back as many bytes as change returns. The kernel's copy is not atomic, so even a read locks the guard.
 func (m *Memory) modify(at engine.Span, op kernel.Op, change func(earlier, room []byte) int) bool {
 	size := at.Bytes()
-	if size > maxAccumulate || m.Guards.Lock(m.Atomics.Waiter) != nil {
+	if size > maxAccumulate || op != kernel.NoOp && m.polled.Load() || m.Guards.Lock(m.Atomics.Waiter) != nil {
 		return false
 	}
 	defer m.Guards.Unlock()

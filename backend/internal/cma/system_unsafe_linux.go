@@ -39,9 +39,9 @@ func move(pid int, local []localRun, remote []remoteRun, size int, writes bool) 
 	}
 }
 
-// AllowSiblings lets the descendants of this process's parent, which are the job's ranks on this host, reach its
+// allowSiblings lets the descendants of this process's parent, which are the job's ranks on this host, reach its
 // memory. Yama's usual setting allows only ancestors. Without Yama the call fails, and is not needed.
-var AllowSiblings = sync.OnceFunc(func() {
+var allowSiblings = sync.OnceFunc(func() {
 	if parent := os.Getppid(); parent > 1 {
 		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(parent), 0, 0, 0)
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 // Batch lets a rank's scattered operations overlap their cache misses. A small get, or an atomic that
-// fetches nothing, need not be complete before its flush. So its call only notes the operation
-// here, and the lines of a whole batch are fetched at once. That happens when the batch is full, at a
+// fetches nothing, need not be complete before its flush. So its call only prefetches the target's
+// cache line, and notes the operation here. The batch is applied when it is full, at a
 // flush, before any other atomic, when the rank waits for anything, or else in the progress goroutine.
 //
 // A rank has one batch for all its targets and regions, which keeps its atomics in the order issued.
@@ -142,8 +142,16 @@ func (b *Batch) Flush() error {
 	return b.flush()
 }
 
+// Poll is Flush for a poller, which stands back from another holder of the lock unless it insists. It reports whether it has flushed.
+func (b *Batch) Poll(insist bool) bool {
+	return (insist || b.held.Load() == nobody) && b.flush() == nil
+}
+
 func (b *Batch) flush() error {
 	for !b.held.CompareAndSwap(nobody, aFlush) {
+		if b.Empty() {
+			return nil
+		}
 		if !b.awaitLock() {
 			runtime.Gosched() // the holder is about to let go, in a failed job too
 		}
@@ -167,7 +175,9 @@ func (b *Batch) apply() error {
 		if done == 0 { // the guard is taken, so this waits for it
 			e := &rest[0]
 			if _, err := b.Atomics.Update(*e.guards, e.at, e.op, e.kind, kernel.Word{Lo: e.operand}, 0); err != nil {
-				b.size.Store(uint32(copy(entries, rest)))
+				left := copy(entries, rest)
+				clear(entries[left:])
+				b.size.Store(uint32(left))
 				return err
 			}
 			done = 1
@@ -183,6 +193,7 @@ func (b *Batch) apply() error {
 	return nil
 }
 
+// prefetch asks for each line again. On small pages that gains a quarter, since a CPU may drop a prefetch that misses its TLB.
 func prefetch(entries []entry) {
 	for i := range entries {
 		if e := &entries[i]; e.dst != nil {
@@ -201,6 +212,7 @@ func applyRun(entries []entry, stripe uint) (done int) {
 		for ; done < len(entries) && entries[done].dst != nil; done++ {
 			kernel.Move(entries[done].dst, entries[done].at, int(entries[done].size))
 		}
+		cpu.Acquire() // the gets are complete, so no later store may pass them
 		return done
 	}
 	busy := (*first.guards)[0].TryEnter(stripe)

@@ -87,6 +87,7 @@ func (m *Mapped) TryBatchGet(dst, src unsafe.Pointer, size int) bool {
 	if size > maxBatchedGet {
 		return false
 	}
+	cpu.WillReadLines(src, size)
 	e := m.batch.claim(m.batch.predictor())
 	if e == nil {
 		return false
@@ -109,6 +110,7 @@ func (m *Mapped) TryBatchUpdate(offset int, op kernel.Op, k kernel.Kind, operand
 	if !p.gains(element) && (m.batch.Empty() || p.skips > 0) || !kernel.CanAtomic(k, element) {
 		return false
 	}
+	cpu.WillWriteLines(element, 1)
 	e := m.batch.claim(p)
 	if e == nil {
 		return false

@@ -150,7 +150,8 @@ func (c *conn) nextRepeatable(index uint64) (*pendingReply, uint64) {
 	for ; index < c.pending.Next(); index++ {
 		if r := c.pending.At(index); r != nil && !r.dropped {
 			whole := r.port != nil && r.at == 0 && !r.arrived && c.in.left == 0
-			if !whole || r.number != c.completed.Load()+1 || r.port.Memory.Refused() {
+			// The target may have applied a later accumulate already, which an atomic read must not see.
+			if !whole || r.atomic && r.number < c.lastAccumulate || r.number != c.completed.Load()+1 || r.port.Memory.Refused() {
 				break
 			}
 			return r, index + 1

@@ -30,10 +30,11 @@ var (
 // The target serves operations in order, and pending is in that order too. So once a
 // reply and all before it have arrived, every operation up to that reply's is complete.
 type originState struct {
-	issued      uint64        // the last operation
-	asked       uint64        // the last operation that will get a reply
-	firstUnsent atomic.Uint64 // the first operation whose buffer is still needed, or 0
-	completed   atomic.Uint64 // all up to this one are complete at both ends
+	issued         uint64        // the last operation
+	asked          uint64        // the last operation that will get a reply
+	lastAccumulate uint64        // the last operation that is an accumulate, or an atomic that may write
+	firstUnsent    atomic.Uint64 // the first operation whose buffer is still needed, or 0
+	completed      atomic.Uint64 // all up to this one are complete at both ends
 
 	pending fifo.Queue[pendingReply]
 	owed    int // the sum over pending
@@ -76,6 +77,9 @@ func (h *header) wantsReply() bool { return h.flags&(wantsAck|wantsData) != 0 }
 func (c *conn) issue(t *transfer) (batched bool) {
 	c.issued++
 	t.number, c.out.urgent = c.issued, true
+	if t.kind == accumulateKind || t.kind == atomicKind {
+		c.lastAccumulate = t.number
+	}
 	if t.wantsReply() {
 		c.asked = t.number
 	}

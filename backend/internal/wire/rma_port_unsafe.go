@@ -190,7 +190,9 @@ func (p *Port) atomic(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wo
 	}
 	if c := p.lock(); c.mayBatch() {
 		f, _ := c.beginSmall(0)
-		fill(as[atomicFrame](f))
+		if fill(as[atomicFrame](f)); op != kernel.NoOp {
+			c.lastAccumulate = c.issued + 1
+		}
 		return p.endSmall(f, layout.BytesAt(result, size), size, byValue), nil
 	}
 	p.e.unlock()
@@ -215,6 +217,8 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	ticket, err := p.atomic(offset, op, k, operand, compare, result, true)
 	if err == nil && ticket != 0 {
 		err = p.Await(uint64(ticket))
+	} else if err == nil {
+		err = p.e.waiter.Polled() // it has bypassed the ring, so nothing has waited
 	}
 	if err != nil {
 		return kernel.Word{}, err // the reply may yet come, so m is not reused

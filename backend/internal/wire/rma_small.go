@@ -30,6 +30,10 @@ func (c *conn) beginSmall(length int) (f *frame, payload []byte) {
 // endSmall numbers the operation in f, which fetches size bytes into result, and gives up the lock.
 func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) engine.Ticket {
 	c := p.conn
+	var read repeatable
+	if size > 0 && p.Memory != nil {
+		read.note(p, f)
+	}
 	inSlot := len(c.out.batch) == 0
 	asks := size > 0 || inSlot
 	if c.issued++; asks {
@@ -49,9 +53,7 @@ func (p *Port) endSmall(f *frame, result layout.Data, size int, byValue bool) en
 	if asks { // only now, while the frame is on its way
 		r := c.pending.Push()
 		r.number, r.data, r.left, r.owed, r.byValue = c.issued, result, size, size, byValue
-		if size > 0 && p.Memory != nil {
-			r.note(p, f)
-		}
+		r.repeatable = read
 		c.owed += size
 	}
 	ticket := p.record(size > 0)

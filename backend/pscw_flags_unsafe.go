@@ -2,6 +2,7 @@ package backend
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/request"
@@ -17,14 +18,13 @@ const flagRanks = 64
 
 // sharedFlags is in a member's control block.
 type sharedFlags struct {
-	posts, completes atomic.Uint64
-	_                [cpu.CacheLine - 16]byte
+	words [2]atomic.Uint64 // by tag, from postTag on
+	_     [cpu.CacheLine - 16]byte
 }
 
 // flags is one rank's end of "post" or of "complete". It is the request.Source of those that it receives.
 type flags struct {
 	team *Team
-	word func(*sharedFlags) *atomic.Uint64
 	tag  int
 	why  wait.Reason
 
@@ -33,10 +33,26 @@ type flags struct {
 	expected uint64 // own, once all that expect has asked for has come
 	// epochs counts the calls of endEpoch. A bit flips back in the next epoch, so without this a slow goroutine could miss its value.
 	epochs atomic.Uint32
+	// missed has the senders whose send was given up, which only a failure does. Nothing from them counts any more.
+	missed atomic.Uint64
 }
 
-func newFlags(t *Team, tag int, why wait.Reason, word func(*sharedFlags) *atomic.Uint64) *flags {
-	return &flags{team: t, word: word, tag: tag, why: why, own: word(&t.controlBlock(t.rank).flags)}
+func newFlags(t *Team, tag int, why wait.Reason) *flags {
+	f := &flags{team: t, tag: tag, why: why}
+	f.own = f.wordOf(t.rank)
+	return f
+}
+
+// wordOf is that of a rank on this node. It does not read the word's line, which a write would then have to fetch again.
+func (f *flags) wordOf(rank int) *atomic.Uint64 {
+	return &f.team.controlBlocks[f.team.localRanks[rank]].flags.words[f.tag-postTag]
+}
+
+// prepare says that a send is coming, so that the receiver's cache line can travel meanwhile.
+func (f *flags) prepare(rank int) {
+	if _, _, ok := f.bits(rank); ok {
+		cpu.WillWriteLines(unsafe.Pointer(f.wordOf(rank)), 1)
+	}
 }
 
 // bits is the bits of this rank and of that one, if the two use flags.
@@ -60,7 +76,7 @@ func (f *flags) send(rank int) {
 		own = -own
 	}
 	t.rt.waiter.Annotator.Sync()
-	f.word(&t.controlBlock(rank).flags).Add(own)
+	f.wordOf(rank).Add(own)
 	t.doors[t.localRanks[rank]].WakeWaiters()
 }
 
@@ -83,7 +99,8 @@ func (f *flags) endEpoch() {
 func senderOf(token uint64) int { return int(uint32(token) >> 1) }
 
 func (f *flags) Ready(token uint64) bool {
-	return f.own.Load()>>f.team.localRanks[senderOf(token)]&1 == token&1 || f.epochs.Load() != uint32(token>>32)
+	bit := f.team.localRanks[senderOf(token)]
+	return f.missed.Load()>>bit&1 == 0 && (f.own.Load()>>bit&1 == token&1 || f.epochs.Load() != uint32(token>>32))
 }
 
 // blocker is the rank of the job whose send has yet to come.
@@ -102,5 +119,11 @@ func (f *flags) Await(token uint64) error {
 	return f.Waiter().Until(f.why, func() int { return f.blocker(token) }, func() bool { return f.Ready(token) })
 }
 
-func (f *flags) Finish(uint64) (request.Status, error) { return request.Status{}, nil }
-func (f *flags) Waiter() *wait.Waiter                  { return f.team.rt.waiter }
+func (f *flags) Finish(token uint64) (request.Status, error) {
+	if !f.Ready(token) {
+		f.missed.Or(1 << f.team.localRanks[senderOf(token)])
+	}
+	return request.Status{}, nil
+}
+
+func (f *flags) Waiter() *wait.Waiter { return f.team.rt.waiter }
