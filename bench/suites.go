@@ -65,12 +65,12 @@ var suites = []suite{
 		unsummed: totals, note: programsNote, caveat: totalsCaveat,
 	},
 	{
-		name: "programs-create", about: "The whole programs at a quarter of the size, with windows from Win_create.",
-		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 4}},
+		name: "programs-create", about: "The whole programs, with smaller tables, with windows from Win_create.",
+		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 8}},
 		unsummed: totals, note: programsNote, caveat: totalsCaveat,
 	},
 	{
-		name: "programs-tcp", about: "The whole programs at a 128th of the size, with created windows and TCP over loopback.",
+		name: "programs-tcp", about: "The whole programs, smaller still, with created windows and TCP over loopback.",
 		jobs:     []job{{subcommand: "programs", flavor: "create", ranks: 2, scale: 128, tcp: true}},
 		unsummed: totals, note: programsNote, caveat: totalsCaveat,
 	},

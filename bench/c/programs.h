@@ -111,9 +111,7 @@ static int wrong_rows(const double *c, int top, int rows, int n) {
 }
 
 static void multiply(const char *flavor) {
-    int tiles = ranks;
-    for (long next = tiles + ranks; next * next * next * scale <= 4096; next += ranks) tiles = next;
-    int n = tiles * TILE_SIDE, rows = n / ranks;
+    int tiles = 1 << clamp(scaled_bits(7, 3), 3, 4), n = tiles * TILE_SIDE, rows = n / ranks;
     MPI_Win w;
     double *part = open_words(flavor, 3 * rows * n, &w);
     for (int i = 0; i < rows * n; i++) {

@@ -14,12 +14,10 @@ const (
 
 // multiply computes C = AB for square matrices whose rows are dealt to the ranks in blocks. For each
 // product of two tiles a rank gets both, multiplies them, and accumulates the result into C's tile.
+// The ranks must be 1, 2, 4 or 8.
 func multiply(r *rank) {
 	me, ranks := r.world.Rank(), r.world.Size()
-	tiles := ranks // along a side
-	for next := tiles + ranks; next*next*next*r.scale <= 4096; next += ranks {
-		tiles = next
-	}
+	tiles := 1 << min(r.scaledBits(7, 3), 4) // along a side; it is short, so only a scale above 8 shrinks it
 	n := tiles * tileSide
 	rows := n / ranks
 	w, part := openOf[float64](r, 3*rows*n)
