@@ -121,19 +121,30 @@ static void multiply(const char *flavor) {
 #define TILE_HOME(matrix, i, j) i * TILE_SIDE / rows, (matrix * rows + i * TILE_SIDE % rows) * n + j * TILE_SIDE
 
     MPI_Datatype strided = tile_type(n);
-    static _Alignas(64) double a[TILE], b[TILE], c[TILE];
+    static _Alignas(64) double a[2][TILE], b[2][TILE], c[2][TILE];
+#define PLACE(step) int task = (step) * ranks + rank, i = task / tiles / tiles, j = task / tiles % tiles
+#define FETCH(step) do {                                                          \
+    PLACE(step), k = task % tiles;                                                \
+    MPI_Get(a[(step) % 2], TILE, F64, TILE_HOME(MATRIX_A, i, k), 1, strided, w);  \
+    MPI_Get(b[(step) % 2], TILE, F64, TILE_HOME(MATRIX_B, k, j), 1, strided, w);  \
+} while (0)
+#define DELIVER(step) do {                                                                        \
+    PLACE(step);                                                                                  \
+    MPI_Accumulate(c[(step) % 2], TILE, F64, TILE_HOME(MATRIX_C, i, j), 1, strided, MPI_SUM, w);  \
+} while (0)
+
+    int steps = tiles * tiles * tiles / ranks;
     MPI_Win_lock_all(0, w);
     begin_program();
-    for (int task = rank; task < tiles * tiles * tiles; task += ranks) {
-        int i = task / tiles / tiles, j = task / tiles % tiles, k = task % tiles;
+    COMMUNICATE(FETCH(0));
+    for (int step = 0; step < steps; step++) {
         COMMUNICATE(
-            MPI_Get(a, TILE, F64, TILE_HOME(MATRIX_A, i, k), 1, strided, w);
-            MPI_Get(b, TILE, F64, TILE_HOME(MATRIX_B, k, j), 1, strided, w);
-            MPI_Win_flush_local_all(w));
-        set_product(c, a, b);
-        COMMUNICATE(MPI_Accumulate(c, TILE, F64, TILE_HOME(MATRIX_C, i, j), 1, strided, MPI_SUM, w));
+            MPI_Win_flush_local_all(w);
+            if (step > 0) DELIVER(step - 1);
+            if (step + 1 < steps) FETCH(step + 1));
+        set_product(c[step % 2], a[step % 2], b[step % 2]);
     }
-    COMMUNICATE(MPI_Win_flush_all(w));
+    COMMUNICATE(DELIVER(steps - 1); MPI_Win_flush_all(w));
     end_program("multiply");
     MPI_Win_sync(w);
     verify("multiply", wrong_rows(part + MATRIX_C * rows * n, rank * rows, rows, n));

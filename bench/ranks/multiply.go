@@ -14,7 +14,7 @@ const (
 
 // multiply computes C = AB for square matrices whose rows are dealt to the ranks in blocks. For each
 // product of two tiles a rank gets both, multiplies them, and accumulates the result into C's tile.
-// The ranks must be 1, 2, 4 or 8.
+// It multiplies while the last result and the next operands travel. The ranks must be 1, 2, 4 or 8.
 func multiply(r *rank) {
 	me, ranks := r.world.Rank(), r.world.Size()
 	tiles := 1 << min(r.scaledBits(7, 3), 4) // along a side; it is short, so only a scale above 8 shrinks it
@@ -30,25 +30,41 @@ func multiply(r *rank) {
 	}
 
 	strided := win.As(1, mpi.Must(mpi.Float64.Vector(tileSide, tileSide, n)))
-	a, b, c := new(tile), new(tile), new(tile)
+	var a, b, c [2]tile // one of each is in use while the other travels
+	place := func(step int) (i, j, k int) {
+		task := step*ranks + me
+		return task / tiles / tiles, task / tiles % tiles, task % tiles
+	}
+	fetch := func(step int) {
+		i, j, k := place(step)
+		rank, disp := home(matrixA, i, k)
+		w.Get(mpi.Buf(a[step%2][:]), rank, disp, strided)
+		rank, disp = home(matrixB, k, j)
+		w.Get(mpi.Buf(b[step%2][:]), rank, disp, strided)
+	}
+	deliver := func(step int) {
+		i, j, _ := place(step)
+		rank, disp := home(matrixC, i, j)
+		w.Accumulate(mpi.Buf(c[step%2][:]), rank, disp, mpi.Sum, strided)
+	}
+
+	steps := tiles * tiles * tiles / ranks
 	w.LockAll()
 	r.program("multiply", func(watch *stopwatch) {
-		for task := me; task < tiles*tiles*tiles; task += ranks {
-			i, j, k := task/tiles/tiles, task/tiles%tiles, task%tiles
+		watch.communicate(func() { fetch(0) })
+		for step := range steps {
 			watch.communicate(func() {
-				rank, disp := home(matrixA, i, k)
-				w.Get(mpi.Buf(a[:]), rank, disp, strided)
-				rank, disp = home(matrixB, k, j)
-				w.Get(mpi.Buf(b[:]), rank, disp, strided)
-				w.FlushLocalAll() // also frees c of the last accumulate
+				w.FlushLocalAll()
+				if step > 0 {
+					deliver(step - 1)
+				}
+				if step+1 < steps {
+					fetch(step + 1)
+				}
 			})
-			c.setProduct(a, b)
-			watch.communicate(func() {
-				rank, disp := home(matrixC, i, j)
-				w.Accumulate(mpi.Buf(c[:]), rank, disp, mpi.Sum, strided)
-			})
+			c[step%2].setProduct(&a[step%2], &b[step%2])
 		}
-		watch.communicate(func() { w.FlushAll() })
+		watch.communicate(func() { deliver(steps - 1); w.FlushAll() })
 	})
 	w.Sync()
 	r.verify("multiply", wrongRows(part[matrixC*rows*n:], me*rows, n))
