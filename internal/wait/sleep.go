@@ -67,7 +67,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		case role == listener, role == alone && r.Mode&Repoll != 0:
 			w.Door.program.sleep(seen, repoll)
 		case role == alone && peer != nil:
-			w.Door.program.sleep(seen, suspicion)
+			w.Door.program.sleep(seen, w.Period(suspicion))
 		case role == alone:
 			w.Door.program.sleep(seen, forever)
 		case r.peek() != s.seen:

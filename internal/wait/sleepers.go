@@ -220,7 +220,7 @@ func (w *Waiter) wakeDormant(askPeers bool) (limit time.Duration) {
 		if s.Mode&onMemory != 0 {
 			limit = lastRepoll // a plain store wakes nobody
 		} else if s.peer != Nobody {
-			limit = min(limit, suspicion)
+			limit = min(limit, w.Period(suspicion))
 		}
 	}
 	return limit

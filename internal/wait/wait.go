@@ -52,6 +52,7 @@ const (
 	networkedPauses = 10 // as long, where each poll is a system call
 	yields          = 200
 	yieldsPerWake   = 16
+	ranksPerCore    = 32   // beyond this a host is so crowded that waits wake less often
 	maxRestarts     = 1000 // of spinning, so that steady traffic can't hide the end of a context
 )
 
@@ -77,6 +78,7 @@ type Waiter struct {
 	Config
 	traffic     Traffic
 	pauses      atomic.Int32 // the progress goroutine may read it while SetCrowded writes
+	crowd       atomic.Int32 // how many times ranksPerCore there are, and at least 1
 	yields      int
 	goschedMask int
 	calls       uint32 // of Polled
@@ -116,6 +118,10 @@ func New(c Config) *Waiter {
 
 // SetCrowded corrects Config.Crowded, once the host's ranks have met and before the program runs.
 func (w *Waiter) SetCrowded(crowded bool) {
+	w.crowd.Store(1)
+	if crowded {
+		w.crowd.Store(int32(max(w.Neighbours/(ranksPerCore*runtime.NumCPU()), 1)))
+	}
 	switch w.Crowded = crowded; {
 	case crowded || w.FewPs || w.Sleepy:
 		w.pauses.Store(0)
@@ -125,6 +131,10 @@ func (w *Waiter) SetCrowded(crowded bool) {
 		w.pauses.Store(pauses)
 	}
 }
+
+// Period is how often to do what a rank would do every d. On a host with very many ranks for each core it is
+// longer, or the wake-ups of those that wait would take the cores from those that they wait for.
+func (w *Waiter) Period(d time.Duration) time.Duration { return d * time.Duration(w.crowd.Load()) }
 
 // Until returns once done does, or with an error if the job has failed or done
 // never can. Whoever makes done true must call WakeWaiters on this rank's door, unless

@@ -117,7 +117,7 @@ type detector struct {
 
 // Watch returns once the job has failed, or the first of the ranks has finalized.
 func Watch(c Config) {
-	ticker := time.NewTicker(tick)
+	ticker := time.NewTicker(c.Ranks[0].Waiter.Period(tick))
 	defer ticker.Stop()
 	self := c.Ranks[0]
 	d := &detector{Config: c, ctx: self.Waiter.Context(), self: self, notices: self.Endpoint.Notices(), ticks: ticker.C}
