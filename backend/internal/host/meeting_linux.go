@@ -48,7 +48,7 @@ var order = binary.LittleEndian
 // Meet finds the job's other ranks on this host. The convener does not wait for them.
 func Meet(rank int, secret []byte, timeout time.Duration) (*Meeting, error) {
 	m := &Meeting{rank: rank, secret: secret, timeout: timeout, links: &links{conns: map[int]*net.UnixConn{}}}
-	address := &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@oriel-%x", m.sign("host of user", os.Geteuid())[:16])}
+	address := m.address()
 	for pause, waited := 100*time.Microsecond, time.Duration(0); ; pause, waited = min(2*pause, 50*time.Millisecond), waited+pause {
 		listener, err := net.ListenUnix("unix", address)
 		if err == nil {
@@ -66,6 +66,10 @@ func Meet(rank int, secret []byte, timeout time.Duration) (*Meeting, error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+func (m *Meeting) address() *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@oriel-%x", m.sign("host of user", os.Geteuid())[:16])}
 }
 
 func (m *Meeting) sign(purpose string, n int) []byte {

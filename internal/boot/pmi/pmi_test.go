@@ -76,3 +76,9 @@ func FuzzLines(f *testing.F) {
 		}
 	})
 }
+
+func TestARankGetsOnlyThePartsThatItAsksFor(t *testing.T) {
+	r := &round{values: make([][]byte, 1000)}
+	assert.Equal(t, "cmd=allgather_result rc=0 parts=0\n", string(r.reply(0)))
+	assert.Equal(t, "cmd=allgather_result rc=0 parts=1\ncmd=part value=\n", string(r.reply(1)))
+}
