@@ -17,6 +17,8 @@ func onSink(t *testing.T, tag bool, test func(k *sink, first, second *author, sh
 		k := newConsole(Spec{Stdout: &out, TagOutput: tag}).stdout
 		test(k, &author{rank: 0}, &author{rank: 1}, func() string {
 			synctest.Wait()
+			k.mu.Lock()
+			defer k.mu.Unlock()
 			return out.String()
 		})
 	})
