@@ -155,7 +155,7 @@ func (s *portable) pumpOut(peer int, p *pipe) {
 	}
 }
 
-func (s *portable) write(peer int, head, body []byte) (int, error) {
+func (s *portable) write(peer int, head, body []byte, _ bool) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.pipe(peer)

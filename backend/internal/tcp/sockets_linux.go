@@ -26,6 +26,9 @@ const (
 	// fewPeers is how many sockets it is cheaper to read than to ask epoll about.
 	fewPeers = 2
 
+	// maxUnsent bounds what a socket holds beyond the bytes in flight, and so what a small frame can queue behind.
+	maxUnsent = 256 << 10
+
 	// maxEvents is how many peers one call of ready names. Epoll gives the rest their turn in the next.
 	maxEvents = 256
 )
@@ -44,6 +47,7 @@ type sockets struct {
 	peers   []socket              // by rank
 	live    atomic.Pointer[[]int] // peers that are open or in news; replaced under mu
 	events  []unix.EpollEvent     // for ready
+	conduit conduit
 
 	mu   sync.Mutex
 	news []int // peers whose failure to open read has yet to report
@@ -116,6 +120,7 @@ func (s *sockets) adopt(peer int, conn *net.TCPConn) error {
 	if err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, millis); err != nil {
 		return errors.Join(os.NewSyscallError("setsockopt", err), unix.Close(fd))
 	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // It only buys speed.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.watch(unix.EPOLL_CTL_ADD, fd, peer, s.peers[peer].wantsRoom); err != nil {
@@ -156,7 +161,7 @@ func (s *sockets) removeLive(peer int) {
 	s.live.Store(new(slices.DeleteFunc(slices.Clone(*s.live.Load()), func(p int) bool { return p == peer })))
 }
 
-func (s *sockets) write(peer int, head, body []byte) (int, error) {
+func (s *sockets) write(peer int, head, body []byte, lent bool) (int, error) {
 	sock := &s.peers[peer]
 	if sock.fd() == noFD {
 		if open, err := s.wantRoom(sock, len(head)+len(body) > 0); !open {
@@ -164,7 +169,13 @@ func (s *sockets) write(peer int, head, body []byte) (int, error) {
 		}
 	}
 	fd := sock.fd()
-	n, errno := send(fd, head, body)
+	var n int
+	var errno unix.Errno
+	if lent {
+		n, errno = s.conduit.send(sock, head, body)
+	} else {
+		n, errno = send(fd, head, body)
+	}
 	if isFatal(errno) {
 		sock.writeErr = cmp.Or(sock.writeErr, error(errno))
 		return 0, errBroken(peer, errno) // What has arrived can still be read.
@@ -264,6 +275,7 @@ func (s *sockets) close() {
 		}
 	}
 	s.live.Store(new([]int))
+	s.conduit.close()
 	_ = unix.Close(s.epoll)
 	_ = unix.Close(s.bell)
 	linger(fds, time.Now().Add(s.timeout))

@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oriel-rma/oriel/backend/internal/transport/transporttest"
+	"github.com/oriel-rma/oriel/internal/errs"
 )
 
 func descriptors(t *testing.T) int {
@@ -70,4 +72,41 @@ func TestSilentHost(t *testing.T) {
 		require.NoError(t, r.Close())
 		assert.Less(t, time.Since(start), testTimeout, "Close waited for the timeout")
 	})
+}
+
+// lending is a transport whose every Write is a Lend. Exchange cuts head and body from one slice.
+type lending struct{ *Transport }
+
+func (c lending) Write(peer int, head, body []byte, _ bool) (int, error) {
+	return c.Lend(peer, nil, head[:len(head)+len(body)])
+}
+
+// Each rank's pipe serves several peers, whose sockets fill up and leave bytes in it.
+func TestLentBodiesArrive(t *testing.T) {
+	for _, refused := range []bool{false, true} {
+		g, before := rig{newStreams: newNativeStreams}, descriptors(t)
+		t.Run(fmt.Sprint("refused=", refused), func(t *testing.T) {
+			ranks := g.job(t, 3)
+			ranks[0].Transport = lending{g.transports[0]}
+			conduit := &g.transports[0].streams.(*sockets).conduit
+			conduit.refused = refused
+			bodies := map[int][]byte{1: transporttest.Bytes(1, 9<<20+1), 2: transporttest.Bytes(2, 9<<20+2)}
+			transporttest.Each(ranks, func(rank int, r *transporttest.Rank) {
+				if rank == 0 {
+					r.Exchange(bodies, nil)
+				} else {
+					r.Exchange(nil, map[int][]byte{0: bodies[rank]})
+				}
+			})
+			assert.Zero(t, conduit.held)
+
+			require.NoError(t, ranks[1].Close())
+			assert.Eventually(t, func() bool {
+				_, err := g.transports[0].Lend(1, nil, bodies[1])
+				return errors.Is(err, errs.ProcFailed)
+			}, testTimeout, time.Millisecond)
+			transporttest.Transfer(ranks, 0, 2, bodies[2][:1<<20])
+		})
+		assert.Equal(t, before, descriptors(t))
+	}
 }

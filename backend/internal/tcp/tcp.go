@@ -42,7 +42,7 @@ type streams interface {
 	// fail says that there will be no connection.
 	fail(peer int, err error)
 
-	write(peer int, head, body []byte) (int, error)
+	write(peer int, head, body []byte, lent bool) (int, error)
 	read(peer int, p []byte) (int, error)
 	ready(peers []int) []int
 	idle() bool
@@ -136,12 +136,21 @@ func (c *Transport) Start(addressOf func(peer int) []byte) error {
 
 // Write implements transport.Transport. All bytes are urgent on a socket.
 func (c *Transport) Write(peer int, head, body []byte, _ bool) (int, error) {
+	return c.write(peer, head, body, false)
+}
+
+// Lend implements transport.Lender.
+func (c *Transport) Lend(peer int, head, body []byte) (int, error) {
+	return c.write(peer, head, body, true)
+}
+
+func (c *Transport) write(peer int, head, body []byte, lent bool) (int, error) {
 	c.calls.RLock()
 	defer c.calls.RUnlock()
 	if c.unusable != nil {
 		return 0, c.unusable
 	}
-	n, err := c.streams.write(peer, head, body)
+	n, err := c.streams.write(peer, head, body, lent)
 	if n == 0 && err == nil {
 		c.want(peer)
 	}

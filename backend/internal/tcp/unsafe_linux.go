@@ -17,14 +17,18 @@ func send(fd int, head, body []byte) (int, unix.Errno) {
 		head, body = body, nil
 	}
 	if len(body) == 0 {
-		return count(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
-			uintptr(unsafe.Pointer(unsafe.SliceData(head))), uintptr(len(head)), unix.MSG_NOSIGNAL, 0, 0))
+		return sendTo(fd, head, 0)
 	}
 	parts := [2]unix.Iovec{{Base: &head[0]}, {Base: &body[0]}}
 	parts[0].SetLen(len(head))
 	parts[1].SetLen(len(body))
 	message := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
 	return count(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL))
+}
+
+func sendTo(fd int, p []byte, flags uintptr) (int, unix.Errno) {
+	return count(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL|flags, 0, 0))
 }
 
 // receive uses recvfrom, which is a shorter way into a socket than read.

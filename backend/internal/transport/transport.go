@@ -35,6 +35,13 @@ type Transport interface {
 	Close() error
 }
 
+// Lender is a Transport that can send a large body without copying it.
+type Lender interface {
+	// Lend is an urgent Write, but what it takes of body must stay as it is until the peer has read it.
+	// After a short Lend, the next call for that peer is a Lend of what is left of each.
+	Lend(peer int, head, body []byte) (int, error)
+}
+
 // Wake is how a transport wakes its owner, which then polls. The transport calls it
 // from a goroutine of its own with no lock held, for it may call any method but Close.
 type Wake func()

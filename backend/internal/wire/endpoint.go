@@ -60,6 +60,7 @@ type conn struct {
 	e         *Endpoint
 	peer      int
 	transport transport.Transport
+	lender    transport.Lender // the transport, if it is one
 	networked bool
 
 	out outbound
@@ -116,6 +117,7 @@ func (e *Endpoint) open(peer int) *conn {
 	c := &conn{e: e, peer: peer, transport: e.config.Local}
 	if !e.config.IsLocal(peer) {
 		c.transport, c.networked = e.config.Network, true
+		c.lender, _ = c.transport.(transport.Lender)
 	}
 	c.lastOperation, c.credit = notInBatch, eagerCredit(e.config.Size)
 	c.leases, c.faults.byRegion = map[uint32]*Port{}, map[uint32]map[uint64]fault{}

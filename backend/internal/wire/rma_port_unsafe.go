@@ -33,7 +33,7 @@ func (e *Endpoint) NewPort(peer, rank int, region uint32) *Port {
 	return &Port{e: e, peer: peer, rank: rank, region: region}
 }
 
-// A ticket is an operation's number, shifted left, with this bit set if the operation fetches.
+// A ticket is an operation's number, shifted left, with this bit set if the operation fetches, or lends its buffer, and so needs a reply.
 const fetches = 1
 
 // lock takes the endpoint's lock, and returns the conn to the port's peer.
@@ -48,13 +48,16 @@ func (p *Port) lock() *conn {
 // A small operation is batched unless now is set.
 func (p *Port) submit(t *transfer, now bool) (ticket engine.Ticket, err error) {
 	c := p.lock()
-	batched := c.issue(t)
+	batched, lent := c.issue(t), c.lends(t)
+	if lent {
+		c.askForLent(t.data)
+	}
 	if now || !batched || c.batchIsFull() || t.resultSize > copyLimit {
 		c.push()
 	} else {
 		c.later()
 	}
-	if ticket = p.record(t.flags&wantsData != 0); !batched && ticket == 0 && t.size > 0 {
+	if ticket = p.record(t.flags&wantsData != 0 || lent); !batched && ticket == 0 && t.size > 0 {
 		ticket = engine.Ticket(t.number << 1)
 	}
 	isFull := c.out.operations.Len() >= maxQueued

@@ -12,6 +12,8 @@ const (
 	copyLimit = 16 << 10
 	// A larger contiguous payload is written from its own memory, in frames of bodyLimit.
 	bodyLimit = 1 << 20
+	// A put or a get of at least lendSize is not even copied by the transport, if that can avoid it.
+	lendSize = 256 << 10
 	// A batch leaves when it has batchSize bytes. On a ring a write is cheap, so
 	// a batch leaves sooner, and the target works on it while the origin goes on.
 	batchSize, ringBatchSize = 32 << 10, 1 << 10
@@ -28,6 +30,7 @@ type outbound struct {
 	head         []byte                // what is unwritten of the previous batch
 	body         []byte                // the payload of that batch's last frame, in a caller's memory
 	bodyOf       *fifo.Queue[transfer] // the queue whose first transfer has the body
+	lent         bool                  // the body may go by Lend
 
 	operations fifo.Queue[transfer] // in the order of their numbers
 	bulk       fifo.Queue[transfer] // large replies and the data of messages, which keep no order with operations
@@ -65,7 +68,7 @@ func (c *conn) addFrame(length int) (f *frame, payload []byte) {
 func (c *conn) addPiece(t *transfer, limit int, queue *fifo.Queue[transfer]) {
 	n, copied := min(t.size-t.done, limit), 0
 	if mem, ok := t.data.Contiguous(); ok && queue != nil && n > copyLimit {
-		c.out.body, c.out.bodyOf = mem[t.done:][:n], queue
+		c.out.body, c.out.bodyOf, c.out.lent = mem[t.done:][:n], queue, c.lends(t)
 	} else {
 		n = min(n, batchSize)
 		copied = n
@@ -77,6 +80,22 @@ func (c *conn) addPiece(t *transfer, limit int, queue *fifo.Queue[transfer]) {
 		t.data.Pack(payload, t.done)
 	}
 	t.done += n
+}
+
+// lends reports whether t's payload stays in use until the peer has read it. The memory of a get may not change before the
+// origin has the reply in any case. A put that lends is complete at the origin only once it is acknowledged.
+func (c *conn) lends(t *transfer) bool {
+	if t.size < lendSize || c.lender == nil || t.kind != putKind && t.kind != replyKind {
+		return false
+	}
+	_, contiguous := t.data.Contiguous()
+	return contiguous
+}
+
+// askForLent follows a put that lends data. The flush has data as its result, of which
+// it fetches nothing, so that the collector leaves that memory alone until the reply.
+func (c *conn) askForLent(data layout.Data) {
+	c.issue(&transfer{frame: frame{header: header{kind: flushKind, flags: wantsAck}}, operation: operation{result: data}})
 }
 
 func (c *conn) hasOutput() bool { return (len(c.out.batch) > 0 || c.backlogged()) && !c.out.muted }
@@ -136,7 +155,7 @@ func (c *conn) write() (moved bool) {
 			}
 			out.head, out.batch, out.spare, c.lastOperation = out.batch, out.spare[:0], out.batch, notInBatch
 		}
-		n, err := c.transport.Write(c.peer, out.head, out.body, out.urgent)
+		n, err := c.transmit()
 		if err != nil {
 			c.mute() // the verdict is left to the reader, which may yet find a farewell or the true cause
 			return true
@@ -148,7 +167,7 @@ func (c *conn) write() (moved bool) {
 			break
 		}
 		if queue := out.bodyOf; queue != nil {
-			out.body, out.bodyOf = nil, nil
+			out.body, out.bodyOf, out.lent = nil, nil, false
 			c.retire(queue)
 		}
 		if cap(out.spare) > 16*batchSize {
@@ -156,6 +175,13 @@ func (c *conn) write() (moved bool) {
 		}
 	}
 	return moved
+}
+
+func (c *conn) transmit() (int, error) {
+	if c.out.lent {
+		return c.lender.Lend(c.peer, c.out.head, c.out.body)
+	}
+	return c.transport.Write(c.peer, c.out.head, c.out.body, c.out.urgent)
 }
 
 // refill turns queued transfers into frames, until the batch is full or has a body. The two queues take turns.
