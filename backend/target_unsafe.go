@@ -113,6 +113,16 @@ func (t *Target) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.W
 	return kernel.Word{Lo: old}, nil
 }
 
+// FetchInto is a Fetch that a flush completes, after which the earlier value is at result.
+func (t *Target) FetchInto(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (err error) {
+	if old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare); ok {
+		kernel.Store(result, k.Size(), kernel.Word{Lo: old})
+	} else {
+		_, err = t.Update(offset, op, k, operand, compare, result)
+	}
+	return err
+}
+
 // Store puts 1, 2, 4, 8 or 16 bytes by value, and is complete on return. Like Load it need not be atomic.
 func (t *Target) Store(offset, size int, value kernel.Word) error {
 	if dst := t.mapped.At(offset, size); dst != nil {

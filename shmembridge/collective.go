@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend"
@@ -58,6 +59,46 @@ func Alltoall[T any](p *PE, t Team, dest, source []T) error {
 	})
 }
 
+// Alltoalls is the strided Alltoall, of n elements for each PE. Element i of block j is at (j*n + i) * stride.
+// Strides are in elements, and at least 1.
+func Alltoalls[T any](p *PE, t Team, dest, source []T, destStride, sourceStride, n int) error {
+	pes := p.TeamNPEs(t)
+	localErr := cmp.Or(layout.Of[T]().Err(), checkStridedBlocks(pes, n, len(dest), len(source), destStride, sourceStride))
+	mine := arguments{dest: n, source: n, elementSize: sizeOf[T]()}
+	return exchangeAmong(p, "Alltoalls", t, mine, localErr, func(c *mpi.Comm, all []arguments) error {
+		if pe := slices.IndexFunc(all, func(other arguments) bool { return other != all[0] }); pe >= 0 {
+			return errs.New(errs.Size, "n is %d on PE 0 of the team and %d on PE %d; all must give the same", all[0].source, all[pe].source, pe)
+		}
+		sent, received := make([]T, pes*n), make([]T, pes*n)
+		for i := range sent {
+			sent[i] = source[i*sourceStride]
+		}
+		if err := c.Alltoall(mpi.Buf(sent), mpi.Buf(received)); err != nil {
+			return err
+		}
+		for i, element := range received {
+			dest[i*destStride] = element
+		}
+		return nil
+	})
+}
+
+// checkStridedBlocks checks one PE's arguments of Alltoalls. Dest and source are lengths.
+func checkStridedBlocks(pes, n, dest, source, destStride, sourceStride int) error {
+	b := Blocks{pes * n, 1, destStride, sourceStride}
+	switch err := b.checkStrides(); {
+	case n < 0:
+		return errs.New(errs.Count, "n is %d; it must not be negative", n)
+	case err != nil, n == 0:
+		return err
+	case n > source/pes, b.span(sourceStride, 1) > source:
+		return errs.New(errs.Buffer, "source has %d elements, which is too few for %d blocks of %d at a stride of %d", source, pes, n, sourceStride)
+	case b.span(destStride, 1) > dest:
+		return errs.New(errs.Truncate, "dest has %d elements, which is too few for %d blocks of %d at a stride of %d", dest, pes, n, destStride)
+	}
+	return nil
+}
+
 // Reduce combines the sources of t's PEs, element by element, into the start of every dest.
 func Reduce[T any](p *PE, t Team, dest, source []T, op mpi.Reducer) error {
 	return moveAmong(p, "Reduce", t, dest, source, 0, func(c *mpi.Comm, all []arguments) error {
@@ -95,8 +136,11 @@ type arguments struct{ dest, source, elementSize, root int }
 
 // moveAmong is collective for the calls that move data, which are MPI's once the members agree on the type and the root.
 func moveAmong[T any](p *PE, call string, t Team, dest, source []T, root int, body func(*mpi.Comm, []arguments) error) error {
-	mine := arguments{len(dest), len(source), sizeOf[T](), root}
-	return p.fail(call, collective(p, call, t, mine, layout.Of[T]().Err(), func(on *team, all []arguments) error {
+	return exchangeAmong(p, call, t, arguments{len(dest), len(source), sizeOf[T](), root}, layout.Of[T]().Err(), body)
+}
+
+func exchangeAmong(p *PE, call string, t Team, mine arguments, localErr error, body func(*mpi.Comm, []arguments) error) error {
+	return p.fail(call, collective(p, call, t, mine, localErr, func(on *team, all []arguments) error {
 		for pe, other := range all {
 			switch first := all[0]; {
 			case other.elementSize != first.elementSize:

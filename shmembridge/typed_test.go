@@ -25,12 +25,12 @@ func TestEveryElementType(t *testing.T) {
 }
 
 func integer[T constraints.Integer](r *rank) {
-	r.In(fmt.Sprintf("%T", *new(T)), func() { bitwise[T](r) })
+	r.In(fmt.Sprintf("%T", *new(T)), func() { bitwise[T](r); bitwiseNBI[T](r) })
 	everyNumberCase[T](r)
 }
 
 func everyNumberCase[T shmem.Number](r *rank) {
-	for _, body := range []func(*rank){puts[T], gets[T], arithmetic[T], comparisons[T], waits[T], collectives[T]} {
+	for _, body := range []func(*rank){puts[T], gets[T], arithmetic[T], arithmeticNBI[T], comparisons[T], waits[T], collectives[T]} {
 		r.In(fmt.Sprintf("%T", *new(T)), func() { body(r) })
 	}
 }

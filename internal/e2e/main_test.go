@@ -33,6 +33,7 @@ var programs = map[string]func(args []string){
 	"hold":          managed(hold),
 	"fail":          managed(fail),
 	"fail-init":     failAfterInit,
+	"global-exit":   globalExit,
 	"chatter":       managed(chatter),
 	"hang":          managed(hang),
 	"late":          late,

@@ -24,6 +24,9 @@ type Aborter interface {
 	Abort(status int, cause error)
 }
 
+// exitFollower is an Aborter whose process may have to exit before its program hears that the job has ended.
+type exitFollower interface{ FollowExit() }
+
 // New returns an error of class c. The text says what happened, with the values
 // at fault, and what would have been right.
 func New(c Class, format string, args ...any) error {
@@ -40,6 +43,9 @@ func Wrap(c Class, cause error, format string, args ...any) error {
 func In(call string, rank int, job Aborter, err error) error {
 	if err == nil {
 		return nil
+	}
+	if follower, ok := job.(exitFollower); ok && ClassOf(err) == ProcFailed {
+		follower.FollowExit()
 	}
 	return &Error{class: ClassOf(err), detail: Detail(err), call: call, rank: rank, job: job, cause: err}
 }

@@ -15,6 +15,9 @@ func (f *Failure) Err() error {
 	return errs.New(errs.ProcFailed, "rank %d of the job has failed: %s", f.Rank, f.Cause)
 }
 
+// Succeeded reports whether the rank has ended the job on purpose with status 0, as shmem's global exit may.
+func (f *Failure) Succeeded() bool { return f.Status == 0 && f.Reported }
+
 // MaxCause is the most of a cause that other ranks learn.
 const MaxCause = 480
 

@@ -75,6 +75,7 @@ func (g *goroutines) fail(r *Rank, status int, cause error) {
 	first := r.Runtime.Fail(status, summary(cause))
 	f := r.Runtime.Failure()
 	switch {
+	case f.Succeeded():
 	case first:
 		g.failure = &Failure{errs.RankError{Rank: f.Rank, Cause: f.Cause}, cause}
 	case g.failure == nil: // the runtime itself has failed the job

@@ -140,6 +140,7 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 		case <-p.boot.Orphaned():
 			os.Exit(1)
 		case <-failed:
+			r.FollowExit()
 			p.failedAt.CompareAndSwap(nil, new(time.Now()))
 			if failed = nil; managed {
 				overdue = time.After(max(p.grace, leaveTime))
@@ -162,6 +163,10 @@ func (p *process) fail(r *Rank, status int, cause error) {
 		first := rt.Fail(status, summary(cause))
 		p.failedAt.CompareAndSwap(nil, new(time.Now()))
 		switch f := rt.Failure(); {
+		case f.Succeeded():
+			if p.boot.Supervised() {
+				p.boot.Abort(0)
+			}
 		case first:
 			p.tell(rt.Rank(), status, cause.Error())
 		case p.boot.Supervised() && f.Rank == rt.Rank() && !f.Reported, !p.boot.Supervised() && rt.ClaimReport(f):
@@ -183,7 +188,7 @@ func (p *process) tell(rank, status int, cause string) {
 func (p *process) abort(r *Rank, status int, cause error) {
 	p.exiting.Lock()
 	p.fail(r, status, cause)
-	status = cmp.Or(r.Runtime.Failure().Status, 1)
+	status = r.Runtime.Failure().Status
 	if !p.boot.Supervised() {
 		p.linger()
 		p.boot.Abort(status) // if this rank merely exited first, mpiexec would report the signal that it kills the rest with
