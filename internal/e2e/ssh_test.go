@@ -153,7 +153,7 @@ func sshLauncherIsKilledWhileCopying(t *testing.T, c *cluster) {
 	j := c.run(t, "--hosts b true")
 	require.Eventually(t, func() bool {
 		return slices.ContainsFunc(c.processes(), func(pid int) bool { return procFile(pid, "comm") == "head\n" })
-	}, deadline, 20*time.Millisecond)
+	}, deadline, 100*time.Millisecond)
 	j.signal(syscall.SIGKILL)
 	assert.Equal(t, []int{137}, j.wait())
 }

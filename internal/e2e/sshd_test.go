@@ -116,7 +116,7 @@ func (c *cluster) run(t *testing.T, flags string, command ...string) *job {
 			for _, pid := range c.processes() {
 				assert.Fail(t, "a process is left", "%q", procFile(pid, "cmdline"))
 			}
-		}, deadline, 10*time.Millisecond)
+		}, deadline, 100*time.Millisecond)
 		for _, sshd := range c.sshds {
 			assert.Empty(t, mpi.Must(os.ReadDir(fmt.Sprintf("/proc/%d/root%s/tmp", sshd, c.dir))))
 		}
