@@ -2,6 +2,7 @@ package backend
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/oriel-rma/oriel/backend/internal/check"
 	"github.com/oriel-rma/oriel/backend/internal/engine"
@@ -61,6 +62,11 @@ func (c *checkedRegion) FlushLocalAll() error {
 func (c *checkedRegion) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 	c.window.Lock()
 	return c.region.Lock(rank, t, a)
+}
+
+func (c *checkedRegion) LockContext(ctx context.Context, rank int, t epoch.LockType) error {
+	c.window.Lock()
+	return c.region.LockContext(ctx, rank, t)
 }
 
 func (c *checkedRegion) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {

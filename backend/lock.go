@@ -23,51 +23,132 @@ package backend
 //
 // An origin that keeps locking one target gets a lease, and then holds the lock between its epochs too.
 // Package wire hides leases from the origin. Here they show only when a waiter has the target recall them.
+//
+// An exclusive lock also holds the region's group lock, which keeps LockAll out. Usually that costs one load: a hold that
+// is taken at once on the origin's node is signed, and the group lock finds it by that signature. Any other is counted.
 
 import (
 	"cmp"
+	"context"
 	"time"
 
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
+// Interruptible is the part of a Region whose waits can be given up.
+type Interruptible interface {
+	// LockContext is Lock, or returns ctx's error. The lock is then neither held nor waited for.
+	LockContext(ctx context.Context, rank int, t epoch.LockType) error
+	// Contended reports whether anyone waits for the lock on rank, which the caller holds. Calls for one rank must not overlap.
+	Contended(ctx context.Context, rank int) (bool, error)
+}
+
 var forLock = wait.Reason{Text: wire.ForLock.Text, Mode: wait.Repoll}
 
 func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 	// Fast path: there is no lock to take, or the lock is on this node and free.
-	if block := r.team.controlBlock(rank); a&epoch.NoCheck != 0 || block != nil && block.lock.Try(t == epoch.Exclusive) {
-		r.rt.waiter.Annotator.Sync()
-		return nil
+	switch block := r.team.controlBlock(rank); {
+	case a&epoch.NoCheck != 0:
+	case block == nil, t == epoch.Shared && !block.lock.Try(false), t != epoch.Shared && !block.lock.TrySigned(r.signature):
+		return r.LockContext(context.Background(), rank, t)
+	case t != epoch.Shared && !r.group.Admits(grouplock.Exclusive):
+		r.releaseLock(rank, block, true)
+		r.group.Left()
+		return r.LockContext(context.Background(), rank, t)
 	}
-	_, err := r.acquire(rank, t == epoch.Exclusive, rwlock.Forever)
-	return err
+	r.rt.waiter.Annotator.Sync()
+	return nil
 }
 
-// acquire takes rank's lock, unless that takes longer than timeout.
-func (r *region) acquire(rank int, exclusive bool, timeout time.Duration) (acquired bool, err error) {
+func (r *region) LockContext(ctx context.Context, rank int, t epoch.LockType) error {
+	if t == epoch.Shared {
+		return r.acquire(ctx, rank, false, func() {})
+	}
+	for patience := grouplock.Standstill; ; patience *= grouplock.BackOff {
+		if acquired, err := r.acquireExclusive(ctx, rank, patience); acquired || err != nil {
+			return err
+		}
+	}
+}
+
+// acquireExclusive takes the group lock, and then rank's. A shared holder of that may itself be waiting for a LockAll.
+// So once a LockAll has been kept waiting for longer than patience, this wait goes on without the group lock. If it can't then have
+// that back at once it gives up rank's lock too, because to hold that would keep out shared locks that a LockAll does not.
+func (r *region) acquireExclusive(ctx context.Context, rank int, patience time.Duration) (acquired bool, err error) {
+	if err := r.group.Enter(ctx, grouplock.Exclusive, rank); err != nil {
+		return false, err
+	}
+	inGroup := true
+	var closedAt time.Time
+	var timeout wait.Timeout
+	defer timeout.Set(r.rt.waiter, false)
+	err = r.acquire(ctx, rank, true, func() {
+		inTheWay := inGroup && r.group.Closed()
+		switch timeout.Set(r.rt.waiter, inTheWay); {
+		case !inTheWay:
+		case closedAt.IsZero():
+			closedAt = time.Now()
+		case time.Since(closedAt) >= patience:
+			inGroup = false
+			r.group.Leave(grouplock.Exclusive, rank)
+		}
+	})
+	switch block := r.team.controlBlock(rank); {
+	case err != nil && inGroup:
+		r.group.Leave(grouplock.Exclusive, rank)
+	case err != nil:
+	case inGroup || r.group.TryEnter(grouplock.Exclusive, rank):
+		r.rt.waiter.Annotator.Sync()
+		return true, nil
+	case block == nil:
+		r.wires[rank].GiveBack()
+	default:
+		r.releaseLock(rank, block, true)
+	}
+	return false, err
+}
+
+// acquire takes rank's own lock. It calls meanwhile now and then while it waits.
+func (r *region) acquire(ctx context.Context, rank int, exclusive bool, meanwhile func()) error {
 	block, owner := r.team.controlBlock(rank), r.team.members[rank]
 	if block == nil {
-		return r.wires[rank].Lock(exclusive, timeout)
+		return r.wires[rank].Lock(ctx, exclusive, meanwhile)
 	}
 	if block.lock.Try(exclusive) {
 		r.rt.waiter.Annotator.Sync()
-		return true, nil
+		return nil
 	}
-	waiter := block.lock.Join(exclusive, timeout)
+	waiter := block.lock.Join(exclusive)
 	if block.lock.Leased() {
 		r.rt.endpoint.Contend(owner, r.parts[rank].id)
 	}
-	err = r.rt.waiter.Until(forLock, func() int { return owner }, func() (over bool) {
-		over, acquired = waiter.Retry()
-		return over
+	var overtaking wait.Timeout
+	defer overtaking.Set(r.rt.waiter, false)
+	err := r.rt.waiter.UntilContext(ctx, forLock, func() int { return owner }, func() bool {
+		meanwhile()
+		overtaking.Set(r.rt.waiter, waiter.MayOvertake())
+		return waiter.Retry()
 	})
 	if waiter.Leave() {
 		r.wakeLockers(rank)
 	}
-	return acquired, err
+	return err
+}
+
+func (r *region) Contended(ctx context.Context, rank int) (bool, error) {
+	if block := r.team.controlBlock(rank); block != nil {
+		return block.lock.Contended(), nil
+	}
+	return r.wires[rank].Contended(ctx)
+}
+
+func (r *region) releaseLock(rank int, block *controlBlock, exclusive bool) {
+	if block.lock.Release(exclusive) {
+		r.wakeLockers(rank)
+	}
 }
 
 // wakeLockers wakes whoever may wait for the lock of rank, which is on this node: the
@@ -96,11 +177,21 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) 
 		}
 	}
 	if block == nil {
-		return cmp.Or(r.wires[rank].Unlock(exclusive), err)
+		if err = cmp.Or(r.wires[rank].Unlock(exclusive), err); exclusive && (err == nil || !r.rt.abandoned()) {
+			waiter.Annotator.Sync()
+			r.group.Leave(grouplock.Exclusive, rank)
+		}
+		return err
 	}
 	waiter.Annotator.Sync()
+	counted := exclusive && block.lock.Signature() < 0
 	if block.lock.Release(exclusive) {
 		r.wakeLockers(rank)
+	}
+	if counted {
+		r.group.Leave(grouplock.Exclusive, rank)
+	} else {
+		r.group.Left()
 	}
 	if failure := waiter.CompletedAtomic(r.team.doors[r.team.localRanks[rank]]); failure != nil {
 		return failure
@@ -109,55 +200,4 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) 
 		return err
 	}
 	return waiter.Polled()
-}
-
-// LockAll takes shared locks in rank order. When one is busy it gives back those that it holds before it
-// waits, so that it can't deadlock with a rank that takes several exclusive locks. Each further
-// attempt waits a little longer for a lock before it gives up, so that it can't starve either.
-func (r *region) LockAll(a epoch.Assert) error {
-	if a&epoch.NoCheck != 0 {
-		r.rt.waiter.Annotator.Sync()
-		return nil
-	}
-	for timeout := time.Duration(0); ; timeout = min(2*timeout+time.Millisecond, time.Second) {
-		busy, err := r.acquireAll(timeout)
-		if err != nil || busy == len(r.parts) {
-			return err
-		}
-		if err := r.unlockBelow(busy); err != nil {
-			return err
-		}
-		if _, err := r.acquire(busy, false, rwlock.Forever); err != nil {
-			return err
-		}
-		if err := r.Unlock(busy, epoch.Shared, 0); err != nil {
-			return err
-		}
-	}
-}
-
-// acquireAll takes shared locks in rank order, and returns how many it got.
-func (r *region) acquireAll(timeout time.Duration) (int, error) {
-	for rank := range r.parts {
-		if acquired, err := r.acquire(rank, false, timeout); !acquired || err != nil {
-			return rank, err
-		}
-	}
-	return len(r.parts), nil
-}
-
-// unlockBelow gives up the shared locks on the ranks below end.
-func (r *region) unlockBelow(end int) (err error) {
-	for rank := range end {
-		err = cmp.Or(err, r.Unlock(rank, epoch.Shared, 0))
-	}
-	return err
-}
-
-func (r *region) UnlockAll(a epoch.Assert) error {
-	err := r.FlushAll()
-	if a&epoch.NoCheck != 0 {
-		return err
-	}
-	return cmp.Or(err, r.unlockBelow(len(r.parts)))
 }

@@ -30,6 +30,7 @@ type region struct {
 
 	stillReached bool // Free has failed, so peers may go on using the part
 
+	passive
 	generalActive
 	registration
 }

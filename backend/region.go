@@ -30,4 +30,5 @@ type Region interface {
 	Sync() error
 
 	epoch.Protocol
+	Interruptible
 }

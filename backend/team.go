@@ -5,6 +5,7 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/cma"
 	"github.com/oriel-rma/oriel/backend/internal/direct"
+	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/pattern"
@@ -48,12 +49,14 @@ type teamState struct {
 	released atomic.Uint32 // the last barrier that every node has reached
 	left     atomic.Int32  // members that are done with the block
 	_        [cpu.CacheLine - 8]byte
+	group    grouplock.Shared
 }
 
 // controlBlock is what the node knows of one member.
 type controlBlock struct {
 	lock           rwlock.Lock
-	_              [24]byte
+	groupHolds     grouplock.Holds
+	_              [16]byte
 	attachCounters direct.AttachCounters
 	_              [52]byte
 	address        cma.Address

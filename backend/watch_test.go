@@ -1,12 +1,12 @@
 package backend
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/config"
@@ -22,10 +22,7 @@ func TestPanicWhileServingFailsTheJob(t *testing.T) {
 	require.NoError(t, err)
 	watched := runtimes[0].Watch("nobody", func(rank int, cause error) { runtimes[rank].Fail(1, cause.Error()) })
 	port := runtimes[0].endpoint.NewPort(1, 1, runtimes[1].endpoint.Register(&wire.RegisteredRegion{}))
-	err = waittest.Receive(t, "the lock", waittest.Go(func() error {
-		_, err := port.Lock(true, rwlock.Forever)
-		return err
-	}))
+	err = waittest.Receive(t, "the lock", waittest.Go(func() error { return port.Lock(context.Background(), true, func() {}) }))
 	require.ErrorIs(t, err, errs.ProcFailed)
 	assert.ErrorContains(t, err, "rank 1 of the job has failed: in a goroutine of Oriel's own: panic: runtime error")
 	for _, rt := range runtimes {

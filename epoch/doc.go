@@ -50,8 +50,9 @@
 //	Lock           idle, passive; the     -                  a lock request              11.5.3
 //	               target is not locked
 //	Unlock         the target is locked   those on it        a flush; an unlock          11.5.3
-//	LockAll        idle                   -                  a lock request to each      11.5.3
-//	UnlockAll      lockedAll              all operations     a flush; an unlock to each  11.5.3
+//	LockAll        idle                   -                  a request for a lease,      11.5.3
+//	                                                         once for each node
+//	UnlockAll      lockedAll              all operations     a flush                     11.5.3
 //	Flush          lockedAll; the target  those on it        a flush                     11.5.4
 //	               is locked
 //	FlushAll       lockedAll, passive     all operations     a flush to each             11.5.4

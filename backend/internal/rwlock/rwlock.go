@@ -23,7 +23,7 @@ const (
 
 // Lock is the shared state. The zero Lock is free.
 type Lock struct {
-	holders   atomic.Int32 // readers, or exclusively
+	holders   atomic.Int32 // readers, or exclusively, or less for a signed hold
 	waiters   atomic.Int32
 	claim     atomic.Uint64 // the arrival of the waiter whose claim stands, or 0
 	arrivals  atomic.Uint64 // numbers the waiters
@@ -36,13 +36,24 @@ type Lock struct {
 // Try takes the lock if it is free and nobody has claimed it.
 func (l *Lock) Try(exclusive bool) bool { return l.claim.Load() == 0 && l.take(exclusive) }
 
+// TrySigned is Try for an exclusive hold that names its holder, by a number that is not negative.
+func (l *Lock) TrySigned(holder int32) bool {
+	return l.claim.Load() == 0 && l.holders.Load() == 0 && l.holders.CompareAndSwap(0, exclusively-1-holder)
+}
+
+// Signature is the holder that TrySigned was given, or negative if the lock is not so held.
+func (l *Lock) Signature() int32 { return exclusively - 1 - l.holders.Load() }
+
+// Contended reports whether anyone waits for the lock.
+func (l *Lock) Contended() bool { return l.waiters.Load() != 0 }
+
 func (l *Lock) take(exclusive bool) bool {
 	for {
 		holders, next := l.holders.Load(), int32(exclusively)
 		if !exclusive {
 			next = holders + 1
 		}
-		if holders == exclusively || exclusive && holders != 0 {
+		if holders < 0 || exclusive && holders != 0 {
 			return false
 		}
 		if l.holders.CompareAndSwap(holders, next) {
@@ -53,11 +64,12 @@ func (l *Lock) take(exclusive bool) bool {
 
 // Release gives the lock up, and reports whether there are waiters to wake.
 func (l *Lock) Release(exclusive bool) (wake bool) {
-	delta := int32(-1)
 	if exclusive {
-		delta = -exclusively
+		l.holders.Store(0)
+	} else if l.holders.Add(-1) != 0 {
+		return false
 	}
-	return l.holders.Add(delta) == 0 && l.waiters.Load() != 0
+	return l.Contended()
 }
 
 // Lease marks the caller's hold as one that lasts until someone asks for the lock, unless anyone waits.
@@ -79,31 +91,27 @@ func (l *Lock) EndLease(exclusive bool) (wake bool) {
 	return l.Release(exclusive)
 }
 
-// Forever is the timeout of a waiter that never gives up.
-const Forever = time.Duration(1<<63 - 1)
-
 // Waiter is someone whose Try failed. It must call Retry whenever it is woken,
-// and every few milliseconds besides, until that says it is over.
+// and every few milliseconds besides, until it has the lock or gives up.
 type Waiter struct {
 	lock      *Lock
 	exclusive bool
 	arrival   uint64
 	since     time.Time
-	timeout   time.Duration
 }
 
-// Join starts to wait, for at most timeout.
-func (l *Lock) Join(exclusive bool, timeout time.Duration) Waiter {
+// Join starts to wait.
+func (l *Lock) Join(exclusive bool) Waiter {
 	l.waiters.Add(1)
-	return Waiter{l, exclusive, l.arrivals.Add(1), time.Now(), timeout}
+	return Waiter{l, exclusive, l.arrivals.Add(1), time.Now()}
 }
 
-// Retry tries again. When the wait is over the caller must call Leave.
-func (w *Waiter) Retry() (over, acquired bool) {
+// Retry tries again. Whether it acquires the lock or gives up, the caller must then call Leave.
+func (w *Waiter) Retry() (acquired bool) {
 	l := w.lock
 	claim := l.claim.Load()
 	if (claim == 0 || claim >= w.arrival) && l.take(w.exclusive) {
-		return true, true
+		return true
 	}
 	waited := time.Since(w.since)
 	if waited >= starvation && (claim == 0 || claim > w.arrival) {
@@ -111,10 +119,13 @@ func (w *Waiter) Retry() (over, acquired bool) {
 	}
 	if !w.exclusive && waited >= standstill<<min(l.overtakes.Load(), 6) && l.holders.Load() > 0 && l.take(false) {
 		l.overtakes.Add(1)
-		return true, true
+		return true
 	}
-	return waited >= w.timeout, false
+	return false
 }
+
+// MayOvertake reports whether the waiter will have the lock in time, even if no holder releases it.
+func (w *Waiter) MayOvertake() bool { return !w.exclusive && w.lock.holders.Load() > 0 }
 
 // Leave ends the wait, and reports whether there are waiters to wake.
 func (w *Waiter) Leave() (wake bool) {

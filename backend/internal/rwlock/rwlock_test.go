@@ -20,16 +20,11 @@ const (
 	starved           = 5 * time.Millisecond
 )
 
-func acquires(w *rwlock.Waiter) bool {
-	_, acquired := w.Retry()
-	return acquired
-}
-
 // starve returns a waiter that has claimed l. Time is synctest's.
 func starve(t *testing.T, l *rwlock.Lock, kind bool) *rwlock.Waiter {
-	w := l.Join(kind, rwlock.Forever)
+	w := l.Join(kind)
 	time.Sleep(starved)
-	require.False(t, acquires(&w))
+	require.False(t, w.Retry())
 	return &w
 }
 
@@ -46,15 +41,32 @@ func TestOnlyReadersShare(t *testing.T) {
 	}
 }
 
+func TestOnlyASignedHoldHasASignature(t *testing.T) {
+	var l rwlock.Lock
+	for _, kind := range []bool{shared, exclusive} {
+		require.True(t, l.Try(kind))
+		assert.Negative(t, l.Signature())
+		assert.False(t, l.TrySigned(0))
+		l.Release(kind)
+	}
+	for holder := range int32(2) {
+		require.True(t, l.TrySigned(holder))
+		assert.Equal(t, holder, l.Signature())
+		assert.False(t, l.Try(shared) || l.Try(exclusive))
+		l.Release(exclusive)
+		assert.Negative(t, l.Signature())
+	}
+}
+
 func TestLastReleaseWakes(t *testing.T) {
 	var l rwlock.Lock
 	for range 2 {
 		require.True(t, l.Try(shared))
 	}
-	w := l.Join(exclusive, rwlock.Forever)
+	w := l.Join(exclusive)
 	assert.False(t, l.Release(shared))
 	assert.True(t, l.Release(shared))
-	require.True(t, acquires(&w))
+	require.True(t, w.Retry())
 	w.Leave()
 	assert.False(t, l.Release(exclusive))
 }
@@ -65,16 +77,16 @@ func TestArrivalsBargeUntilAWaiterStarves(t *testing.T) {
 			var l rwlock.Lock
 			holder := kinds[0]
 			require.True(t, l.Try(holder))
-			w := l.Join(kinds[1], rwlock.Forever)
-			require.False(t, acquires(&w))
+			w := l.Join(kinds[1])
+			require.False(t, w.Retry())
 			l.Release(holder)
 			require.True(t, l.Try(holder), "barging")
 
 			time.Sleep(starved)
-			require.False(t, acquires(&w))
+			require.False(t, w.Retry())
 			l.Release(holder)
 			assert.False(t, l.Try(shared) || l.Try(exclusive), "past a claim")
-			assert.True(t, acquires(&w))
+			assert.True(t, w.Retry())
 		})
 	}
 }
@@ -83,15 +95,15 @@ func TestStarvedWaitersGoOldestFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l rwlock.Lock
 		require.True(t, l.Try(exclusive))
-		older := l.Join(exclusive, rwlock.Forever)
+		older := l.Join(exclusive)
 		younger := starve(t, &l, exclusive)
-		require.False(t, acquires(&older))
+		require.False(t, older.Retry())
 		l.Release(exclusive)
-		require.False(t, acquires(younger))
-		require.True(t, acquires(&older))
+		require.False(t, younger.Retry())
+		require.True(t, older.Retry())
 		assert.True(t, older.Leave(), "the end of a claim wakes the others")
 		l.Release(exclusive)
-		assert.True(t, acquires(younger))
+		assert.True(t, younger.Retry())
 	})
 }
 
@@ -99,14 +111,8 @@ func TestWaiterThatGivesUpLeavesNoClaim(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l rwlock.Lock
 		require.True(t, l.Try(shared))
-		w := l.Join(exclusive, 2*starved)
-		for _, wantOver := range []bool{false, true} {
-			time.Sleep(starved)
-			over, acquired := w.Retry()
-			require.Equal(t, wantOver, over)
-			require.False(t, acquired)
-		}
-		w.Leave()
+		starve(t, &l, exclusive).Leave()
+		assert.False(t, l.Contended())
 		assert.True(t, l.Try(shared))
 	})
 }
@@ -118,8 +124,8 @@ func TestReaderOvertakesAClaimEverMoreSlowly(t *testing.T) {
 		starve(t, &l, exclusive)
 		var last time.Duration
 		for range 3 {
-			reader, start := l.Join(shared, rwlock.Forever), time.Now()
-			for !acquires(&reader) {
+			reader, start := l.Join(shared), time.Now()
+			for !reader.Retry() {
 				require.Less(t, time.Since(start), time.Minute, "a standstill")
 				time.Sleep(starved)
 			}
@@ -139,8 +145,8 @@ func TestExclusionUnderContention(t *testing.T) {
 			for i := range 5000 {
 				kind := (worker+i)%3 == 0
 				if !l.Try(kind) {
-					w := l.Join(kind, rwlock.Forever)
-					for !acquires(&w) {
+					w := l.Join(kind)
+					for !w.Retry() {
 						runtime.Gosched()
 					}
 					w.Leave()
@@ -168,12 +174,12 @@ func TestExclusionUnderContention(t *testing.T) {
 func TestNoLeaseWhileAnyoneWaits(t *testing.T) {
 	var l rwlock.Lock
 	require.True(t, l.Try(shared) && l.Lease())
-	w := l.Join(exclusive, rwlock.Forever)
+	w := l.Join(exclusive)
 	assert.True(t, l.Leased())
 	require.True(t, l.Try(shared), "a reader may barge")
 	assert.False(t, l.Lease())
 	assert.False(t, l.Release(shared))
 	assert.True(t, l.EndLease(shared), "the waiter is to be woken")
 	assert.False(t, l.Leased())
-	assert.True(t, acquires(&w))
+	assert.True(t, w.Retry())
 }

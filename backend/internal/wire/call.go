@@ -28,7 +28,7 @@ func (c *conn) replyToCall(caller handle, reply ...byte) {
 	emit(c, dataFrame{header{kind: dataKind}, caller}, reply...)
 }
 
-// calledRegion is the region that a call or an unlock names. It can be gone only in a failed job, where a rank frees
+// calledRegion is the region that a query or an unlock names. It can be gone only in a failed job, where a rank frees
 // a region without waiting. There is then no region and no error, and news of the failure ends the peer's wait.
 func (c *conn) calledRegion(id uint32) (*RegisteredRegion, error) {
 	if r := c.e.regions.find(id); r != nil || c.tellFailure() {

@@ -47,10 +47,10 @@
 //
 // # Locks and queries
 //
-// A lock frame, or a query for the attachment at an address, is a call. The reply to a
-// call can come late and must hold up no operation, so it has no number and comes as a data frame.
-// The owner's runtime waits for a busy lock on the caller's behalf. An unlock frame is an operation,
-// so its acknowledgement is also the epoch's flush. lock_lease.go saves the lock's round trip.
+// The owner's runtime waits for a busy lock on the origin's behalf. Its answer can come late and must hold
+// up no operation, so it is no reply to one. Nor is the answer to a query for the attachment at an address, which comes as a data
+// frame. An unlock frame is an operation, so its acknowledgement is also the epoch's flush. lock.go has these frames,
+// lock_lease.go saves the lock's round trip, and lock_group.go carries the messages of package grouplock.
 //
 // # Shutdown
 //

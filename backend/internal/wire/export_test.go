@@ -3,7 +3,7 @@ package wire
 // Families has a zero frame of each family.
 var Families = []any{
 	frame{}, header{}, accessFrame{}, atomicFrame{}, defineFrame{}, faultFrame{},
-	messageFrame{}, ctsFrame{}, dataFrame{}, creditFrame{}, callFrame{}, holdFrame{}, abortFrame{},
+	messageFrame{}, ctsFrame{}, dataFrame{}, creditFrame{}, callFrame{}, holdFrame{}, groupFrame{}, abortFrame{},
 }
 
 // FrameSize is that of any frame, without its payload.

@@ -1,10 +1,6 @@
 package wire
 
-import (
-	"time"
-
-	"github.com/oriel-rma/oriel/internal/kernel"
-)
+import "github.com/oriel-rma/oriel/internal/kernel"
 
 // frame is a frame of any kind, without its payload. Each family below is a view of the same bytes,
 // as they lie in a little-endian machine's memory. No family has hidden padding, so every byte sent is defined.
@@ -42,12 +38,20 @@ const (
 	dataKind   // dataFrame
 	creditKind // creditFrame
 
-	queryKind   // callFrame
-	lockKind    // callFrame
-	unlockKind  // holdFrame
-	contendKind // holdFrame: the sender waits for the lock, so the owner is to recall its leases
-	recallKind  // holdFrame: the receiver is to release its lease
-	releaseKind // holdFrame: the sender releases its lease
+	queryKind // callFrame
+
+	lockKind     // holdFrame
+	probeKind    // holdFrame: does anyone wait for the lock?
+	answerKind   // holdFrame: to a lock frame or a probe
+	withdrawKind // holdFrame: the sender no longer wants the lock, whether or not it has been granted
+	unlockKind   // holdFrame
+	contendKind  // holdFrame: the sender waits for the lock, so the owner is to recall its leases
+	recallKind   // holdFrame: the receiver is to release its lease
+	releaseKind  // holdFrame: the sender releases its lease
+
+	promptKind // groupFrame: the receiver, which leads the sender's node, is to report
+	reportKind // groupFrame: from a node's leader to the manager
+	orderKind  // groupFrame: from the manager to a node's leader
 
 	watchKind    // header: the receiver is to send a finalize frame once it is in Finalize
 	finalizeKind // header: the sender is in Finalize, and sends no more messages
@@ -57,7 +61,7 @@ const (
 
 func (k kind) hasPayload() bool {
 	const kinds = 1<<putKind | 1<<accumulateKind | 1<<defineKind | 1<<replyKind | 1<<eagerKind | 1<<dataKind | 1<<abortKind
-	return uint32(kinds)>>k&1 != 0
+	return uint64(kinds)>>k&1 != 0
 }
 
 type flags uint8
@@ -74,7 +78,7 @@ const (
 // family is any view of a frame.
 type family interface {
 	frame | header | accessFrame | atomicFrame | defineFrame | faultFrame |
-		messageFrame | ctsFrame | dataFrame | creditFrame | callFrame | holdFrame | abortFrame
+		messageFrame | ctsFrame | dataFrame | creditFrame | callFrame | holdFrame | groupFrame | abortFrame
 }
 
 // accessFrame is a put, a get or an accumulate, or one piece of a large one.
@@ -147,19 +151,36 @@ type creditFrame struct {
 	credit int
 }
 
-// callFrame asks for a region's lock, or for its attachment at an address.
+// callFrame asks for a region's attachment at an address.
 type callFrame struct {
 	header
 	region, _ uint32
-	caller    handle        // which the data frame of the reply is to name
-	timeout   time.Duration // of a lock
-	address   int           // of a query
+	caller    handle // which the data frame of the reply is to name
+	address   int
 }
 
-// holdFrame ends a hold on a region's lock, or asks for its end.
+// holdFrame concerns a hold on a region's lock.
 type holdFrame struct {
 	header
-	region, _ uint32
+	region   uint32 // as its owner knows it
+	question uint32 // numbers a stream's lock frames and probes, and the answer to each
+	answer   answer
+}
+
+// groupFrame concerns a region's group lock.
+type groupFrame struct {
+	header
+	region uint32 // as the receiver knows it
+	// A prompt says where the manager is, and a report where its sender is.
+	replyRegion uint32
+	manager     int
+
+	grants uint32 // these are a grouplock.Report
+	holds  uint8
+	wants  [2]uint8
+
+	mode, grant, recall uint8 // these are a grouplock.Order
+	_                   [6]byte
 }
 
 // abortFrame says that a rank has failed. Its payload is the cause.

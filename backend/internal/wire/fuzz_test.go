@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"runtime"
 	"runtime/metrics"
@@ -12,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/host"
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -131,17 +132,24 @@ var conversations = []func(p *party){
 		p.Receive(tagged(rendezvousTag), room(100), wait.Reason{})
 	},
 	func(p *party) {
-		p.call(func() { _, _ = p.static.Lock(true, rwlock.Forever) })
-		p.call(func() { _, _ = p.static.Lock(false, time.Hour) })
+		p.call(func() { _ = lock(p.static, true) })
+		p.call(func() { _, _ = p.dynamic.Contended(context.Background()) })
 		p.call(func() { _ = p.static.Unlock(true) })
 		p.call(func() { _, _ = p.dynamic.Query(apart) })
 		p.Departed(peer)
 	},
 	func(p *party) {
 		for range 3 { // the last asks for a lease
-			p.call(func() { _, _ = p.static.Lock(false, rwlock.Forever) })
+			p.call(func() { _ = lock(p.static, false) })
 		}
 		p.Contend(peer, staticRegion)
+		p.static.GiveBack()
+	},
+	func(p *party) {
+		leader := wire.Address{Peer: wire.Self, Region: staticRegion}
+		p.group.Node = groupNode{func() { p.Prompt(leader, wire.Address{Peer: peer, Region: staticRegion}) }}
+		p.call(func() { _ = p.group.Enter(context.Background(), grouplock.All, 0) })
+		p.Prompt(wire.Address{Peer: peer, Region: staticRegion}, leader)
 	},
 	func(p *party) {
 		p.Notify(tagged(unwantedTag), 1) // opens the stream

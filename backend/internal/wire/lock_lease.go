@@ -11,7 +11,7 @@ type leaseState uint8
 
 const (
 	noLease      leaseState = iota
-	leaseAsked              // a Lock waits for its reply
+	leaseAsked              // a Lock waits for its answer
 	leaseInUse              // an epoch is open
 	leaseClosing            // an Unlock is completing the epoch's operations
 	leaseCached             // the lock is held between epochs
@@ -32,9 +32,9 @@ type lease struct {
 type grant struct{ exclusive, recalled bool }
 
 // resumeLease opens an epoch under a cached lease, or else decides whether to ask for a new one.
+// The caller holds the endpoint's lock.
 func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
-	c, l := p.lock(), &p.lease
-	defer p.e.unlock()
+	l := &p.lease
 	if l.state == leaseCached {
 		if l.exclusive == exclusive {
 			l.state = leaseInUse
@@ -46,17 +46,17 @@ func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 		return false, false
 	}
 	l.state, l.exclusive, l.recalled = leaseAsked, exclusive, false
-	c.leases[p.region] = p
+	p.conn.leases[p.region] = p
 	return false, true
 }
 
-// settleLease takes the owner's reply to a Lock that asked for a lease.
+// settleLease takes the outcome of a Lock, which may have asked for a lease. The caller holds the endpoint's lock.
 func (p *Port) settleLease(leased bool) {
-	p.e.lock()
-	defer p.e.unlock()
-	if leased {
+	switch {
+	case p.lease.state != leaseAsked:
+	case leased:
 		p.lease.state = leaseInUse
-	} else {
+	default:
 		p.forgetLease()
 	}
 }
@@ -141,16 +141,20 @@ func (c *conn) serveLease(f *holdFrame) error {
 	case f.kind == contendKind:
 		r.recallLeases(f.region)
 	default:
-		g, holds := r.holders[c]
-		if !holds || g.exclusive != (f.flags&exclusiveLock != 0) {
+		if r.holders[c].exclusive != (f.flags&exclusiveLock != 0) || !r.endLease(c) {
 			return violation("the end of a lease on region %d that it does not have", f.region)
-		}
-		delete(r.holders, c)
-		if r.Lock.EndLease(g.exclusive) {
-			r.WakeLockers()
 		}
 	}
 	return nil
+}
+
+// endLease releases the lock if c's peer has a lease on it, and reports whether it had.
+func (r *RegisteredRegion) endLease(c *conn) bool {
+	g, holds := r.holders[c]
+	if delete(r.holders, c); holds && r.Lock.EndLease(g.exclusive) {
+		r.WakeLockers()
+	}
+	return holds
 }
 
 func (p *Port) recallLease() {

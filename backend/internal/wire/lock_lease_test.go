@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/internal/wait/waittest"
 )
 
@@ -21,7 +20,7 @@ func untilLeased(t *testing.T, origin, target *party) (locks int) {
 		origin.calls.Wait()
 	}
 	for locks = 1; locks < 1000; locks++ {
-		replied(func() { assert.True(t, must(origin.static.Lock(true, rwlock.Forever))) })
+		replied(func() { assert.NoError(t, lock(origin.static, true)) })
 		if target.lock.Leased() {
 			break
 		}
@@ -43,7 +42,7 @@ func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
 	}
 	assert.Equal(t, 3, untilLeased(t, origin, target))
 	unlockLeased(t, origin)
-	assert.True(t, must(origin.static.Lock(true, rwlock.Forever)))
+	assert.NoError(t, lock(origin.static, true))
 	assert.Empty(t, origin.take())
 
 	recall()

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
@@ -11,10 +12,12 @@ type RegisteredRegion struct {
 	Table *memory.Table
 	Space *shm.Space
 	Lock  *rwlock.Lock
+	Group *grouplock.Lock
 	// WakeLockers wakes those on this host who wait for Lock.
 	WakeLockers func()
 
 	holders map[*conn]grant // of leases on Lock
+	groupState
 }
 
 // registry finds a region by its id. Ids are not reused soon, so a late frame finds no region and not a wrong one.
@@ -43,6 +46,7 @@ func (e *Endpoint) Register(r *RegisteredRegion) (id uint32) {
 func (e *Endpoint) Unregister(id uint32) {
 	e.lock()
 	defer e.unlock()
+	e.forgetLocks(e.regions.find(id))
 	delete(e.regions.byID, id)
 	e.regions.lastID, e.regions.last = 0, nil
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
@@ -101,6 +102,7 @@ type rig struct {
 	arena, fence    []byte
 	buffersUsed     int
 	lock            rwlock.Lock
+	group           grouplock.Lock
 	lockersWoken    int
 	timed           bool // a poll has waited for a lock
 	static, dynamic *wire.Port
@@ -115,6 +117,7 @@ func newRig(fence byte, traffic wait.Traffic) *rig {
 	r.stream.room = 256 << 10
 	r.waiter = waittest.New(wait.Config{Job: &r.job.Job, Sleepy: true})
 	r.job.door = r.waiter.Door
+	r.group = grouplock.Lock{Shared: new(grouplock.Shared), Holds: new(grouplock.Holds), Node: groupNode{}, Waiter: r.waiter}
 	r.Endpoint = wire.NewEndpoint(wire.Config{
 		Size: 2, AtomicContext: &memory.AtomicContext{Waiter: r.waiter}, Job: &r.job,
 		Local: new(stream), Network: &r.stream, IsLocal: func(int) bool { return false },
@@ -132,6 +135,7 @@ func newRig(fence byte, traffic wait.Traffic) *rig {
 // expose returns a port on the same region of another rig.
 func (r *rig) expose(attachments ...*memory.Attachment) *wire.Port {
 	x := &wire.RegisteredRegion{Table: new(memory.Table), Space: shm.NewPrivateSpace(), Lock: &r.lock, WakeLockers: func() { r.lockersWoken++ }}
+	x.Group = &r.group
 	for _, a := range attachments {
 		x.Table.Add(a)
 	}

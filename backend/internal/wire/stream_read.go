@@ -211,12 +211,10 @@ func (c *conn) serve(f *frame, payload []byte) error {
 		c.credit += as[creditFrame](f).credit
 	case queryKind:
 		return c.serveQuery(as[callFrame](f))
-	case lockKind:
-		return c.serveLock(as[callFrame](f))
-	case unlockKind:
-		return c.serveUnlock(as[holdFrame](f))
-	case contendKind, recallKind, releaseKind:
-		return c.serveLease(as[holdFrame](f))
+	case lockKind, probeKind, answerKind, withdrawKind, unlockKind, contendKind, recallKind, releaseKind:
+		return c.serveHold(as[holdFrame](f))
+	case promptKind, reportKind, orderKind:
+		return c.serveGroup(as[groupFrame](f))
 	case watchKind:
 		c.serveWatch()
 	case finalizeKind:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,7 +11,6 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
-	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
@@ -136,38 +134,6 @@ func TestOriginWaitsForAPeerThatDoesNotKeepUp(t *testing.T) {
 	}
 }
 
-func TestLockIsQueuedAtItsOwner(t *testing.T) {
-	origin, target := newPair(t)
-	require.True(t, target.lock.Try(true))
-	granted := make(chan bool, 1)
-	lock := func(timeout time.Duration) {
-		origin.call(func() { acquired, _ := origin.static.Lock(true, timeout); granted <- acquired })
-	}
-	exchange := func() {
-		converse(origin.rig, target.rig)
-		origin.waiter.Door.WakeWaiters()
-	}
-	lock(0)
-	exchange()
-	assert.False(t, waittest.Receive(t, "the timeout", granted))
-
-	lock(rwlock.Forever)
-	exchange()
-	assert.EqualValues(t, 1, target.lock.Proxied.Load())
-	assert.True(t, target.lock.Release(true))
-	exchange()
-	assert.True(t, waittest.Receive(t, "the lock", granted))
-	assert.Zero(t, target.lock.Proxied.Load())
-
-	local := target.lock.Join(true, rwlock.Forever)
-	woken := target.lockersWoken
-	origin.call(func() { _ = origin.static.Unlock(true) })
-	exchange()
-	assert.Greater(t, target.lockersWoken, woken)
-	_, acquired := local.Retry()
-	assert.True(t, acquired)
-}
-
 // progress is a progress goroutine's traffic. It polls an endpoint, once there is one.
 type progress struct {
 	waittest.Silence
@@ -251,7 +217,7 @@ func TestRegionFreedInAFailedJobGivesThatFailure(t *testing.T) {
 			_, err := p.Fetch(0, kernel.NoOp, kernel.Int64, kernel.Word{}, 0)
 			return err
 		},
-		"lock":   func(p *wire.Port) error { _, err := p.Lock(true, rwlock.Forever); return err },
+		"lock":   func(p *wire.Port) error { return lock(p, true) },
 		"unlock": func(p *wire.Port) error { return p.Unlock(true) },
 		"query":  func(p *wire.Port) error { _, err := p.Query(0); return err },
 	} {
