@@ -55,6 +55,21 @@ func (c *checkedRegion) Target(rank int) Target {
 
 func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }
 
+// StartFlush waits for the operations that the checker has held back, as StartFlushAll does.
+func (c *checkedRegion) StartFlush(rank int) (request.Request, error) {
+	if err := c.window.Flush(rank); err != nil {
+		return request.Request{}, err
+	}
+	return c.region.StartFlush(rank)
+}
+
+func (c *checkedRegion) StartFlushAll() (request.Request, error) {
+	if err := c.window.FlushAll(); err != nil {
+		return request.Request{}, err
+	}
+	return c.region.StartFlushAll()
+}
+
 func (c *checkedRegion) FlushLocalAll() error {
 	return cmp.Or(c.window.FlushLocalAll(), c.region.FlushLocalAll())
 }

@@ -35,6 +35,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -44,6 +45,9 @@ type Interruptible interface {
 	LockContext(ctx context.Context, rank int, t epoch.LockType) error
 	// Contended reports whether anyone waits for the lock on rank, which the caller holds. Calls for one rank must not overlap.
 	Contended(ctx context.Context, rank int) (bool, error)
+	// StartFlush and StartFlushAll are flushes with a request.
+	StartFlush(rank int) (request.Request, error)
+	StartFlushAll() (request.Request, error)
 }
 
 var forLock = wait.Reason{Text: wire.ForLock.Text, Mode: wait.Repoll}

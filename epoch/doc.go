@@ -56,6 +56,8 @@
 //	Flush          lockedAll; the target  those on it        a flush                     11.5.4
 //	               is locked
 //	FlushAll       lockedAll, passive     all operations     a flush to each             11.5.4
+//	Rflush,        as Flush, FlushAll     the same, with     the same                    -
+//	RflushAll                             its request
 //	FlushLocal,    as Flush, FlushAll     the same, at the   -                           11.5.4
 //	FlushLocalAll                         origin only
 //	Sync           any                    -                  -                           11.5.4

@@ -39,13 +39,33 @@ func (r *Rules) Lock(rank int, t LockType, a Assert) error {
 	return nil
 }
 
+// LockBy is Lock with take in place of the Protocol's Lock, for a wait that can be given up.
+func (r *Rules) LockBy(rank int, t LockType, take func() error) error {
+	err := r.beginLock(rank, t, 0)
+	if err != nil {
+		return err
+	}
+	next := lockedShared
+	if err = take(); err != nil {
+		next = outside
+	} else if t == Exclusive {
+		next = lockedExclusive
+	}
+	r.targets[rank].CompareAndSwap(locking, next)
+	return err
+}
+
+// CheckLock says why no lock of that type can be taken, in any epoch, if none can.
+func (r *Rules) CheckLock(t LockType) error {
+	if err := r.checkLocksAllowed(); err != nil || t == Shared || t == Exclusive {
+		return err
+	}
+	return errs.New(errs.LockType, "the lock type is %d; it must be epoch.Exclusive or epoch.Shared", t)
+}
+
 // beginLock is the slow path to the state locking.
 func (r *Rules) beginLock(rank int, t LockType, a Assert) error {
-	var typeErr error
-	if t != Shared && t != Exclusive {
-		typeErr = errs.New(errs.LockType, "the lock type is %d; it must be epoch.Exclusive or epoch.Shared", t)
-	}
-	if err := cmp.Or(r.checkLocksAllowed(), typeErr, checkAsserts(a, NoCheck)); err != nil {
+	if err := cmp.Or(r.CheckLock(t), checkAsserts(a, NoCheck)); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -133,9 +153,16 @@ func (r *Rules) FlushAll() error { return r.whilePassive(Protocol.FlushAll) }
 // FlushLocalAll completes the operations of a passive epoch at the origin.
 func (r *Rules) FlushLocalAll() error { return r.whilePassive(Protocol.FlushLocalAll) }
 
-// whilePassive calls flush if any rank is locked. Without mu, a look at each target in
-// turn could miss a lock that other goroutines pass from one target to another.
 func (r *Rules) whilePassive(flush func(Protocol) error) error {
+	if err := r.CheckPassive(); err != nil {
+		return err
+	}
+	return flush(r.protocol)
+}
+
+// CheckPassive returns an error unless some rank is locked. Without mu, a look at each
+// target in turn could miss a lock that other goroutines pass from one target to another.
+func (r *Rules) CheckPassive() error {
 	if r.access.Load() < lockedAll {
 		r.mu.Lock()
 		access := r.currentAccess()
@@ -144,5 +171,5 @@ func (r *Rules) whilePassive(flush func(Protocol) error) error {
 			return r.refuse("no rank is locked, and this call needs a passive epoch; call Lock or LockAll first")
 		}
 	}
-	return flush(r.protocol)
+	return nil
 }

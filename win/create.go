@@ -143,13 +143,18 @@ func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, h
 // background. If it waits in a deadlock it returns an error, and the memory stays until Finalize.
 func (w *Win) Free() error {
 	if w.check() != nil || !caller.Panicking() {
-		return w.do("Free", (*epoch.Rules).Free)
+		return w.do("Free", func(*epoch.Rules) error { return w.free() })
 	}
 	var refused atomic.Bool
 	waiter := w.team.Runtime().Waiter()
-	waiter.Postpone(func(func() error) { refused.Store(w.rules.Free() != nil) })
+	waiter.Postpone(func(func() error) { refused.Store(w.free() != nil) })
 	// The panic may be recovered, and the window must count as freed by then.
 	return w.fail("Free", waiter.SpinWithoutPolling(func() bool { return w.check() != nil || refused.Load() }))
+}
+
+func (w *Win) free() error {
+	defer w.endAwaits()
+	return w.rules.Free()
 }
 
 // abandon closes what the program left open at Finalize, so that nobody waits for its locks.

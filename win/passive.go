@@ -1,6 +1,10 @@
 package win
 
-import "github.com/oriel-rma/oriel/epoch"
+import (
+	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/req"
+)
 
 // Lock opens a passive epoch on rank, and holds the lock when it returns. Locks on several ranks may be held at once.
 func (w *Win) Lock(rank int, t epoch.LockType, asserts ...epoch.Assert) error {
@@ -48,6 +52,37 @@ func (w *Win) FlushLocal(rank int) error {
 
 // FlushAll is Flush for every rank.
 func (w *Win) FlushAll() error { return w.do("FlushAll", (*epoch.Rules).FlushAll) }
+
+// Rflush starts a Flush. The request is complete when Flush would have returned, and may outlive the epoch.
+func (w *Win) Rflush(rank int) (req.Request, error) {
+	if w.lockedTarget(rank) == nil {
+		return w.started(request.Completed(request.Status{}), w.fail("Rflush", w.notLocked(rank)))
+	}
+	r, err := w.region.StartFlush(rank)
+	return w.started(r, w.completed("Rflush", rank, err))
+}
+
+// RflushAll is Rflush for every rank.
+func (w *Win) RflushAll() (req.Request, error) {
+	var r request.Request
+	err := w.check()
+	if err == nil {
+		err = w.rules.CheckPassive()
+	}
+	if err == nil {
+		r, err = w.region.StartFlushAll()
+	}
+	return w.started(r, w.fail("RflushAll", err))
+}
+
+// started is what a call returns that has made the request r, unless it has failed.
+func (w *Win) started(r request.Request, err error) (req.Request, error) {
+	if err != nil {
+		return req.Request{}, err
+	}
+	r.ReportTo(w.reporter)
+	return req.Request(r), nil
+}
 
 // FlushLocalAll is FlushLocal for every rank.
 func (w *Win) FlushLocalAll() error { return w.do("FlushLocalAll", (*epoch.Rules).FlushLocalAll) }

@@ -40,11 +40,18 @@ func CompareSwap[T any](w *Win, old, new T, rank, disp int) (T, error) {
 func (w *Win) fetch(t *layout.Type, operand kernel.Word, rank, disp int, op mpi.Op) (kernel.Word, error) {
 	var localErr error
 	if !t.IsBasic() {
-		localErr = cmp.Or(t.Err(), errs.New(errs.Type, "%v is not a basic type, as an atomic needs", t))
+		localErr = checkBasic(t)
 	} else if !takes(t.Kind(), op) {
 		localErr = badOp(t.Kind(), op)
 	}
 	return w.byValue(t, kernel.Op(op), operand, 0, rank, disp, localErr)
+}
+
+func checkBasic(t *layout.Type) error {
+	if t.IsBasic() {
+		return nil
+	}
+	return cmp.Or(t.Err(), errs.New(errs.Type, "%v is not a basic type, as an atomic needs", t))
 }
 
 // byValue is the one path of the atomics by value. LocalErr is what is wrong with the type or the op, if anything.

@@ -12,7 +12,9 @@
 package win
 
 import (
+	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
@@ -32,9 +34,11 @@ type Win struct {
 	reporter *errs.Reporter
 	flavor   Flavor
 
-	mu    sync.Mutex
-	hints mpi.Info
-	name  string
+	mu     sync.Mutex
+	hints  mpi.Info
+	name   string
+	queues map[int]*lockQueue // of WithLock, by rank
+	awaits atomic.Int32       // calls of Await that may sleep
 }
 
 // Flavor says which constructor made a window.
@@ -159,12 +163,16 @@ func (w *Win) Name() string {
 	return w.name
 }
 
-// SetName names the window, on this rank.
+// SetName names the window, on this rank. Its errors then give that name, and so do those of its requests.
 func (w *Win) SetName(name string) {
 	if w != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.name = name
+		if w.name = name; name == "" {
+			w.reporter.SetSubject("")
+		} else {
+			w.reporter.SetSubject(fmt.Sprintf("window %q", name))
+		}
 	}
 }
 
@@ -173,6 +181,14 @@ func (w *Win) SetErrhandler(h mpi.Errhandler) {
 	if w.exists() {
 		w.reporter.SetHandler(h)
 	}
+}
+
+// Errhandler is what SetErrhandler last gave, or else the handler that the window's communicator had when it was made.
+func (w *Win) Errhandler() mpi.Errhandler {
+	if w.exists() && w.reporter.Handler() != nil {
+		return w.reporter.Handler()
+	}
+	return mpi.ErrorsReturn
 }
 
 // Engine says how this rank reaches that one's part of the window, or Auto if

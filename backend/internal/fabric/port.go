@@ -116,6 +116,14 @@ func (p *Port) Flush() error {
 	return cmp.Or(p.Await(p.last.Load()), p.Port.Flush())
 }
 
+// Transfers is a request for all that the port has moved by RMA so far.
+func (p *Port) Transfers() request.Request {
+	if last := p.last.Load(); last != 0 {
+		return request.New(p, last)
+	}
+	return request.Completed(request.Status{})
+}
+
 // Ready implements request.Source.
 func (p *Port) Ready(piece uint64) bool { return p.link.Load().isOver(piece) }
 
