@@ -9,6 +9,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/request"
 )
@@ -51,6 +52,14 @@ func (c *checkedRegion) Target(rank int) Target {
 		return c.region.Target(rank)
 	}
 	return newTarget(c.window.Port(rank))
+}
+
+func (r *region) Declare(kernel.Kind) error { return nil }
+
+func (c *checkedRegion) Declare(elements kernel.Kind) error {
+	all, err := Exchange(c.team, elements, nil)
+	c.window.Declare(all)
+	return err
 }
 
 func (c *checkedRegion) FlushAll() error { return cmp.Or(c.window.FlushAll(), c.region.FlushAll()) }
@@ -151,6 +160,7 @@ func (t *checkersTeam) PeekAny(tag int) (request.Status, bool) { return t.Peek(A
 type checkersMemory struct{ *region }
 
 func (m checkersMemory) Port(rank int) Port { return m.ports[rank] }
+func (m checkersMemory) ClaimWarning() bool { return !m.team.shared.warned.Swap(true) }
 func (m checkersMemory) Dynamic() bool      { return m.dynamic }
 
 func (m checkersMemory) Base(rank int) (address int, mapped bool) {

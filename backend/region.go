@@ -1,6 +1,9 @@
 package backend
 
-import "github.com/oriel-rma/oriel/epoch"
+import (
+	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/kernel"
+)
 
 // Part is one rank's share of a region.
 type Part struct {
@@ -21,6 +24,9 @@ type Region interface {
 	Memory(rank int) ([]byte, error)
 	// Block is all parts of a contiguous shared region, or else nil.
 	Block() []byte
+
+	// Declare is collective, and tells an observer what the elements of this rank's part are, or Mixed. It may be left out.
+	Declare(elements kernel.Kind) error
 
 	// Attach and Detach change this rank's part of a dynamic region.
 	Attach(mem []byte) error

@@ -48,7 +48,8 @@ type teamState struct {
 	_        [cpu.CacheLine - 8]byte
 	released atomic.Uint32 // the last barrier that every node has reached
 	left     atomic.Int32  // members that are done with the block
-	_        [cpu.CacheLine - 8]byte
+	warned   atomic.Bool   // the checker has printed its one warning
+	_        [cpu.CacheLine - 12]byte
 	group    grouplock.Shared
 }
 

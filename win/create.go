@@ -51,13 +51,17 @@ func AllocateSharedOf[T any](n int, info mpi.Info, comm *mpi.Comm) (*Win, []T, e
 }
 
 func openOf[T any](call string, flavor Flavor, n int, info mpi.Info, c *mpi.Comm) (*Win, []T, error) {
-	size, err := layout.SizeOf[T](n)
-	unit, _ := layout.SizeOf[T](1) // its error is the same
-	w, err := open(call, flavor, mpi.Buffer{}, size, unit, info, c, err)
+	w, err := allocateElements[T](call, flavor, n, info, c)
 	if w == nil {
 		return nil, nil, err
 	}
 	return w, layout.Elements[T](w.Memory(), n), nil
+}
+
+func allocateElements[T any](call string, flavor Flavor, n int, info mpi.Info, c *mpi.Comm) (*Win, error) {
+	size, err := layout.SizeOf[T](n)
+	unit, _ := layout.SizeOf[T](1) // its error is the same
+	return open(call, flavor, mpi.Buf([]T{}), size, unit, info, c, err)
 }
 
 // memoryOf is the bytes that a buffer exposes: all of its memory, gaps included, unless a dense type narrows that.
@@ -83,6 +87,7 @@ func checkSizes(size, unit int) error {
 	return nil
 }
 
+// open is every constructor. Unless the flavor is FlavorCreate, buffer is empty, and tells only the type of the elements.
 func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mpi.Info, c *mpi.Comm, localErr error) (*Win, error) {
 	parent := (*comm.Comm)(c)
 	device, buffer := onDevice(buffer)
@@ -104,6 +109,9 @@ func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mp
 			region, err = team.AllocateShared(size, unit, hints[noncontiguous] != "true", localErr)
 		case FlavorDynamic:
 			region, err = team.ExposeDynamic(localErr)
+		}
+		if err == nil {
+			err = region.Declare(layout.Buffer(buffer).Shape().Type.Kind())
 		}
 		return err
 	})

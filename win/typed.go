@@ -35,12 +35,6 @@ func Over[T any](mem []T, info mpi.Info, comm *mpi.Comm) (*Of[T], error) {
 	return typed[T]("win.Over", w, comm, err)
 }
 
-func allocateElements[T any](call string, flavor Flavor, n int, info mpi.Info, c *mpi.Comm) (*Win, error) {
-	size, err := layout.SizeOf[T](n)
-	unit, _ := layout.SizeOf[T](1) // its error is the same
-	return open(call, flavor, mpi.Buffer{}, size, unit, info, c, err)
-}
-
 // typed finishes a constructor. Every rank knows every unit, so all of them refuse elements that differ in size.
 func typed[T any](call string, w *Win, c *mpi.Comm, err error) (*Of[T], error) {
 	if w == nil {

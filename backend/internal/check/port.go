@@ -19,6 +19,8 @@ type port struct {
 	window *Window
 	rank   int
 	inner  engine.Port
+	// elements is the kind of the part's, or Mixed if that is not known.
+	elements kernel.Kind
 
 	mu          sync.Mutex
 	owning      operations
@@ -84,6 +86,7 @@ func (p *port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 // Accumulate implements engine.Port.
 func (p *port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (engine.Ticket, error) {
 	return p.issue(at, atomicMode(op), src, result, func(src, fetched layout.Data) (engine.Ticket, error) {
+		p.checkArithmetic(op, at.Type.Kind())
 		return p.inner.Accumulate(at, op, src, fetched)
 	})
 }
@@ -226,6 +229,7 @@ func (p *port) visit(offset, size int, m mode) {
 
 // Fetch implements engine.Port.
 func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+	p.checkArithmetic(op, k)
 	p.visit(offset, k.Size(), atomicMode(op))
 	return p.inner.Fetch(offset, op, k, operand, compare)
 }

@@ -18,6 +18,8 @@ type Memory interface {
 	CheckRange(rank int, at engine.Span) error
 	// Base is the address of offset 0 of rank's part, if that is mapped here.
 	Base(rank int) (address int, mapped bool)
+	// ClaimWarning reports true once on each node.
+	ClaimWarning() bool
 }
 
 // Window checks one rank's use of a region. Its methods come before, or take
