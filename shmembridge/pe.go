@@ -14,7 +14,9 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/mpi/comm"
+	"github.com/oriel-rma/oriel/internal/mpi/queuelock"
 	"github.com/oriel-rma/oriel/internal/wait"
 	"github.com/oriel-rma/oriel/mpi"
 )
@@ -31,7 +33,7 @@ type PE struct {
 
 	teams   teamTable
 	syncs   syncTable
-	locks   lockTable
+	locks   *queuelock.Locks
 	strides strideCache
 	bounces sync.Pool // of *[]byte
 }
@@ -65,7 +67,6 @@ func open(parent *comm.Comm) (*PE, error) {
 		return nil, err
 	}
 	p := &PE{waiter: ranks.Runtime().Waiter(), reporter: parent.Reporter().Inherit(ranks.Rank())}
-	p.locks.held = map[lockWord]claim{}
 	p.waiter.Annotator.SetStrict()
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())
@@ -83,6 +84,7 @@ func (p *PE) start(parent *comm.Comm) error {
 	if p.private, err = world.Dup(); err != nil {
 		return err
 	}
+	p.locks = queuelock.New(p.private)
 	if p.symmetric, err = backend.NewSymmetricHeap(world); err != nil {
 		return err
 	}
@@ -203,3 +205,9 @@ func (p *PE) check() error { return p.heap().Check() }
 
 // checkPE is check for a call that names a PE.
 func (p *PE) checkPE(pe int) error { return p.heap().CheckPE(pe) }
+
+// notify sends an empty message.
+func (p *PE) notify(lane backend.Lane, pe, tag int) error {
+	sent := p.private.Send(lane, layout.Data{}, pe, tag)
+	return sent.Wait()
+}
