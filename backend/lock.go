@@ -33,6 +33,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/backend/internal/grouplock"
+	"github.com/oriel-rma/oriel/backend/internal/rwlock"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/request"
@@ -121,7 +122,7 @@ func (r *region) acquire(ctx context.Context, rank int, exclusive bool, meanwhil
 	if block == nil {
 		return r.wires[rank].Lock(ctx, exclusive, meanwhile)
 	}
-	if block.lock.Try(exclusive) {
+	if block.lock.Try(exclusive) || !block.lock.Leased() && r.spinFor(&block.lock, exclusive) {
 		r.rt.waiter.Annotator.Sync()
 		return nil
 	}
@@ -140,6 +141,19 @@ func (r *region) acquire(ctx context.Context, rank int, exclusive bool, meanwhil
 		r.wakeLockers(rank)
 	}
 	return err
+}
+
+// spinFor tries for a busy lock for some microseconds, at growing intervals. Each look takes the
+// lock's cache line from its holder, and so lengthens the very epoch that it waits for.
+func (r *region) spinFor(lock *rwlock.Lock, exclusive bool) bool {
+	rounds, nextLook := 0, 16
+	return r.rt.waiter.Spin(func() bool {
+		if rounds++; rounds < nextLook {
+			return false
+		}
+		nextLook += min(nextLook, 64)
+		return lock.Try(exclusive)
+	})
 }
 
 func (r *region) Contended(ctx context.Context, rank int) (bool, error) {
