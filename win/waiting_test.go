@@ -98,8 +98,9 @@ func awaitSeesEveryKindOfWrite(r *rank) {
 		dawdle()
 		r.ok(w.LockAll())
 		write(int32(i + 1))
-		r.ok(w.UnlockAll())
-		await()
+		if r.ok(w.UnlockAll()); r.me == 0 {
+			await()
+		}
 	}
 	w.free()
 }
