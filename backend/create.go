@@ -102,7 +102,7 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (_ Re
 		r.table.Add(&memory.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
 	}
 	r.id = rt.endpoint.Register(&wire.RegisteredRegion{
-		Table: &r.table, Space: rt.host.Space, Lock: &r.team.controlBlock(t.rank).lock, Group: r.openGroupLock(),
+		Table: &r.table, Space: rt.host.Space, Lock: &r.team.controlBlock(t.rank).lock,
 		WakeLockers: func() { r.wakeLockers(t.rank) },
 	})
 	mine.id = r.id

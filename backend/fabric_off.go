@@ -24,7 +24,11 @@ type (
 	registration struct{}
 )
 
-func (*region) register() (remoteKey, error) { return remoteKey{}, nil }
-func (*registration) unregister()            {}
-func (r *region) networkPort(rank int) Port  { return r.wires[rank] }
-func (*Runtime) orderNetwork(int) error      { return nil }
+func (r *region) register() (remoteKey, error) {
+	r.rt.endpoint.Registered(r.id).Group = r.openGroupLock()
+	return remoteKey{}, nil
+}
+
+func (*registration) unregister()           {}
+func (r *region) networkPort(rank int) Port { return r.wires[rank] }
+func (*Runtime) orderNetwork(int) error     { return nil }

@@ -50,6 +50,8 @@ type registration struct{ registered *fabric.Registration }
 // register opens this rank's part to RMA. Frames still reach one that the
 // provider refuses, as it does beyond the limit on locked memory.
 func (r *region) register() (remoteKey, error) {
+	r.rt.endpoint.Registered(r.id).Group = r.openGroupLock()
+
 	if c, ok := r.rt.network.(*fabric.Transport); ok && len(r.mem) >= fabric.MinTransfer {
 		if r.registered, _ = c.Register(r.mem); r.registered != nil {
 			return remoteKey{r.registered.Remote, true}, nil

@@ -39,12 +39,6 @@ type lockState struct {
 	lastQuestion uint32
 }
 
-// lockClient is what a port knows of its peer's lock.
-type lockClient struct {
-	locking, probing question
-	lease            lease
-}
-
 type question struct {
 	port   *Port
 	number uint32
@@ -82,7 +76,7 @@ func (p *Port) Lock(ctx context.Context, exclusive bool, meanwhile func()) error
 	if ask {
 		h.flags |= wantsLease
 	}
-	_, err := p.askAndUnlock(ctx, &p.locking, h, meanwhile)
+	_, err := p.askAndUnlock(ctx, &p.lease.locking, h, meanwhile)
 	return err
 }
 
@@ -92,7 +86,7 @@ func (p *Port) Contended(ctx context.Context) (bool, error) {
 		p.e.unlock()
 		return false, nil
 	}
-	a, err := p.askAndUnlock(ctx, &p.probing, header{kind: probeKind}, func() {})
+	a, err := p.askAndUnlock(ctx, &p.lease.probing, header{kind: probeKind}, func() {})
 	return a != uncontended, err
 }
 
@@ -121,13 +115,13 @@ func (p *Port) askAndUnlock(ctx context.Context, q *question, h header, meanwhil
 }
 
 // GiveBack gives up an exclusive lock under which nothing has been done, and waits for nothing.
-func (p *Port) GiveBack() { p.withdraw(&p.locking, exclusiveLock) }
+func (p *Port) GiveBack() { p.withdraw(&p.lease.locking, exclusiveLock) }
 
 // withdraw forgets a question. Nothing then waits for its frames, so a Free can overtake them.
 func (p *Port) withdraw(q *question, f flags) {
 	c := p.lock()
 	defer p.e.unlock()
-	if delete(c.questions, q.number); q == &p.locking {
+	if delete(c.questions, q.number); q == &p.lease.locking {
 		p.forgetLease()
 		c.sendHold(withdrawKind, f, p.region)
 	}
@@ -161,7 +155,7 @@ func (c *conn) serveHold(f *holdFrame) error {
 		return c.serveOwnLock(f)
 	case answerKind:
 		if q := c.questions[f.question]; q != nil {
-			if delete(c.questions, f.question); q == &q.port.locking {
+			if delete(c.questions, f.question); q == &q.port.lease.locking {
 				q.port.settleLease(f.answer == leased)
 			}
 			q.answer.Store(uint64(f.answer))

@@ -24,8 +24,8 @@ type Port struct {
 
 	conn            *conn         // set at first use, before last is
 	last, lastFetch atomic.Uint64 // the numbers of operations
+	lease           lease
 	bypassState
-	lockClient
 }
 
 // NewPort returns a port on the region that peer has registered under that id.
