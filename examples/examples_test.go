@@ -93,6 +93,10 @@ func TestExamples(t *testing.T) {
 		name := filepath.Dir(main)
 		program := filepath.Join(bin, name)
 		t.Run(name, func(t *testing.T) {
+			if name == "kv_store" {
+				testService(t, program)
+				return
+			}
 			if name == "gpu_matmul" && gpu.Available() != nil {
 				output, err := run(t, program)
 				require.Error(t, err, output)
