@@ -2,6 +2,7 @@ package backend
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
@@ -164,6 +165,10 @@ func (r *region) Memory(rank int) ([]byte, error) {
 
 func (r *region) Free() error {
 	err := r.Fence(0)
+	if errors.Is(err, errs.ErrDeadlock) {
+		r.team.freed.Store(true) // the job goes on, so the part is served until Finalize
+		return err
+	}
 	r.stillReached = err != nil
 	r.release()
 	return err

@@ -3,6 +3,7 @@ package mpi_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"runtime/pprof"
 	"strings"
@@ -85,6 +86,24 @@ func leaveEarly(leave func() error) func(*mpi.Comm) error {
 	}
 }
 
+// freeAlone goes on after a deadlock has ended rank 0's Free. The other ranks still find its memory.
+func freeAlone(world *mpi.Comm) error {
+	w, mem, err := win.AllocateOf[int64](1<<16, nil, world)
+	if mem[0] = 7; err == nil && world.Rank() == 0 {
+		if err = w.Free(); errors.Is(err, mpi.ErrOther) && strings.Contains(err.Error(), "rank 3: blocked in mpi.Barrier") {
+			return world.Barrier()
+		}
+		return fmt.Errorf("its Free gave %w", err)
+	}
+	if err := errors.Join(err, world.Barrier(), w.Lock(0, epoch.Shared)); err != nil {
+		return err
+	}
+	if value, err := win.Load[int64](w, 0, 0); value != 7 {
+		return fmt.Errorf("the window holds %d: %w", value, err)
+	}
+	return w.Unlock(0)
+}
+
 func fourWaysToWait(world *mpi.Comm) error {
 	p, w := mpi.Must(shmem.Open(world)), mpi.Must(win.Allocate(8, 1, nil, world))
 	words := mpi.Must(shmem.Malloc[int64](p, 8))
@@ -131,6 +150,7 @@ func TestErrorsAreNeverHidden(t *testing.T) {
 			`rank 0: blocked in mpi.Recv at \S*deadlock_test.go:\d+: waits for a message, from rank 1\n`,
 			`rank 1: blocked in win.Lock at .* rank 3\n`, `rank 2: blocked in shmembridge.Wait at`, `rank 3: blocked in mpi.Finalize`,
 		}},
+		"a_Free_that_fails": {body: freeAlone},
 		"Oriel_panics": {func(world *mpi.Comm) error {
 			if world.Rank() == 2 {
 				(*comm.Comm)(world).Rank().Runtime.Waiter().Postpone(func(func() error) { panic("a bug") })
