@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	shmem "github.com/oriel-rma/oriel/shmembridge"
@@ -66,6 +67,39 @@ var loops = []struct {
 		return func(ctx context.Context, peer int) error {
 			r, err := w.Rget(mpi.Val(new(int64)), peer, 0)
 			return cmp.Or(err, r.WaitContext(ctx), w.Flush(peer))
+		}
+	}},
+	{"Rflush and RflushAll", func(world *mpi.Comm, create bool) round {
+		w, one := window(world, create), mpi.Val(new(int64(1)))
+		_ = w.LockAll()
+		return func(ctx context.Context, peer int) error {
+			err := w.Accumulate(one, peer, 0, mpi.Sum)
+			flush, flushErr := w.Rflush(peer)
+			all, allErr := w.RflushAll()
+			return cmp.Or(err, flushErr, allErr, flush.WaitContext(ctx), all.WaitContext(ctx))
+		}
+	}},
+	{"WithLock", func(world *mpi.Comm, create bool) round {
+		w := window(world, create)
+		return func(ctx context.Context, peer int) error {
+			var sides sync.WaitGroup
+			var errs [2]error
+			for i, kind := range []epoch.LockType{epoch.Shared, epoch.Exclusive} {
+				sides.Go(func() {
+					errs[i] = w.WithLock(ctx, peer, kind, func() error { return w.Get(mpi.Val(new(int64)), peer, 0) })
+				})
+			}
+			sides.Wait()
+			return cmp.Or(errs[:]...)
+		}
+	}},
+	{"Await", func(world *mpi.Comm, create bool) round {
+		w, goal := window(world, create), int64(0)
+		_ = w.LockAll()
+		return func(ctx context.Context, peer int) error {
+			goal++
+			_, err := win.FetchOp(w, int64(1), peer, 0, mpi.Sum)
+			return cmp.Or(err, errorOf(win.Await(ctx, w, 0, func(count int64) bool { return count >= goal })))
 		}
 	}},
 	{"WaitUntilContext", func(world *mpi.Comm, _ bool) round {
