@@ -7,6 +7,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -15,12 +16,12 @@ import (
 
 // Expose makes a region of memory that the caller has.
 func (t *Team) Expose(mem []byte, unit int, localErr error) (Region, error) {
-	return t.openRegion(&region{mem: mem}, 0, unit, localErr)
+	return t.openRegion(&region{mem: mem, table: memory.Table{Creator: caller.Stack()}}, 0, unit, localErr)
 }
 
 // ExposeDynamic makes a region to which memory is attached later.
 func (t *Team) ExposeDynamic(localErr error) (Region, error) {
-	return t.openRegion(&region{dynamic: true}, 0, 1, localErr)
+	return t.openRegion(&region{dynamic: true, table: memory.Table{Creator: caller.Stack()}}, 0, 1, localErr)
 }
 
 // Allocate makes a region of zeroed heap memory.

@@ -39,7 +39,9 @@ func Store(p unsafe.Pointer, size int, w Word) {
 	}
 }
 
-// operands views the n bytes at each of dst, a and b as elements of type T.
+// operands views the n bytes at each of dst, a and b as elements of type T. They may span objects that touch.
+//
+//go:nocheckptr
 func operands[T any](dst, a, b *byte, n int) (_, _, _ []T) {
 	count := uintptr(n) / unsafe.Sizeof(*new(T))
 	return unsafe.Slice((*T)(unsafe.Pointer(dst)), count),

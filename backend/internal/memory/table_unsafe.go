@@ -33,6 +33,9 @@ func (a *Attachment) ValidWhile(detaches *atomic.Uint32, count uint32) {
 // Table is a region's attachments, which do not overlap. Readers
 // take no lock. The zero Table is empty.
 type Table struct {
+	// Creator is the stack that made a region of the program's own memory, for a message that has to name it.
+	Creator []uintptr
+
 	root atomic.Pointer[interval.Tree[*Attachment]]
 	size atomic.Int64 // of all attachments
 

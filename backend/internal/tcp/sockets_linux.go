@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -176,6 +177,9 @@ func (s *sockets) write(peer int, head, body []byte, lent bool) (int, error) {
 	} else {
 		n, errno = send(fd, head, body)
 	}
+	if errno == unix.EFAULT { // The connection is not to blame, so the caller gets the signal that a copy would have raised.
+		_ = bytes.Count(body, []byte{0})
+	}
 	if isFatal(errno) {
 		sock.writeErr = cmp.Or(sock.writeErr, error(errno))
 		return 0, errBroken(peer, errno) // What has arrived can still be read.
@@ -209,6 +213,9 @@ func (s *sockets) read(peer int, p []byte) (int, error) {
 		return 0, nil
 	}
 	n, errno := receive(fd, p)
+	if errno == unix.EFAULT { // As in write.
+		clear(p)
+	}
 	switch {
 	case isFatal(errno):
 		return 0, s.hangUp(peer, errno)

@@ -186,7 +186,7 @@ func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
 func (e *Endpoint) readFrom(t transport.Transport) (activity wait.Activity) {
 	e.ready = t.Ready(e.ready[:0])
 	for _, peer := range e.ready {
-		if c := e.conn(peer); c.receive() {
+		if c := e.conn(peer); c.receiveSafely() {
 			if activity = wait.Moved; c.hasOutput() {
 				c.push()
 			}

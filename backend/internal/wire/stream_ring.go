@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"runtime/debug"
+
 	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
@@ -45,13 +47,22 @@ func (c *conn) discard() { c.reader.Finish() }
 // serveRing is the fast path of a poll. It serves the next piece of r, if it can do so in place.
 func (e *Endpoint) serveRing(r *ring.Reader) bool {
 	c := e.conns[r.Peer()]
-	return c != nil && c.readInPlace() > 0
+	if c == nil {
+		return false
+	}
+	piece := c.peek()
+	// A lone reply touches no window, and is a twentieth of a round trip sooner without the deferred call.
+	if isReply := len(piece) >= frameSize && len(piece) <= slotSize && c.in.left == 0 && frameAt(piece).kind == replyKind; !isReply {
+		defer c.recoverReading(debug.SetPanicOnFault(true))
+	}
+	return c.serveInPlace(piece) > 0
 }
 
-// readInPlace serves the next piece of the stream where it lies, and returns its size. The
-// peer is probably spinning for the replies, so they leave before anything else is done.
-func (c *conn) readInPlace() int {
-	piece := c.peek()
+// readInPlace serves the next piece of the stream where it lies, and returns its size.
+func (c *conn) readInPlace() int { return c.serveInPlace(c.peek()) }
+
+// serveInPlace serves what peek gave. The peer is probably spinning for the replies, so they leave before anything else is done.
+func (c *conn) serveInPlace(piece []byte) int {
 	if len(piece) == 0 {
 		return 0
 	}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"runtime/debug"
 	"slices"
 
 	"github.com/oriel-rma/oriel/internal/fifo"
@@ -144,6 +145,7 @@ func (c *conn) write() (moved bool) {
 		c.mute()
 		return false
 	}
+	defer c.recoverWriting(debug.SetPanicOnFault(true))
 	for budget := pollBudget; budget > 0; {
 		if len(out.head)+len(out.body) == 0 {
 			if out.operations.Len()+out.bulk.Len() > 0 {

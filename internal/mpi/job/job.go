@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/oriel-rma/oriel/backend"
-	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -79,12 +79,13 @@ func (r *Rank) Guard(body func() error) {
 	defer func() {
 		if p := recover(); p != nil {
 			r.Runtime.Salvage()
-			err = caller.PanicError(p)
+			err = r.Runtime.PanicError(p)
 		}
 		if err != nil {
 			r.Abort(1, err)
 		}
 	}()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // A window of this process may be read-only.
 	err = body()
 }
 
