@@ -12,6 +12,7 @@ func (r *region) Attach(mem []byte) error {
 	if len(mem) == 0 {
 		return nil
 	}
+	r.rt.expectFaults(mem)
 	start, location := shm.Address(mem), r.rt.host.Space.Locate(mem)
 	a := &memory.Attachment{Start: start, End: start + len(mem), Mem: mem, Guards: r.rt.host.Guards(location, r.rt.index)}
 	if other := r.table.Add(a); other != nil {

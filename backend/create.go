@@ -16,7 +16,11 @@ import (
 
 // Expose makes a region of memory that the caller has.
 func (t *Team) Expose(mem []byte, unit int, localErr error) (Region, error) {
-	return t.openRegion(&region{mem: mem, table: memory.Table{Creator: caller.Stack()}}, 0, unit, localErr)
+	r := &region{mem: mem}
+	if t.rt.expectFaults(mem) {
+		r.table.Creator = caller.Stack()
+	}
+	return t.openRegion(r, 0, unit, localErr)
 }
 
 // ExposeDynamic makes a region to which memory is attached later.

@@ -76,7 +76,7 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 		Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})
 	rt.atomics = memory.AtomicContext{Waiter: rt.waiter, Stripe: uint(rt.index)}
-	rt.batch.Atomics = &rt.atomics
+	rt.batch.Atomics, rt.batch.Fail = &rt.atomics, rt.failBatch
 	rt.endpoint = wire.NewEndpoint(wire.Config{
 		Rank: rt.rank, Size: rt.Size(), AtomicContext: &rt.atomics, Job: (*failures)(rt), Local: rt.ring, Network: rt.network, IsLocal: rt.onNode,
 	})

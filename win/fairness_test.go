@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	"github.com/oriel-rma/oriel/win"
@@ -15,6 +16,9 @@ import (
 
 func TestLargeAccumulatesHoldUpNobody(t *testing.T) {
 	skipIfChecking(t, "would copy each tile")
+	if race.Enabled {
+		t.Skip("a race build orders each accumulate as a whole against all others")
+	}
 	ranktest.Run(t, 2, onBothMemories(drawsDuringASum))
 }
 

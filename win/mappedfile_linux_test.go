@@ -54,6 +54,13 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 	sum := func(count int) func(*win.Win, int) error {
 		return func(w *win.Win, disp int) error { return w.Accumulate(mpi.Buf(make([]int64, count)), 1, disp, mpi.Sum) }
 	}
+	scattered := func(w *win.Win, disp int) (err error) { // The get maps the memory, so that Direct can batch the rest.
+		err = get(8)(w, disp)
+		for i := 1; i < 10; i++ {
+			err = cmp.Or(err, sum(1)(w, disp+i*4096))
+		}
+		return err
+	}
 	for name, c := range map[string]struct {
 		access             func(w *win.Win, disp int) error
 		origin             int
@@ -63,12 +70,13 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 		"large put":           {access: put(mappedSize / 2), dynamic: true},
 		"put to oneself":      {access: put(8), origin: 1},
 		"atomic":              {access: sum(1)},
+		"scattered atomics":   {access: scattered},
 		"accumulate":          {access: sum(100)},
 		"truncated get":       {access: get(100), truncated: true},
 		"truncated large get": {access: get(mappedSize / 2), truncated: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if race.Enabled && name == "atomic" {
+			if race.Enabled && strings.Contains(name, "atomic") {
 				t.Skip("the race detector makes atomics in C, where Go can't recover from a signal")
 			}
 			ranktest.Each(t, 2, func(t *testing.T, mode ranktest.Mode) {

@@ -2,6 +2,7 @@ package direct
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"unsafe"
 
@@ -22,11 +23,14 @@ import (
 // Puts are never batched, because a CPU's store buffer already overlaps their misses.
 type Batch struct {
 	Atomics *memory.AtomicContext
+	// Fail fails the job for a panic, such as that of an operation on read-only memory.
+	Fail func(p any)
 
 	size    atomic.Uint32 // falls only once the operations have been applied
 	held    atomic.Uint32 // the lock, by who holds it
 	lastBy  *predictor    // that of the last operation
 	due     bool          // there is an atomic, which a peer may be waiting for. Nobody but this rank waits for a get.
+	broken  bool          // Fail has been called
 	entries [batchSize]entry
 
 	predictors [16]predictor
@@ -162,7 +166,11 @@ func (b *Batch) flush() error {
 
 // apply applies the entries in order, and enters a guard once for a run of atomics. The caller holds the lock.
 // If the job fails while a guard is taken, what is left stays in the batch, so that no flush can succeed.
-func (b *Batch) apply() error {
+func (b *Batch) apply() (err error) {
+	if b.broken {
+		return b.Atomics.Waiter.Job.Err()
+	}
+	defer b.recoverFault(debug.SetPanicOnFault(true), &err)
 	entries := b.entries[:b.size.Load()]
 	if len(entries) >= worthwhile {
 		b.lastBy.backOff = 0
@@ -191,6 +199,14 @@ func (b *Batch) apply() error {
 	b.due = false
 	cpu.StoreRelease(&b.size, 0)
 	return nil
+}
+
+func (b *Batch) recoverFault(before bool, err *error) {
+	debug.SetPanicOnFault(before)
+	if p := recover(); p != nil {
+		b.Fail(p)
+		b.broken, *err = true, b.Atomics.Waiter.Job.Err()
+	}
 }
 
 // prefetch asks for each line again. On small pages that gains a quarter, since a CPU may drop a prefetch that misses its TLB.

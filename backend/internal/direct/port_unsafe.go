@@ -141,13 +141,19 @@ func (p *Port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 		t, err = p.fallback.Accumulate(at, op, src, result)
 		return p.fellBack(at, t, err)
 	}
-	p.annotator().Enter()
-	err = p.mapped.batch.Atomics.Accumulate(guards, target, op, src, result)
-	p.annotator().Leave()
+	err = p.accumulate(guards, target, op, src, result)
 	if err == nil && op == kernel.NoOp {
 		err = p.mapped.Polled()
 	}
 	return 0, err
+}
+
+func (p *Port) accumulate(gs memory.Guards, target layout.Data, op kernel.Op, src, result layout.Data) error {
+	if race.Enabled {
+		p.annotator().Enter()
+		defer p.annotator().Leave() // also if the memory is read-only
+	}
+	return p.mapped.batch.Atomics.Accumulate(gs, target, op, src, result)
 }
 
 // Update implements engine.Port.

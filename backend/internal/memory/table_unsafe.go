@@ -33,7 +33,7 @@ func (a *Attachment) ValidWhile(detaches *atomic.Uint32, count uint32) {
 // Table is a region's attachments, which do not overlap. Readers
 // take no lock. The zero Table is empty.
 type Table struct {
-	// Creator is the stack that made a region of the program's own memory, for a message that has to name it.
+	// Creator is the stack that made a region whose memory may fault, for a message that has to name it.
 	Creator []uintptr
 
 	root atomic.Pointer[interval.Tree[*Attachment]]

@@ -53,6 +53,7 @@ type Endpoint struct {
 	lockQueue []queuedLock
 
 	finalizing, closed bool
+	mayFault           bool // see segv.go
 }
 
 // conn is the pair of streams to one peer, with each protocol's state for that peer.

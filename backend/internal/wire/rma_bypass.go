@@ -101,7 +101,7 @@ func (p *Port) stillStalled() bool {
 
 // serveNow is a poll of c alone, by the holder of the lock.
 func (c *conn) serveNow() {
-	if c.receive() {
+	if c.receiveSafely() {
 		if c.hasOutput() {
 			c.push()
 		}

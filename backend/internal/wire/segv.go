@@ -17,9 +17,18 @@ import (
 
 const whyInaccessible = "that memory is read-only, or no longer mapped"
 
+// ExpectFaults comes before memory that may fault is served. To be ready for that slows a round trip by a twentieth.
+func (e *Endpoint) ExpectFaults() {
+	e.lock()
+	defer e.unlock()
+	e.mayFault = true
+}
+
 // receiveSafely is receive, for memory that may fault.
 func (c *conn) receiveSafely() (moved bool) {
-	defer c.recoverReading(debug.SetPanicOnFault(true))
+	if c.e.mayFault {
+		defer c.recoverReading(debug.SetPanicOnFault(true))
+	}
 	return c.receive()
 }
 

@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"runtime/debug"
-
 	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/internal/cpu"
 )
@@ -47,22 +45,13 @@ func (c *conn) discard() { c.reader.Finish() }
 // serveRing is the fast path of a poll. It serves the next piece of r, if it can do so in place.
 func (e *Endpoint) serveRing(r *ring.Reader) bool {
 	c := e.conns[r.Peer()]
-	if c == nil {
-		return false
-	}
-	piece := c.peek()
-	// A lone reply touches no window, and is a twentieth of a round trip sooner without the deferred call.
-	if isReply := len(piece) >= frameSize && len(piece) <= slotSize && c.in.left == 0 && frameAt(piece).kind == replyKind; !isReply {
-		defer c.recoverReading(debug.SetPanicOnFault(true))
-	}
-	return c.serveInPlace(piece) > 0
+	return c != nil && !e.mayFault && c.readInPlace() > 0
 }
 
-// readInPlace serves the next piece of the stream where it lies, and returns its size.
-func (c *conn) readInPlace() int { return c.serveInPlace(c.peek()) }
-
-// serveInPlace serves what peek gave. The peer is probably spinning for the replies, so they leave before anything else is done.
-func (c *conn) serveInPlace(piece []byte) int {
+// readInPlace serves the next piece of the stream where it lies, and returns its size. The
+// peer is probably spinning for the replies, so they leave before anything else is done.
+func (c *conn) readInPlace() int {
+	piece := c.peek()
 	if len(piece) == 0 {
 		return 0
 	}

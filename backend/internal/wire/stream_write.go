@@ -145,7 +145,9 @@ func (c *conn) write() (moved bool) {
 		c.mute()
 		return false
 	}
-	defer c.recoverWriting(debug.SetPanicOnFault(true))
+	if c.e.mayFault {
+		defer c.recoverWriting(debug.SetPanicOnFault(true))
+	}
 	for budget := pollBudget; budget > 0; {
 		if len(out.head)+len(out.body) == 0 {
 			if out.operations.Len()+out.bulk.Len() > 0 {
