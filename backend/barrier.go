@@ -85,6 +85,17 @@ func (t *Team) firstPartner() (rank int, ok bool) {
 	return leaders.At((t.topology.Here + 1) % leaders.Len()), t.leads()
 }
 
+// partners is the ranks in the job to or from which this rank has a message in a barrier.
+func (t *Team) partners() (ranks []int) {
+	leaders := &t.topology.Leaders
+	for step := range pattern.Dissemination(t.topology.Here, leaders.Len()) {
+		if t.leads() {
+			ranks = append(ranks, t.members[leaders.At(step.To)], t.members[leaders.At(step.From)])
+		}
+	}
+	return ranks
+}
+
 // late is the rank in the job of a member on this node that has not arrived,
 // or else of the leader, who waits for other nodes.
 func (t *Team) late(round uint32) int {

@@ -107,7 +107,7 @@ func (rt *Runtime) Finalize() error {
 		}
 	}
 	rt.host.Leaving(rt.index).Store(true)
-	if err := rt.endpoint.Depart(); err != nil {
+	if err := rt.endpoint.Depart(rt.last.partners()); err != nil {
 		return err
 	}
 	if err := rt.last.barrier(forFinalize, nil); err != nil {

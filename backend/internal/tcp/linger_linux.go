@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lingerStep is how often linger looks, as no event says that bytes were acknowledged.
-const lingerStep = 500 * time.Microsecond
+// No event says that bytes were acknowledged, so linger looks at these intervals. A peer that closes too ends the wait at once.
+const firstLook, lastLook = 500 * time.Microsecond, 16 * time.Millisecond
 
 // linger closes each socket once its bytes are safe. A closed socket answers
 // unread or new data with a reset, and forgets what it had yet to deliver.
@@ -17,7 +17,7 @@ func linger(fds []int, deadline time.Time) {
 		_ = unix.Shutdown(fd, unix.SHUT_WR)
 	}
 	scratch := make([]byte, 256<<10)
-	for {
+	for pause := firstLook; ; pause = min(2*pause, lastLook) {
 		fds = slices.DeleteFunc(fds, func(fd int) bool {
 			done := discard(fd, scratch) || delivered(fd) || silent(fd) || time.Now().After(deadline)
 			if done {
@@ -28,7 +28,17 @@ func linger(fds []int, deadline time.Time) {
 		if len(fds) == 0 {
 			return
 		}
-		time.Sleep(lingerStep)
+		awaitInput(fds, pause)
+	}
+}
+
+func awaitInput(fds []int, limit time.Duration) {
+	watched := make([]unix.PollFd, len(fds))
+	for i, fd := range fds {
+		watched[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
+	}
+	if _, err := unix.Ppoll(watched, new(unix.NsecToTimespec(int64(limit))), nil); err != nil {
+		time.Sleep(firstLook) // as when ulimit -n is below their number
 	}
 }
 

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
@@ -34,7 +35,8 @@ func (e *Endpoint) Departed(peer int) bool {
 
 // Depart says that this rank is in Finalize. On return every peer on the network that this
 // rank has written to knows the stream, and so will close it with a Farewell.
-func (e *Endpoint) Depart() error {
+// That needs no round trip to partners, with which the job's last barrier is about to exchange a message.
+func (e *Endpoint) Depart(partners []int) error {
 	e.lock()
 	e.finalizing = true
 	conns := e.opened
@@ -43,7 +45,11 @@ func (e *Endpoint) Depart() error {
 			emit(c, header{kind: finalizeKind})
 		}
 		if c.networked {
-			c.ask(c.issued + 1)
+			if slices.Contains(partners, c.peer) {
+				c.ask(c.issued)
+			} else {
+				c.ask(c.issued + 1)
+			}
 			c.departure = c.asked
 		}
 		c.push()
