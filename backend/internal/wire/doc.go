@@ -33,7 +33,8 @@
 // Small operations gather in a batch. A flush sets wantsAck on the batch's last operation, or
 // sends a flush frame if that operation has left. A derived datatype is described once, in a define
 // frame, and later frames name it by an index. An operation that is out of range gets a fault
-// frame, and the call that completes the operation returns the error.
+// frame, and the call that completes the operation returns the error. A large put that lends its buffer
+// to the transport is followed by a flush frame at once, and is complete at the origin with that reply.
 //
 // # Messages
 //
