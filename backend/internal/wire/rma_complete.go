@@ -56,7 +56,7 @@ func (p *Port) OrderedFlush() error {
 
 // FlushLocal implements engine.Port.
 func (p *Port) FlushLocal() error {
-	return cmp.Or(p.awaitBuffers(), p.flushFault(), p.e.waiter.Polled())
+	return cmp.Or(p.awaitBuffers(), p.flushFault(), p.e.polled())
 }
 
 // awaitBuffers returns once no earlier operation needs its buffers.
@@ -82,7 +82,16 @@ func (p *Port) Flush() error {
 	if err := p.flushFault(); err != nil || waits { // a wait has polled already
 		return err
 	}
-	return p.e.waiter.Polled()
+	return p.e.polled()
+}
+
+// polled ends a flush that has not had to wait. It serves the peers on this host, which costs little to
+// look for. Otherwise they would wait for as long as this rank's own operations happen to be complete.
+func (e *Endpoint) polled() error {
+	if e.rings != nil && !e.rings.Idle() {
+		return e.waiter.Step()
+	}
+	return e.waiter.Polled()
 }
 
 // awaitOperations is Flush without the faults, so it fails only if the job has.
