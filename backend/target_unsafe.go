@@ -107,7 +107,7 @@ func (t *Target) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.W
 	switch {
 	case !ok:
 		return t.Port.Fetch(offset, op, k, operand, compare)
-	case direct.MayBePoll(op, operand.Lo, compare, old):
+	case direct.MayBePoll(op, operand.Lo, compare, old), t.mapped.Failed():
 		return kernel.Word{Lo: old}, t.mapped.Polled()
 	}
 	return kernel.Word{Lo: old}, nil

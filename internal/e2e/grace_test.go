@@ -63,7 +63,8 @@ func survive(world *mpi.Comm, c cause) error {
 	errs := []error{err}
 	for name, err := range map[string]error{
 		"the context": context.Cause(ctx), "Barrier": reversed.Barrier(), "Recv": errorOf(world.Recv(mpi.Buffer{}, mpi.AnySource, 0)),
-		"Store": win.Store(w, 1, doomed, 0), "Flush": w.Flush(doomed), "Unlock": w.Unlock(doomed),
+		"Store": win.Store(w, 100+me, doomed, 0), "FetchOp": errorOf(win.FetchOp(w, 1, doomed, 0, mpi.Sum)),
+		"Flush": w.Flush(doomed), "Unlock": w.Unlock(doomed),
 	} {
 		if first, ok := errors.AsType[*mpi.RankError](err); !ok || first.Rank != doomed || first.Cause == "" || !errors.Is(err, mpi.ErrProcFailed) {
 			errs = append(errs, fmt.Errorf("%s gave %w", name, err))

@@ -72,10 +72,16 @@ func (d *Door) WakePoller() {
 	}
 }
 
+// MarkFailed turns the fast paths that end at this door to their slow ones, which report a failed job.
+func (d *Door) MarkFailed() { d.state.attention.Or(jobFailed) }
+
+// Failed reports whether MarkFailed has been called.
+func (d *Door) Failed() bool { return d.state.attention.Load() < 0 }
+
 // WakeAll tells the rank that the job has failed. It wakes every sleeper, even if
 // another process has died between changing a bell's word and its system call.
 func (d *Door) WakeAll() {
-	d.state.attention.Or(jobFailed)
+	d.MarkFailed()
 	for _, b := range [...]*bell{&d.program, &d.progress} {
 		b.word.Add(2)
 		b.wakeSleepers()

@@ -75,6 +75,9 @@ func (c *Checker) checkAsRoot(t Team, mine arrival, j judge) (met bool, err erro
 	if deadlock == nil && err == nil {
 		err = differ(all)
 	}
+	if _, failed := errors.AsType[*errs.RankError](err); failed {
+		return false, err // each member hears of it by itself, and with its cause
+	}
 	met = deadlock == nil && err == nil
 	faults := make([]error, t.Size())
 	if met {

@@ -138,5 +138,8 @@ func MayBePoll(op kernel.Op, operand, compare, old uint64) bool {
 	return true
 }
 
+// Failed reports whether the job has, so that a call which is complete on return must end in Polled.
+func (m *Mapped) Failed() bool { return m.owner.Failed() }
+
 // Polled ends a call that a program may be looping on.
 func (m *Mapped) Polled() error { return m.batch.Atomics.Waiter.Polled() }

@@ -193,7 +193,7 @@ func (p *Port) update(gs memory.Guards, element unsafe.Pointer, op kernel.Op, k 
 	if err == nil && op != kernel.NoOp {
 		p.mapped.owner.WakeWatchers()
 	}
-	if err == nil && fetches && MayBePoll(op, operand.Lo, compare, old.Lo) {
+	if err == nil && fetches && (MayBePoll(op, operand.Lo, compare, old.Lo) || p.mapped.Failed()) {
 		err = p.mapped.Polled()
 	}
 	return old, err

@@ -37,6 +37,9 @@ func (h *Host) Fail(self int, f Failure) (first bool) {
 	// The record is whole before it is named, so dying in between harms nobody.
 	r := &h.ranks[self].failure
 	r.rank, r.status, r.length, r.reported = f.Rank, f.Status, copy(r.cause[:], f.Cause), f.Reported
+	for index := range h.ranks {
+		h.Door(index).MarkFailed() // first, so that no fast path succeeds for a rank that knows of the failure
+	}
 	if !h.header.failed.CompareAndSwap(0, int32(self+1)) {
 		return false
 	}
