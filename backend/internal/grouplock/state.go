@@ -13,9 +13,12 @@ const (
 
 func (m Mode) other() Mode { return m ^ 1 }
 
-// Standstill is how long a wait must have lasted before it is suspected of being part of a cycle.
-// Each further suspicion takes BackOff times as long.
-const Standstill, BackOff = 100 * time.Millisecond, 8
+const (
+	// Standstill is how long a wait must have lasted before it is suspected of being part of a cycle.
+	Standstill = 100 * time.Millisecond
+	// BackOff is how many times as long each further suspicion takes.
+	BackOff = 8
+)
 
 // untilOvertaking is how long it is until waiters may overtake a change of mode that became due at since, or 0 if they may now.
 // Times are the wall clock's, which processes share. A step of that clock only moves the intervals.

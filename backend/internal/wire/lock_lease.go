@@ -18,8 +18,9 @@ const (
 )
 
 // A rank takes the lock this many times before it asks for a lease. A recall makes a waiter
-// wait longer, so each one multiplies the number by backOffFactor.
-const firstBackOff, backOffFactor, maxBackOff = 2, 8, 1 << 16
+// wait longer, so each one multiplies the number by backOffFactor. But a lease that has
+// saved worthwhile round trips has paid for its recall, and the number starts afresh.
+const firstBackOff, backOffFactor, maxBackOff, worthwhile = 2, 8, 1 << 16, 16
 
 // lease is the holder's side, under the endpoint's lock.
 type lease struct {
@@ -27,6 +28,7 @@ type lease struct {
 	state               leaseState
 	exclusive, recalled bool
 	locks, backOff      int // how many locks there have been since the last recall, and how many there must be
+	saved               int // epochs that this lease has opened without a message
 }
 
 // grant is the owner's side of a lease. It keeps the mode, so that a faulty peer can't corrupt the lock's count.
@@ -39,6 +41,7 @@ func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 	if l.state == leaseCached {
 		if l.exclusive == exclusive {
 			l.state = leaseInUse
+			l.saved++
 			return true, false
 		}
 		p.releaseLease()
@@ -46,7 +49,7 @@ func (p *Port) resumeLease(exclusive bool) (resumed, ask bool) {
 	if l.locks++; l.state != noLease || l.locks <= max(l.backOff, firstBackOff) {
 		return false, false
 	}
-	l.state, l.exclusive, l.recalled = leaseAsked, exclusive, false
+	l.state, l.exclusive, l.recalled, l.saved = leaseAsked, exclusive, false, 0
 	p.conn.leases[p.region] = p
 	return false, true
 }
@@ -161,6 +164,9 @@ func (r *RegisteredRegion) endLease(c *conn) bool {
 func (p *Port) recallLease() {
 	l := &p.lease
 	l.recalled, l.locks, l.backOff = true, 0, min(backOffFactor*max(l.backOff, firstBackOff), maxBackOff)
+	if l.saved >= worthwhile {
+		l.backOff = firstBackOff
+	}
 	if l.state == leaseCached {
 		p.releaseLease()
 	}

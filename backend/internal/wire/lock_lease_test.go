@@ -55,6 +55,16 @@ func TestLeaseSparesMessagesUntilItIsRecalled(t *testing.T) {
 	unlockLeased(t, origin)
 	recall()
 	assert.True(t, target.lock.Try(true), "between epochs")
+	target.lock.Release(true)
+
+	assert.Equal(t, 129, untilLeased(t, origin, target), "locks after another")
+	for range 16 {
+		unlockLeased(t, origin)
+		assert.NoError(t, lock(origin.static, true))
+	}
+	unlockLeased(t, origin)
+	recall()
+	assert.Equal(t, 3, untilLeased(t, origin, target), "locks after a lease that has paid for its recall")
 }
 
 func TestRecallMayCrossAFree(t *testing.T) {
