@@ -21,7 +21,9 @@ const (
 	slowYield = time.Millisecond
 	// This is well above what a rank takes to sleep and be woken. Or else ranks that
 	// sleep would make the yields of the others look slow, and none would yield again.
-	turnOfARank              = 100 * time.Microsecond
+	turnOfARank = 100 * time.Microsecond
+	// To wait out more turns than this costs more than to sleep, for Go's runtime keeps watch on a thread that yields.
+	maxTurns                 = 256
 	firstPenalty, maxPenalty = time.Millisecond, 256 * time.Millisecond
 )
 
@@ -33,6 +35,9 @@ func (c *contention) present() bool {
 // note takes the times before and after a yield, and reports whether it was prompt.
 func (c *contention) note(start, end time.Duration, ranks int) (prompt bool) {
 	took := end - start
+	if ranks > maxTurns {
+		ranks = 0
+	}
 	if took < slowYield+time.Duration(ranks)*turnOfARank {
 		return true
 	}

@@ -31,11 +31,14 @@ func (c *CPUs) Crowded(all []*CPUs) bool {
 			}
 		}
 	}
-	cores := 0
-	for _, word := range union {
+	return onCores > countCores(union) || c.Quota > 0 && inCgroup > 1 && float64(inCgroup) > c.Quota
+}
+
+func countCores(mask [16]uint64) (cores int) {
+	for _, word := range mask {
 		cores += bits.OnesCount64(word)
 	}
-	return onCores > cores || c.Quota > 0 && inCgroup > 1 && float64(inCgroup) > c.Quota
+	return cores
 }
 
 func (c *CPUs) overlaps(other *CPUs) bool {
@@ -59,10 +62,18 @@ func (h *Host) PublishCPUs(self int) {
 // Crowded reports whether self has to take turns with other ranks. One
 // that has yet to call PublishCPUs is taken to run where self does.
 func (h *Host) Crowded(self int) bool {
-	own, all := &h.ranks[self].cpus, make([]*CPUs, len(h.ranks))
-	for i := range all {
-		if all[i] = own; h.ranks[i].cpus.published.Load() {
-			all[i] = &h.ranks[i].cpus
+	own := &h.ranks[self].cpus
+	var all []*CPUs
+	spare := countCores(own.Mask)
+	for i := range h.ranks {
+		other := &h.ranks[i].cpus
+		if !other.published.Load() {
+			other = own
+		}
+		if all = append(all, other); other.Mask == own.Mask {
+			if spare--; spare < 0 {
+				return true // so a rank of a very crowded host reads only a few of the others' pages
+			}
 		}
 	}
 	return own.Crowded(all)
