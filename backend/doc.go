@@ -13,6 +13,7 @@
 //   - A [Target] is one rank's part of a region, as an origin reaches it. It uses loads,
 //     stores and CPU atomics where the part is mapped, and otherwise the [Port] of an engine.
 //   - A [SymmetricHeap] is a list of regions whose parts are equal, divided alike on every rank.
+//     A [Context] is a stream of operations on one, with Targets of its own.
 //
 // Each way to synchronise has a file that opens with its messages: fence.go, pscw.go,
 // lock.go and flush.go. Ranks that synchronise through shared memory form a node.

@@ -29,6 +29,6 @@ func (r *region) register() (remoteKey, error) {
 	return remoteKey{}, nil
 }
 
-func (*registration) unregister()           {}
-func (r *region) networkPort(rank int) Port { return r.wires[rank] }
-func (*Runtime) orderNetwork(int) error     { return nil }
+func (*registration) unregister()                   {}
+func (*region) networkPort(_ int, frames Port) Port { return frames }
+func (*Runtime) orderNetwork(int) error             { return nil }

@@ -67,11 +67,11 @@ func (r *region) unregister() {
 	}
 }
 
-func (r *region) networkPort(rank int) Port {
+func (r *region) networkPort(rank int, frames Port) Port {
 	if key := r.parts[rank].key; key.registered {
-		return r.rt.network.(*fabric.Transport).NewPort(r.wires[rank], r.rt.waiter, r.team.members[rank], key.remote)
+		return r.rt.network.(*fabric.Transport).NewPort(frames, r.rt.waiter, r.team.members[rank], key.remote)
 	}
-	return r.wires[rank]
+	return frames
 }
 
 func (rt *Runtime) orderNetwork(peer int) error {

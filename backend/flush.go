@@ -12,7 +12,11 @@ package backend
 //
 // A local flush asks nothing. It waits until the origin's buffers have been sent or filled.
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/oriel-rma/oriel/backend/internal/direct"
+)
 
 func (r *region) FlushAll() error {
 	r.pushExcept(nil)
@@ -50,19 +54,16 @@ func (r *region) FlushLocalAll() error {
 func (r *region) Sync() error { return r.team.Sync() }
 
 // Sync completes the operations on mapped memory with a full CPU fence, and wakes the members that wait on memory. A program may poll with it.
-func (t *Team) Sync() error {
-	if err := t.rt.batch.Flush(); err != nil {
+func (t *Team) Sync() error { return t.sync(&t.rt.batch) }
+
+func (t *Team) sync(batch *direct.Batch) error {
+	if err := batch.Flush(); err != nil {
 		return err
 	}
 	if err := t.rt.waiter.CompletedAll(t.doors); err != nil {
 		return err
 	}
 	return t.rt.waiter.Polled()
-}
-
-// Immediate reports whether every operation on the members' heaps is on mapped memory, so that Sync flushes them all.
-func (t *Team) Immediate() bool {
-	return t.rt.observer == nil && len(t.leaders) == 1 && (t.rt.forced != Copy || t.Size() == 1)
 }
 
 // Order makes sure that no atomic issued to rank from now on overtakes an earlier put to it, in any region.

@@ -29,6 +29,8 @@ type region struct {
 	wires  []*wire.Port // by rank, for the parts that need their owner's runtime
 	remote []Port       // the ports that can have operations outstanding
 
+	adopters []*SymmetricHeap // those that have it as a segment; under rt.mu
+
 	stillReached bool // Free has failed, so peers may go on using the part
 
 	passive
@@ -48,14 +50,12 @@ func (r *region) connect() error {
 	r.ports, r.wires = make([]Port, len(r.parts)), make([]*wire.Port, len(r.parts))
 	for rank, peer := range r.team.members {
 		if !r.isDirect(rank) {
-			r.wires[rank] = rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
-			r.wires[rank].InRange, r.ports[rank] = !r.dynamic, r.wires[rank]
-			r.wires[rank].Memory = r.crossMemory(rank, r.parts[rank].location)
+			r.wires[rank] = r.wirePort(rank)
+			r.ports[rank] = r.wires[rank]
 		}
 		switch {
 		case !r.dynamic && r.wires[rank] == nil:
-			guards := rt.host.Guards(r.parts[rank].location, rt.index)
-			r.ports[rank] = direct.NewPort(&rt.batch, rt.door(peer), guards, func() ([]byte, error) { return r.reach(rank) })
+			r.ports[rank] = r.directPort(rank, &rt.batch)
 		case r.wires[rank] == nil:
 			r.ports[rank] = direct.NewDynamic(&rt.batch, rt.door(peer), rank, r.tableOf(rank))
 		case r.dynamic && r.mayBeDirect(rank):
@@ -64,12 +64,25 @@ func (r *region) connect() error {
 		}
 		if r.wires[rank] != nil {
 			if !rt.onNode(peer) {
-				r.ports[rank] = r.networkPort(rank)
+				r.ports[rank] = r.networkPort(rank, r.wires[rank])
 			}
 			r.remote = append(r.remote, r.ports[rank])
 		}
 	}
 	return nil
+}
+
+// wirePort returns a new port whose operations rank's runtime applies.
+func (r *region) wirePort(rank int) *wire.Port {
+	p := r.rt.endpoint.NewPort(r.team.members[rank], rank, r.parts[rank].id)
+	p.InRange, p.Memory = !r.dynamic, r.crossMemory(rank, r.parts[rank].location)
+	return p
+}
+
+// directPort returns a new port on a part that is direct, and not dynamic.
+func (r *region) directPort(rank int, batch *direct.Batch) *direct.Port {
+	guards := r.rt.host.Guards(r.parts[rank].location, r.rt.index)
+	return direct.NewPort(batch, r.rt.door(r.team.members[rank]), guards, func() ([]byte, error) { return r.reach(rank) })
 }
 
 // inOrder is rank's port if all its operations are frames, which share a stream with messages and unlocks; or else nil.
@@ -164,7 +177,7 @@ func (r *region) Memory(rank int) ([]byte, error) {
 }
 
 func (r *region) Free() error {
-	err := r.Fence(0)
+	err := cmp.Or(r.flushAdopters(), r.Fence(0))
 	if errors.Is(err, errs.ErrDeadlock) {
 		r.team.freed.Store(true) // the job goes on, so the part is served until Finalize
 		return err

@@ -39,6 +39,8 @@ type Runtime struct {
 	waiter        *wait.Waiter
 	atomics       memory.AtomicContext
 	batch         direct.Batch
+	dueBatches    direct.DueList // those of contexts
+	batches       atomic.Uint32  // counts those
 	endpoint      *wire.Endpoint
 	ring          *ring.Transport
 	network       network
@@ -157,7 +159,8 @@ func (rt *Runtime) Close() {
 type traffic Runtime
 
 func (t *traffic) Poll(insist bool) wait.Activity {
-	if !t.batch.Empty() && t.batch.Poll(insist) {
+	flushed := !t.batch.Empty() && t.batch.Poll(insist)
+	if !t.dueBatches.Empty() && t.dueBatches.Poll(insist) || flushed {
 		return wait.Flushed | t.endpoint.Poll(insist)
 	}
 	return t.endpoint.Poll(insist)

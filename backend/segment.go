@@ -14,16 +14,10 @@ type segment struct {
 	base    uintptr // the address of mem
 	mem     []byte  // this PE's part
 	objects objectIndex
-	copies  []segmentCopy // by PE
-	team    *Team         // the region's, and freed with it
+	team    *Team // the region's, and freed with it
 	region  Region
-}
-
-// segmentCopy is one PE's part of a segment.
-type segmentCopy struct {
-	Target
-	rank int            // in the region, whose ranks may be the PEs in another order
-	base atomic.Uintptr // the part's address in this process, once Map has given that out
+	ranks   []int     // by PE, if the region has the PEs in another order
+	mapped  *sync.Map // from a PE to its part, once Map has given that out
 }
 
 func addressOf(mem []byte) uintptr { return uintptr(shm.Address(mem)) }
@@ -33,18 +27,46 @@ func newSegment(r Region, pes *Team) *segment {
 	team := r.Team()
 	mem, _ := r.Memory(team.rank) // a rank's own part is always mapped
 	team.ownAddress().SetPolled()
-	s := &segment{
-		base: addressOf(mem), mem: mem, objects: newObjectIndex(len(mem)),
-		copies: make([]segmentCopy, team.Size()), team: team, region: r,
+	return &segment{
+		base: addressOf(mem), mem: mem, objects: newObjectIndex(len(mem)), team: team, region: r,
+		ranks: ranksIn(team, pes), mapped: new(sync.Map),
 	}
-	rankOf := make(map[int]int, team.Size())
-	for rank, member := range team.members {
+}
+
+// ranksIn is the rank in whole of each member of part, or nil if each has its own.
+func ranksIn(whole, part *Team) []int {
+	if whole == part || slices.Equal(whole.members, part.members) {
+		return nil
+	}
+	rankOf := make(map[int]int, whole.Size())
+	for rank, member := range whole.members {
 		rankOf[member] = rank
 	}
-	for pe, member := range pes.members {
-		s.copies[pe].rank, s.copies[pe].Target = rankOf[member], r.Target(rankOf[member])
+	ranks := make([]int, part.Size())
+	for i, member := range part.members {
+		ranks[i] = rankOf[member]
 	}
-	return s
+	return ranks
+}
+
+// rank is pe's in the region.
+func (s *segment) rank(pe int) int {
+	if s.ranks == nil {
+		return pe
+	}
+	return s.ranks[pe]
+}
+
+// memory is pe's part, or nil where loads and stores don't reach it. From then on its addresses can be found.
+func (s *segment) memory(pe int) ([]byte, error) {
+	if mem, ok := s.mapped.Load(pe); ok {
+		return mem.([]byte), nil
+	}
+	mem, err := s.region.Memory(s.rank(pe))
+	if mem != nil {
+		s.mapped.Store(pe, mem)
+	}
+	return mem, err
 }
 
 func (s *segment) freed() bool { return s.team.Freed() }
@@ -61,16 +83,10 @@ func (s *segment) room(offset uintptr) int {
 // take no lock: a writer replaces the whole list, which is short because the heap grows geometrically.
 type segmentList struct {
 	sorted atomic.Pointer[[]*segment]
-	recent atomic.Pointer[segment] // the last that find came upon; it may have been freed since
-	mu     sync.Mutex              // held by writers
+	mu     sync.Mutex // held by writers
 }
 
-func (l *segmentList) all() []*segment {
-	if sorted := l.sorted.Load(); sorted != nil {
-		return *sorted
-	}
-	return nil
-}
+func (l *segmentList) all() []*segment { return load(&l.sorted) }
 
 // find returns the segment that has an object at address, in this PE's copy or
 // in pe's, with the offset there and the object's room. If there is none, s is nil.
@@ -79,14 +95,15 @@ func (l *segmentList) find(address uintptr, pe int) (s *segment, offset, room in
 	if n := startingBy(list, address); n > 0 {
 		s = list[n-1]
 		if room = s.room(address - s.base); room > 0 {
-			l.recent.Store(s)
 			return s, int(address - s.base), room
 		}
 	}
 	for _, s := range list {
-		base := s.copies[pe].base.Load()
-		if room = s.room(address - base); base != 0 && room > 0 {
-			return s, int(address - base), room
+		if mem, ok := s.mapped.Load(pe); ok {
+			offset := address - addressOf(mem.([]byte))
+			if room = s.room(offset); room > 0 {
+				return s, int(offset), room
+			}
 		}
 	}
 	return nil, 0, 0
@@ -113,5 +130,4 @@ func (l *segmentList) remove(unwanted func(*segment) bool) {
 	defer l.mu.Unlock()
 	list := slices.DeleteFunc(slices.Clone(l.all()), unwanted)
 	l.sorted.Store(&list)
-	l.recent.Store(nil)
 }

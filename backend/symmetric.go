@@ -19,7 +19,8 @@ import (
 type SymmetricHeap struct {
 	segments  segmentList // the arenas and the adopted windows
 	team      *Team
-	immediate bool // no operation is ever outstanding
+	byDefault *Context
+	contexts  contextSet
 	freed     atomic.Bool
 	first     Region // lasts as long as the heap
 
@@ -30,18 +31,21 @@ type SymmetricHeap struct {
 
 // NewSymmetricHeap is collective. The heap's collective calls are calls on t, which the caller still owns.
 func NewSymmetricHeap(t *Team) (*SymmetricHeap, error) {
-	h := &SymmetricHeap{team: t, immediate: t.Immediate(), live: map[uintptr]object{}}
+	h := &SymmetricHeap{team: t, live: map[uintptr]object{}}
 	if err := h.grow(smallestArena, granule); err != nil {
 		return nil, err
 	}
-	h.first = h.arenas[0].region
-	h.first.Team().AtFinalize(func() { _ = h.flushAll() }) // an error here is Finalize's too
+	h.first, h.byDefault = h.arenas[0].region, h.newContext(t, nil, &t.rt.batch)
+	h.first.Team().AtFinalize(func() { _ = h.FlushAll() }) // an error here is Finalize's too
 	return h, nil
 }
 
-// Free is collective, and the caller has entered it on the heap's team. Adopted windows stay as they are.
+// Free is collective, and the caller has entered it on the heap's team and called FlushAll. Adopted windows stay as they are.
 func (h *SymmetricHeap) Free() (err error) {
 	h.freed.Store(true)
+	for _, c := range h.contexts.all() {
+		c.stop(errClosedPE)
+	}
 	h.segments.remove(func(*segment) bool { return true })
 	for _, a := range h.arenas {
 		err = cmp.Or(err, a.free())
@@ -56,11 +60,11 @@ var (
 	errFreedWorld = errs.New(errs.Comm, "TeamWorld's communicator has been freed, by Free or by Finalize")
 )
 
-// Check says why h, which may be nil, can't be used. It is nil if h can.
-func (h *SymmetricHeap) Check() error {
+// Default is the default context, which shares the rank's batch with its windows.
+func (h *SymmetricHeap) Default() *Context { return h.byDefault }
+
+func (h *SymmetricHeap) check() error {
 	switch {
-	case h == nil:
-		return errNilPE
 	case !h.team.Freed():
 		return nil
 	case h.freed.Load():
@@ -69,37 +73,18 @@ func (h *SymmetricHeap) Check() error {
 	return errFreedWorld
 }
 
-// CheckPE is Check for a call that names a PE.
-func (h *SymmetricHeap) CheckPE(pe int) error {
-	if err := h.Check(); err != nil {
-		return err
-	}
-	if pe < 0 || pe >= h.team.Size() {
-		return errs.New(errs.Rank, "there is no PE %d; the PEs are 0 to %d", pe, h.team.Size()-1)
-	}
-	return nil
-}
-
-// Engine says how this PE reaches the heap of pe, or Auto if CheckPE would fail.
-func (h *SymmetricHeap) Engine(pe int) Engine {
-	if h.CheckPE(pe) != nil {
-		return Auto
-	}
-	return h.first.Engine(pe)
-}
-
 // Realloc is every collective call on the heap, and call is its name. It returns a zeroed object of size bytes that
 // starts with the contents of old, and frees old. Malloc has no old object, and Free a size of 0.
-// It completes earlier operations and includes a barrier. A local error on any PE makes it fail on all.
+// It completes the earlier operations of every context, and includes a barrier. A local error on any PE makes it fail on all.
 func (h *SymmetricHeap) Realloc(call string, old []byte, size, alignment int, localErr error) ([]byte, error) {
-	if err := h.Check(); err != nil {
+	if err := h.check(); err != nil {
 		return nil, err
 	}
 	if err := h.team.EnterCollective(); err != nil {
 		return nil, err
 	}
 	defer h.team.LeaveCollective()
-	localErr = cmp.Or(localErr, h.flushAll())
+	localErr = cmp.Or(localErr, h.FlushAll())
 	if err := h.team.Announce(call); err != nil {
 		return nil, err
 	}
@@ -160,96 +145,9 @@ func (h *SymmetricHeap) Adopt(r Region, alignment int) ([]byte, error) {
 	if size > 0 {
 		s.objects.add(0, size)
 		h.segments.add(s)
+		if unobserved, ok := r.(*region); ok {
+			unobserved.adoptedBy(h)
+		}
 	}
 	return s.mem, nil
-}
-
-// Resolve turns size bytes, at least one, at a symmetric address into pe's part of a region and an offset
-// in that part. It makes every check of an operation on those bytes. The address is in the caller's own
-// copy of an object, or in one that Map has given for pe.
-func (h *SymmetricHeap) Resolve(address uintptr, size, pe int) (_ *Target, offset int, _ error) {
-	// Fast path: the segment that was used last. A freed heap has none.
-	if h != nil {
-		if s := h.segments.recent.Load(); s != nil && size <= s.room(address-s.base) && uint(pe) < uint(len(s.copies)) {
-			return &s.copies[pe].Target, int(address - s.base), nil
-		}
-	}
-	s, offset, err := h.resolveSlow(address, size, pe)
-	if err != nil {
-		return nil, 0, err
-	}
-	return &s.copies[pe].Target, offset, nil
-}
-
-func (h *SymmetricHeap) resolveSlow(address uintptr, size, pe int) (*segment, int, error) {
-	if err := h.CheckPE(pe); err != nil {
-		return nil, 0, err
-	}
-	s, offset, room := h.segments.find(address, pe)
-	switch {
-	case s == nil:
-		return nil, 0, errs.New(errs.Buffer,
-			"the address %#x is not in a symmetric object; it must come from Malloc or FromWindow, or from RemotePtr for PE %d, and not be freed",
-			address, pe)
-	case size > room:
-		return nil, 0, errs.New(errs.RMARange, "%d bytes at %#x go past the end of their symmetric object, which has %d from there", size, address, room)
-	}
-	return s, offset, nil
-}
-
-// Map returns pe's copy of sym, for loads and stores.
-func (h *SymmetricHeap) Map(sym []byte, pe int) ([]byte, error) {
-	if len(sym) == 0 {
-		return nil, h.CheckPE(pe)
-	}
-	s, offset, err := h.resolveSlow(addressOf(sym), len(sym), pe)
-	if err != nil {
-		return nil, err
-	}
-	mem, err := s.region.Memory(s.copies[pe].rank)
-	if err != nil {
-		return nil, err
-	}
-	if mem == nil {
-		return nil, errs.New(errs.Unsupported, "PE %d is reached by the engine %v; only those that Direct reaches can be mapped", pe, h.Engine(pe))
-	}
-	s.copies[pe].base.Store(addressOf(mem))
-	return mem[offset:][:len(sym)], nil
-}
-
-// Flush completes this PE's earlier operations on pe, at both ends.
-func (h *SymmetricHeap) Flush(pe int) (err error) {
-	if err := h.CheckPE(pe); err != nil {
-		return err
-	}
-	for _, s := range h.segments.all() {
-		if !s.freed() {
-			err = cmp.Or(err, s.copies[pe].Flush())
-		}
-	}
-	return err
-}
-
-// FlushAll is shmem's quiet: it completes all of this PE's earlier operations at both ends, and ends with a full CPU fence.
-func (h *SymmetricHeap) FlushAll() error {
-	if err := h.Check(); err != nil {
-		return err
-	}
-	if h.immediate { // fast path
-		return h.team.Sync()
-	}
-	return h.flushAll()
-}
-
-// flushAll goes on after an error, which may be only the checker's report. So do the
-// collective calls that start with a flush, or the other PEs would be left waiting.
-func (h *SymmetricHeap) flushAll() (err error) {
-	for _, s := range h.segments.all() {
-		if s.freed() {
-			h.segments.remove((*segment).freed)
-		} else {
-			err = cmp.Or(err, s.region.FlushAll())
-		}
-	}
-	return err
 }

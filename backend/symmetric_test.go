@@ -32,7 +32,7 @@ func everyObjectResolvesAlikeOnAllPEs(t *ranktest.T, team *backend.Team) {
 		old := objects[i]
 		objects[i] = mpi.Must(heap.Realloc("Realloc", old, random.IntN(1<<random.IntN(19)), 1<<random.IntN(14), nil))
 		if len(old) > 0 {
-			_, _, err := heap.Resolve(uintptr(shm.Address(old)), 1, other)
+			_, _, err := heap.Default().Resolve(uintptr(shm.Address(old)), 1, other)
 			require.ErrorIs(t, err, mpi.ErrBuffer)
 		}
 		var offsets [8]int
@@ -41,10 +41,10 @@ func everyObjectResolvesAlikeOnAllPEs(t *ranktest.T, team *backend.Team) {
 				continue
 			}
 			rest := object[random.IntN(len(object)):]
-			_, offset, err := heap.Resolve(uintptr(shm.Address(rest)), len(rest), other)
+			_, offset, err := heap.Default().Resolve(uintptr(shm.Address(rest)), len(rest), other)
 			require.NoError(t, err)
 			offsets[j] = offset
-			_, _, err = heap.Resolve(uintptr(shm.Address(rest)), len(rest)+1, other)
+			_, _, err = heap.Default().Resolve(uintptr(shm.Address(rest)), len(rest)+1, other)
 			require.ErrorIs(t, err, mpi.ErrRMARange)
 		}
 		require.Equal(t, slices.Repeat([][8]int{offsets}, 2), mpi.Must(backend.Exchange(team, offsets, nil)))

@@ -41,6 +41,9 @@ func fetch[T Number](p *PE, call string, sym *T, op kernel.Op, operand kernel.Wo
 		return old, p.report(call, err)
 	}
 	word, err := to.Fetch(offset, op, kindOf[T](), operand, compare)
+	if op == kernel.NoOp && err == nil {
+		err = p.interruption() // a loop of reads is a wait too
+	}
 	return layout.FromWord[T](word), p.fail(call, err)
 }
 

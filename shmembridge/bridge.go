@@ -31,7 +31,7 @@ func adopt[T any](p *PE, w *win.Win) ([]byte, error) {
 	if flavor := w.Flavor(); flavor != win.FlavorAllocate && flavor != win.FlavorShared {
 		return nil, errs.New(errs.RMAFlavor, "the window did not allocate its memory; make it with Allocate or AllocateShared")
 	}
-	return p.heap().Adopt(region, alignOf[T]())
+	return p.symmetric.Adopt(region, alignOf[T]())
 }
 
 // RemotePtr is pe's copy, for loads and stores; ErrUnsupported where it can't be
@@ -45,4 +45,12 @@ func RemotePtr[T any](p *PE, sym []T, pe int) ([]T, error) {
 		return nil, p.report("RemotePtr", err)
 	}
 	return layout.Elements[T](mem, len(sym)), nil
+}
+
+// Accessible reports whether a transfer could name all of sym on pe: whether sym lies in one symmetric object, and pe exists.
+// For an empty sym it says only the latter.
+func Accessible[T any](p *PE, sym []T, pe int) bool {
+	var t transfer
+	mem := layout.BytesOf(sym)
+	return t.plan(p, layout.Of[T](), mem, mem, len(mem), pe) == nil
 }

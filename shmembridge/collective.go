@@ -116,6 +116,9 @@ func Reduce[T any](p *PE, t Team, dest, source []T, op mpi.Reducer) error {
 // collective runs body as the collective call named on t. Body gets every member's
 // arguments, so that all judge them alike. A local error on one member fails the call on all.
 func collective[A comparable](p *PE, call string, t Team, mine A, localErr error, body func(on *team, all []A) error) error {
+	if err := p.checkOutsideBlock(); err != nil {
+		return err
+	}
 	on, err := p.enter(t)
 	if err != nil {
 		return err

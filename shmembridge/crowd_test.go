@@ -82,23 +82,24 @@ func BenchmarkPingPongBesideBlockedWaits(b *testing.B) {
 	}
 }
 
-// BenchmarkSignalAmongWaiters times a round trip with each of PE 0's goroutines in turn, which wait on words of their own.
+// BenchmarkSignalAmongWaiters times a round trip with each of PE 0's blocks in turn, which wait on words of their own.
 func BenchmarkSignalAmongWaiters(b *testing.B) {
 	for _, waiters := range []int{2, 64} {
 		b.Run(fmt.Sprintf("waiters=%d", waiters), func(b *testing.B) {
 			onTwoRanks(b, func(_ *mpi.Comm, p *shmem.PE) {
 				words := mpi.Must(shmem.Malloc[int64](p, waiters))
 				if p.MyPE() == 0 {
-					together(waiters, func(g int) {
+					_ = p.Launch(waiters, func(p *shmem.PE, g int) error {
 						for round := g + 1; round <= b.N; round += waiters {
 							_ = shmem.WaitUntil(p, &words[g], shmem.CmpEQ, int64(round))
-							_ = shmem.AtomicSet(p, &words[0], int64(round), 1)
+							_ = shmem.SignalOp(p, &words[0], int64(round), shmem.SignalSet, 1)
 						}
+						return nil
 					})
 					return
 				}
 				for round := 1; round <= b.N; round++ {
-					_ = shmem.AtomicSet(p, &words[(round-1)%waiters], int64(round), 0)
+					_ = shmem.SignalOp(p, &words[(round-1)%waiters], int64(round), shmem.SignalSet, 0)
 					_ = shmem.WaitUntil(p, &words[0], shmem.CmpEQ, int64(round))
 				}
 			})

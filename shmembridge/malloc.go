@@ -6,7 +6,7 @@ import (
 )
 
 // Malloc returns a symmetric object of n zeroed elements, aligned to at least 64.
-// Like Align, Realloc and Free it is collective and includes a BarrierAll. Sizes
+// Like Align, Realloc and Free it is collective and includes a BarrierAll, which here completes every context. Sizes
 // that differ between PEs give ErrSize, and a call that fails on one PE fails on all.
 func Malloc[T any](p *PE, n int) ([]T, error) { return reallocate[T](p, "Malloc", nil, 1, n) }
 
@@ -29,11 +29,14 @@ func Free[T any](p *PE, sym []T) error {
 }
 
 func reallocate[T any](p *PE, call string, sym []T, alignment, n int) ([]T, error) {
+	if err := p.checkOutsideBlock(); err != nil {
+		return nil, p.report(call, err)
+	}
 	size, localErr := layout.SizeOf[T](n)
 	if alignment < 1 || alignment&(alignment-1) != 0 {
 		localErr = errs.New(errs.Arg, "the alignment is %d; it must be a power of two", alignment)
 	}
-	mem, err := p.heap().Realloc("shmembridge."+call, layout.BytesOf(sym[:cap(sym)]), size, alignment, localErr)
+	mem, err := p.symmetric.Realloc("shmembridge."+call, layout.BytesOf(sym[:cap(sym)]), size, alignment, localErr)
 	if err != nil {
 		return nil, p.report(call, err)
 	}

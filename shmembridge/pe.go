@@ -24,26 +24,36 @@ import (
 // PE is this rank's handle. Any number of goroutines may use it at once, but the collective
 // calls on one team must come in the same order on every PE. So a collective call that overlaps
 // another on its team gives ErrOther, on that PE alone. Calls on the heap are calls on TeamWorld.
+//
+// The handle that Open returns is the default context. CtxCreate and Launch give others.
 type PE struct {
-	symmetric *backend.SymmetricHeap // nil unless Open made the PE
+	context *backend.Context // nil in a zero PE
+	*instance
+	on       Team       // whose numbers the handle takes
+	block    *gridBlock // nil outside a launch
+	reporter *errs.Reporter
+	strides  strideCache
+}
+
+// instance is what Open makes, and all of its contexts share.
+type instance struct {
+	symmetric *backend.SymmetricHeap
 	world     *team
 	private   *backend.Team // for the messages of locks and SyncPEs
 	waiter    *wait.Waiter
-	reporter  *errs.Reporter
 
 	teams   teamTable
 	syncs   syncTable
 	locks   *queuelock.Locks
-	strides strideCache
 	bounces sync.Pool // of *[]byte
 }
 
-// heap is p's symmetric heap. That of a nil or zero PE is nil, and refuses every call.
-func (p *PE) heap() *backend.SymmetricHeap {
+// heap is p's way to the symmetric heap. That of a nil or zero PE is nil, and refuses every call.
+func (p *PE) heap() *backend.Context {
 	if p == nil {
 		return nil
 	}
-	return p.symmetric
+	return p.context
 }
 
 // Open is collective. The ranks of comm become the PEs of TeamWorld, and comm may then be freed.
@@ -66,7 +76,7 @@ func open(parent *comm.Comm) (*PE, error) {
 	if err := ranks.Announce("shmembridge.Open"); err != nil {
 		return nil, err
 	}
-	p := &PE{waiter: ranks.Runtime().Waiter(), reporter: parent.Reporter().Inherit(ranks.Rank())}
+	p := &PE{instance: &instance{waiter: ranks.Runtime().Waiter()}, reporter: parent.Reporter().Inherit(ranks.Rank())}
 	p.waiter.Annotator.SetStrict()
 	if err := p.start(parent); err != nil {
 		return nil, cmp.Or(err, p.release())
@@ -88,6 +98,7 @@ func (p *PE) start(parent *comm.Comm) error {
 	if p.symmetric, err = backend.NewSymmetricHeap(world); err != nil {
 		return err
 	}
+	p.context = p.symmetric.Default()
 	var neighbours []int
 	for pe := range world.Size() {
 		if world.Host(pe) == world.Host(world.Rank()) {
@@ -101,15 +112,17 @@ func (p *PE) start(parent *comm.Comm) error {
 	return err
 }
 
-// Close is collective. It completes this PE's operations, and frees its teams and
-// the symmetric heap. Windows over symmetric objects must be freed first.
+// Close is collective. It completes the operations of all this PE's contexts, and frees those, its
+// teams and the symmetric heap. Windows over symmetric objects must be freed first.
 //
 // A deferred Close hides no error. During a panic it returns nil at once, and finishes in the
 // background. If it waits in a deadlock it returns an error, and the heap stays until Finalize.
 func (p *PE) Close() error {
-	err := p.check()
+	err := p.checkOutsideBlock()
 	switch {
 	case err != nil:
+	case !p.isDefault():
+		err = errs.New(errs.Comm, "this is a context from CtxCreate; end it with CtxDestroy, and close the PE that Open returned")
 	case caller.Panicking():
 		p.waiter.Postpone(func(awaitEarlier func() error) {
 			if awaitEarlier() == nil { // which may be the Free of a window over the heap
@@ -136,7 +149,7 @@ func (p *PE) close() error {
 			return err
 		}
 	}
-	quietErr := p.heap().FlushAll()
+	quietErr := p.symmetric.FlushAll()
 	err := p.world.members.Announce("shmembridge.Close")
 	if err == nil {
 		err = p.release()
@@ -158,20 +171,20 @@ func (p *PE) release() (err error) {
 	return err
 }
 
-// MyPE is the caller's number, or -1 if p is nil.
+// MyPE is the caller's number in the team of p's context, or -1 if p is nil.
 func (p *PE) MyPE() int {
 	if p.heap() == nil {
 		return -1
 	}
-	return p.world.members.Rank()
+	return p.context.Rank()
 }
 
-// NPEs is the number of PEs, or -1 if p is nil.
+// NPEs is the number of PEs in that team, or -1 if p is nil.
 func (p *PE) NPEs() int {
 	if p.heap() == nil {
 		return -1
 	}
-	return p.world.members.Size()
+	return p.context.Size()
 }
 
 // SetErrhandler says what p's calls do with an error.

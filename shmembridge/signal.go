@@ -7,7 +7,7 @@ import (
 )
 
 // Signal is the types of a signal word. Whoever sees a signal sees its data, and
-// every earlier put from that PE. Any number of PEs and goroutines may write one.
+// every earlier put to this PE from the same context. Any number of PEs and goroutines may write one.
 type Signal interface {
 	int32 | uint32 | int64 | uint64
 }
@@ -87,7 +87,7 @@ func signalAfter[S Signal](p *PE, t *transfer, sig *S, value S, op SigOp, pe int
 	}
 	ticket, err := t.start(how)
 	if err == nil {
-		err = p.world.members.Order(pe)
+		err = p.context.Order(pe)
 	}
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -10,16 +11,16 @@ import (
 	"github.com/oriel-rma/oriel/internal/pattern"
 )
 
-// Quiet completes this PE's earlier operations at both ends, and ends with a full CPU fence.
+// Quiet completes the earlier operations of p's context at both ends, and ends with a full CPU fence.
 func (p *PE) Quiet() error { return p.fail("Quiet", p.heap().FlushAll()) }
 
-// Fence orders this PE's earlier operations before its later ones. It is as strong as Quiet.
+// Fence orders the earlier operations of p's context before its later ones. It is as strong as Quiet.
 func (p *PE) Fence() error { return p.fail("Fence", p.heap().FlushAll()) }
 
 // QuietPE is Quiet for the operations on pe.
 func (p *PE) QuietPE(pe int) error { return p.fail("QuietPE", p.heap().Flush(pe)) }
 
-// BarrierAll is Quiet and then SyncAll.
+// BarrierAll is Quiet and then SyncAll. On any handle, a barrier completes the default context too.
 func (p *PE) BarrierAll() error { return p.fail("BarrierAll", p.sync(TeamWorld, withQuiet)) }
 
 // BarrierAllVec is BarrierAll: a CPU has one kind of core.
@@ -49,13 +50,21 @@ const withQuiet, syncOnly = true, false
 
 // sync goes on after an error of the quiet, or the other PEs would be left waiting.
 func (p *PE) sync(t Team, quiet bool) error {
-	on, err := p.enter(t)
+	on, err := p.team(t)
 	if err != nil {
+		return err
+	}
+	if p.block != nil {
+		return p.block.sync(p, party{team: t}, quiet)
+	}
+	if err := on.members.EnterCollective(); err != nil {
 		return err
 	}
 	var quietErr error
 	if quiet {
-		quietErr = p.heap().FlushAll()
+		if quietErr = p.context.FlushAll(); !p.isDefault() {
+			quietErr = cmp.Or(quietErr, p.symmetric.Default().FlushAll())
+		}
 	}
 	if err = on.members.Announce("shmembridge.Sync"); err == nil { // one name, because a barrier may meet a sync
 		err = on.members.Barrier()
@@ -73,13 +82,11 @@ func (p *PE) SyncPEs(pes ...int) error {
 	return p.fail("SyncPEs", p.syncPEs(append(room[:0], pes...)))
 }
 
-// syncPEs is a dissemination barrier of messages, because the PEs have no team.
 func (p *PE) syncPEs(pes []int) error {
 	if err := p.check(); err != nil {
 		return err
 	}
 	slices.Sort(pes)
-	tag := 0 // a hash of the list, which keeps apart the calls of goroutines that sync with different PEs
 	for i, pe := range pes {
 		if err := p.checkPE(pe); err != nil {
 			return err
@@ -87,12 +94,26 @@ func (p *PE) syncPEs(pes []int) error {
 		if i > 0 && pe == pes[i-1] {
 			return errs.New(errs.Rank, "PE %d is listed twice; each may be listed once", pe)
 		}
-		tag = (tag*1_000_003 + pe + 1) % backend.MaxTag
 	}
-	me, listed := slices.BinarySearch(pes, p.MyPE())
-	if !listed {
+	if !slices.Contains(pes, p.MyPE()) {
 		return errs.New(errs.Rank, "this PE is not among the %d listed; only those may call", len(pes))
 	}
+	for i, pe := range pes {
+		pes[i] = p.context.HeapPE(pe)
+	}
+	if slices.Sort(pes); p.block != nil {
+		return p.block.sync(p, party{TeamInvalid, slices.Clone(pes)}, syncOnly)
+	}
+	return p.syncList(pes)
+}
+
+// syncList is a dissemination barrier of messages, because the PEs have no team. They are sorted, and have the numbers of TeamWorld.
+func (p *PE) syncList(pes []int) error {
+	tag := 0 // a hash of the list, which keeps apart the calls of goroutines that sync with different PEs
+	for _, pe := range pes {
+		tag = (tag*1_000_003 + pe + 1) % backend.MaxTag
+	}
+	me := slices.Index(pes, p.world.members.Rank())
 	if !p.syncs.enter(tag) {
 		return errs.New(errs.Other, "another goroutine of this PE is in SyncPEs with the same PEs; make such calls one after another")
 	}

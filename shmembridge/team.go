@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -203,9 +204,10 @@ func (p *PE) subteam(parent *team, start, stride, size int) (Team, error) {
 	return p.teams.add(parent.public, members), nil
 }
 
-// TeamDestroy frees a team that a split made, and its communicator. It waits for nobody. For TeamInvalid it does nothing.
+// TeamDestroy frees a team that a split made, with its communicator and its contexts, whose operations it completes.
+// It waits for no other PE's call. For TeamInvalid it does nothing.
 func (p *PE) TeamDestroy(t Team) error {
-	err := p.check()
+	err := p.checkOutsideBlock()
 	switch {
 	case err != nil, t == TeamInvalid:
 	case t == TeamWorld, t == TeamShared:
@@ -213,6 +215,9 @@ func (p *PE) TeamDestroy(t Team) error {
 	default:
 		// A team whose communicator the program has freed is invalid, but still has parts to free.
 		if _, err = p.enter(t); err == nil || errors.Is(err, errs.Comm) {
+			if found := p.teams.get(t); found != nil {
+				err = cmp.Or(err, p.symmetric.EndContexts(found.members, errTeamDestroyed))
+			}
 			p.teams.free(t)
 		}
 	}

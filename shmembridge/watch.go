@@ -1,6 +1,7 @@
 package shmembridge
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -27,13 +28,25 @@ const (
 // round of progress. A test that succeeds at once is a poll too, since a program may loop until it fails.
 func (p *PE) until(ctx context.Context, how blocking, watched []byte, done func() bool) error {
 	switch {
-	case how == block:
+	case how == block && p.block == nil:
 		return p.waiter.UntilContext(ctx, forWrite.OnElement(watched), nil, done)
+	case how == block:
+		var interruption error
+		err := p.waiter.UntilContext(ctx, forWrite.OnElement(watched), nil, func() bool {
+			if done() {
+				return true
+			}
+			interruption = p.interruption()
+			return interruption != nil
+		})
+		return cmp.Or(err, interruption)
 	case done():
 		return p.waiter.Polled()
 	}
 	err := p.waiter.Step()
-	done()
+	if !done() && err == nil {
+		return p.interruption()
+	}
 	return err
 }
 

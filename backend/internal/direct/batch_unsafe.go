@@ -20,11 +20,15 @@ import (
 // flush, before any other atomic, when the rank waits for anything, or else in the progress goroutine.
 //
 // A rank has one batch for all its targets and regions, which keeps its atomics in the order issued.
+// Only a shmem context, whose atomics keep no order with others, has one of its own.
 // Puts are never batched, because a CPU's store buffer already overlaps their misses.
 type Batch struct {
 	Atomics *memory.AtomicContext
 	// Fail fails the job for a panic, such as that of an operation on read-only memory.
 	Fail func(p any)
+	// List, if not nil, is where the rank's poller finds the batch while that has an atomic.
+	List *DueList
+	dueLink
 
 	size    atomic.Uint32 // falls only once the operations have been applied
 	held    atomic.Uint32 // the lock, by who holds it
@@ -128,6 +132,9 @@ func (b *Batch) commit() {
 	} else if !b.due && b.entries[size-1].dst == nil {
 		b.due = true
 		cpu.Fence() // the progress goroutine either sees the new size or is woken
+		if b.List != nil {
+			b.List.add(b)
+		}
 		b.Atomics.Waiter.PollSoon()
 	}
 	cpu.StoreRelease(&b.held, nobody)

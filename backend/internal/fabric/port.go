@@ -124,6 +124,9 @@ func (p *Port) Transfers() request.Request {
 	return request.Completed(request.Status{})
 }
 
+// AwaitTransfers returns once the port's own earlier transfers by RMA are complete, so that no later frame overtakes them.
+func (p *Port) AwaitTransfers() error { return p.Await(p.last.Load()) }
+
 // Ready implements request.Source.
 func (p *Port) Ready(piece uint64) bool { return p.link.Load().isOver(piece) }
 

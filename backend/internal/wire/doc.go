@@ -36,6 +36,8 @@
 // frame, and the call that completes the operation returns the error. A large put that lends its buffer
 // to the transport is followed by a flush frame at once, and is complete at the origin with that reply.
 //
+// A [Queue] cuts large transfers into operations of their own, so that others can go between them.
+//
 // # Messages
 //
 // A small message is eager: it leaves at once, against a credit that the receiver returns once the

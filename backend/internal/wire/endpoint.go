@@ -39,11 +39,12 @@ type Endpoint struct {
 	held       atomic.Uint32 // the lock
 	line       sync.Mutex    // where all contenders but one sleep
 	contenders atomic.Int32
-	hasWork    atomic.Bool // dirty or lockQueue is not empty
+	hasWork    atomic.Bool // dirty, queues or lockQueue is not empty
 
 	conns  []*conn // by peer
 	opened []*conn
 	dirty  []*conn          // those that may have something to write
+	queues []*Queue         // those that hold operations
 	ready  []int            // scratch space for Transport.Ready
 	inbox  *[inboxSize]byte // scratch space for Transport.Read
 
@@ -176,8 +177,11 @@ func (e *Endpoint) Poll(insist bool) (activity wait.Activity) {
 	}
 	if e.hasWork.Load() && !e.closed {
 		activity |= e.retryLocks()
+		if len(e.queues) > 0 {
+			activity |= e.feedQueues()
+		}
 		activity |= e.writeDirty()
-		e.hasWork.Store(len(e.dirty)+len(e.lockQueue) > 0)
+		e.hasWork.Store(len(e.dirty)+len(e.queues)+len(e.lockQueue) > 0)
 	}
 	e.unlock()
 	return activity

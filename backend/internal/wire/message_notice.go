@@ -63,11 +63,24 @@ func (e *Endpoint) ExpectNotices(peer int) {
 	e.conn(peer)
 }
 
-// Drain starts a flush of every stream on the network. Drained reports whether
-// the peers have served all that was sent before, and this rank has nothing more to write.
+// Drain flushes every stream on the network, once no Queue holds an operation. Drained moves that on, and
+// reports whether the peers have served all that was sent before, and this rank has nothing more to write.
 func (e *Endpoint) Drain() (drained func() bool) {
-	e.lock()
-	defer e.unlock()
+	var asked map[*conn]uint64
+	return func() bool {
+		e.lock()
+		defer e.unlock()
+		if len(e.queues) > 0 {
+			return false
+		}
+		if asked == nil {
+			asked = e.askAll()
+		}
+		return !slices.ContainsFunc(e.opened, func(c *conn) bool { return c.completed.Load() < asked[c] || c.hasOutput() })
+	}
+}
+
+func (e *Endpoint) askAll() map[*conn]uint64 {
 	asked := map[*conn]uint64{}
 	for _, c := range e.opened {
 		if c.networked {
@@ -76,9 +89,5 @@ func (e *Endpoint) Drain() (drained func() bool) {
 			c.pushUrgently()
 		}
 	}
-	return func() bool {
-		e.lock()
-		defer e.unlock()
-		return !slices.ContainsFunc(e.opened, func(c *conn) bool { return c.completed.Load() < asked[c] || c.hasOutput() })
-	}
+	return asked
 }

@@ -136,6 +136,7 @@ func (p *Port) extendLastPut(offset int, mem []byte) bool {
 	f.count += len(mem)
 	f.length, c.out.batch = uint32(f.count), c.out.batch[:end+len(mem)]
 	move(c.out.batch[end:], mem)
+	p.record(false) // the frame may be that of another port on the region
 	if c.batchIsFull() {
 		c.push() // or else the batch is already due to leave
 	}
