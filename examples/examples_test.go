@@ -38,6 +38,7 @@ rank 2 get [2 2]
 
 // anySize is the output of the examples that take any number of ranks.
 var anySize = map[string]string{
+	"gather_matmul": `^the product is right; fused: \S+s, gathering first: \S+s\n$`,
 	"halo":          `^20 steps on a grid of \[\d+ \d+ \d+\] ranks match a serial run\n$`,
 	"hash_table":    `^\d+0 keys were inserted and found\n$`,
 	"shared_table":  `^below 10000, 6171 takes the most steps: 261\n$`,
