@@ -172,7 +172,7 @@ func TestOrielSideRuns(t *testing.T) {
 	ours, err := buildOriel(ctx, t.TempDir())
 	require.NoError(t, err)
 
-	rows := map[string]int{"work": 19, "programs": 6, "window": 15, "crowd": 1, "idle": 1, "start": 1, "resident": 2, "shmem": 6, "collective": 6, "sweep": 88}
+	rows := map[string]int{"work": 19, "programs": 6, "window": 15, "crowd": 1, "idle": 1, "start": 1, "resident": 2, "shmem": 10, "collective": 6, "sweep": 88}
 	for _, s := range suites {
 		for _, j := range s.jobs {
 			t.Run(fmt.Sprint(s.name, "/", j), func(t *testing.T) {

@@ -119,7 +119,8 @@ var suites = []suite{
 	{
 		name: "shmem", about: "Two PEs, package shmembridge beside Open MPI's OpenSHMEM.",
 		jobs: []job{{subcommand: "shmem", ranks: 2, without: []string{mpich}}},
-		note: "MPICH has no OpenSHMEM. Open MPI's runs on UCX's shared-memory transports. flag-pingpong is a round trip.",
+		note: "MPICH has no OpenSHMEM. Open MPI's runs on UCX's shared-memory transports. A ping-pong is a round trip. " +
+			"scattered-add is 1,000 atomics and a quiet.",
 	},
 	{
 		name: "collective", about: "Two ranks, collectives and messages.",

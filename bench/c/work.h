@@ -1,4 +1,5 @@
-/* The work rows: a part of mpi.c, and the twin of ../ranks/work.go and random.go. */
+/* The work rows: a part of mpi.c, and the twin of ../ranks/work.go. */
+#include "random.h"
 
 enum {
     LINK_WORDS = 1 << 22, SLOT_WORDS = 1 << 20, COUNTER_WORDS = 1 << 20, MATRIX_SIDE = 2048,
@@ -6,16 +7,6 @@ enum {
     WORK_WORDS = MATRIX_AT + MATRIX_SIDE * MATRIX_SIDE,
     TILE_SIDE = 64, TILE = TILE_SIDE * TILE_SIDE, BULK_WORDS = 16 * MEBIBYTE / 8,
 };
-
-static uint64_t mix(uint64_t x) {
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
-static uint64_t weyl;
-
-static int below(int n) { return (unsigned __int128)mix(weyl += 0x9e3779b97f4a7c15) * n >> 64; }
 
 /* Returns this rank's part of a window of n 8-byte words, untouched. A created one is the start of own. */
 static void *open_over(const char *flavor, void *own, MPI_Aint n, MPI_Win *w) {
