@@ -10,6 +10,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/shmemop"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -72,6 +73,13 @@ func watchOneContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, val
 		return 0, false, err
 	}
 	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
+	if how == block && !race.Enabled { // fast path: a handover that is over within a moment, before a poll would be
+		seen = peek(mem, 0, len(mem))
+		if shmemop.Cmp(cmp).Holds(k, seen, wanted) || p.waiter.SpinOnElement(mem, &seen) && shmemop.Cmp(cmp).Holds(k, seen, wanted) {
+			cpu.Acquire()
+			return seen, true, nil
+		}
+	}
 	err = p.until(ctx, how, mem, func() bool {
 		seen = p.observe(mem, 0, len(mem))
 		met = shmemop.Cmp(cmp).Holds(k, seen, wanted)

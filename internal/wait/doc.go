@@ -26,13 +26,15 @@
 //	Waiter.UntilContext        the same                          yes     with the context too
 //	Waiter.Spin                Until's first stage alone         yes     within microseconds of quiet
 //	Waiter.SpinOnCount         a count that is about to be met   no      within a microsecond
+//	Waiter.SpinOnElement       a write that is about to come     no      within a microsecond
 //	Waiter.SpinWithoutPolling  a short critical section          no      when done, or the job fails
 //	Waiter.Step                one round, for a test             once    at once
 //
 // A rank has one doorbell, so an event wakes every wait that sleeps on it. Where more than a few
 // sleep, those that name their words, with [Reason.On] or [Reason.OnElement], are spared that. One of
-// them listens to the doorbell, and wakes only the others whose words have changed. A wait that has
-// slept for long becomes dormant: the progress goroutine watches its word, and nobody listens for it.
+// them listens to the doorbell, and wakes only the others whose words have changed. Of such a crowd only one
+// at a time yields before it sleeps, and none spins. A wait that has slept for long becomes dormant: the progress
+// goroutine watches its word, and nobody listens for it.
 //
 // # Deadlocks and panics
 //

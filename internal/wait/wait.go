@@ -148,12 +148,22 @@ func (w *Waiter) Until(r Reason, peer func() int, done func() bool) error {
 func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, done func() bool) error {
 	w.Annotator.Sync()
 	var err error
-	if !done() && !w.Spin(done) && !w.yield(ctx, done) {
+	switch {
+	case done():
+	case w.hasCrowd() && r.namesWord():
+		if w.yielders.Load() != 0 || !w.yield(ctx, done) {
+			err = w.sleep(ctx, r, peer, done)
+		}
+	case !w.Spin(done) && !w.yield(ctx, done):
 		err = w.sleep(ctx, r, peer, done)
 	}
 	w.Annotator.Sync()
 	return err
 }
+
+// hasCrowd reports whether many waits of this rank are young. Were all to spin and yield, the one whose word has
+// changed would queue for a P behind the rest. So one of them polls and watches the others' words, and those sleep at once.
+func (w *Waiter) hasCrowd() bool { return w.yielders.Load()+w.sleepers.young.Load() > fewSleepers }
 
 // SpinOnCount reports whether a count reaches its goal within a moment, before there is
 // anything to serve. It is for a wait that is likely to be over before a poll would be.
