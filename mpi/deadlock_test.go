@@ -71,11 +71,11 @@ func leaveEarly(leave func() error) func(*mpi.Comm) error {
 		defer p.Close()
 		mpi.Must(shmem.Malloc[int64](p, 1))
 		first, second := mpi.Must(win.Allocate(8, 1, nil, world)), mpi.Must(win.Allocate(8, 1, nil, world))
-		defer first.Free()
+		defer first.Free() //nolint:errcheck // as programs write it
 		if world.Rank() == 2 {
 			return second.Free() // its error must not be the one that is reported
 		}
-		defer second.Free()
+		defer second.Free() //nolint:errcheck // as programs write it
 		switch world.Rank() {
 		case 0:
 			return world.Barrier()
