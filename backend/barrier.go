@@ -90,7 +90,7 @@ func (t *Team) partners() (ranks []int) {
 	leaders := &t.topology.Leaders
 	for step := range pattern.Dissemination(t.topology.Here, leaders.Len()) {
 		if t.leads() {
-			ranks = append(ranks, t.members[leaders.At(step.To)], t.members[leaders.At(step.From)])
+			ranks = append(ranks, t.members.At(leaders.At(step.To)), t.members.At(leaders.At(step.From)))
 		}
 	}
 	return ranks
@@ -101,11 +101,11 @@ func (t *Team) partners() (ranks []int) {
 func (t *Team) late(round uint32) int {
 	for localRank := range t.controlBlocks {
 		if int32(t.controlBlocks[localRank].round.Load()-round) < 0 {
-			return t.members[t.topology.Node.At(localRank)]
+			return t.members.At(t.topology.Node.At(localRank))
 		}
 	}
 	if t.leads() {
 		return wait.Nobody
 	}
-	return t.members[t.topology.Node.At(0)]
+	return t.members.At(t.topology.Node.At(0))
 }

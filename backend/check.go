@@ -137,10 +137,10 @@ type checkersTeam Team
 // firstCheckTag is above the other tags of syncLane.
 const firstCheckTag = 1 << 20
 
-func (t *checkersTeam) Rank() int      { return t.rank }
-func (t *checkersTeam) Size() int      { return len(t.members) }
-func (t *checkersTeam) Members() []int { return t.members }
-func (t *checkersTeam) Freed() bool    { return t.freed.Load() }
+func (t *checkersTeam) Rank() int           { return t.rank }
+func (t *checkersTeam) Size() int           { return t.members.Len() }
+func (t *checkersTeam) Member(rank int) int { return t.members.At(rank) }
+func (t *checkersTeam) Freed() bool         { return t.freed.Load() }
 
 func (t *checkersTeam) Send(data []byte, dest, tag int) request.Request {
 	return (*Team)(t).Send(syncLane, layout.BytesData(data), dest, firstCheckTag+tag)
@@ -159,7 +159,7 @@ func (t *checkersTeam) PeekAny(tag int) (request.Status, bool) { return t.Peek(A
 // checkersMemory is a region as its checker sees it.
 type checkersMemory struct{ *region }
 
-func (m checkersMemory) Port(rank int) Port { return m.ports[rank] }
+func (m checkersMemory) Port(rank int) Port { return m.peer(rank).port }
 func (m checkersMemory) ClaimWarning() bool { return !m.team.shared.warned.Swap(true) }
 func (m checkersMemory) Dynamic() bool      { return m.dynamic }
 
@@ -177,7 +177,7 @@ func (m checkersMemory) CheckRange(rank int, at Span) (err error) {
 		return nil
 	}
 	var attached bool
-	if m.wires[rank] == nil {
+	if m.peer(rank).wire == nil {
 		_, guards := m.tableOf(rank).Locate(at)
 		attached = guards != nil
 	} else {
@@ -197,7 +197,7 @@ func (m checkersMemory) askAttached(rank int, at Span) (attached bool, err error
 			if start <= next && next < end {
 				continue
 			}
-			found, failure := m.wires[rank].Query(next)
+			found, failure := m.peer(rank).wire.Query(next)
 			if start, end, err = found.Start, found.End, failure; err != nil || start == end {
 				return false
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/sparse"
 )
 
 // Context is shmem's context: a stream of operations on a symmetric heap, which is ordered and completed apart from
@@ -38,7 +39,7 @@ type Context struct {
 // view is a segment as one context reaches it.
 type view struct {
 	segment
-	targets []atomic.Pointer[Target] // by PE
+	targets sparse.Table[Target] // by PE
 }
 
 // remotePort is a port that can have operations outstanding.
@@ -179,8 +180,12 @@ func (c *Context) Resolve(address uintptr, size, pe int) (_ *Target, offset int,
 	// Fast path: the segment that was used last.
 	if c != nil {
 		if v := c.recent.Load(); v != nil {
-			if offset := address - v.base; offset < uintptr(len(v.mem)) && uint(pe) < uint(len(v.targets)) {
-				if t := v.targets[pe].Load(); t != nil && size <= v.objects.end(offset)-int(offset) && !v.freed() {
+			if offset := address - v.base; offset < uintptr(len(v.mem)) {
+				t := v.targets.Near(pe)
+				if t == nil {
+					t = v.targets.Find(pe)
+				}
+				if t != nil && size <= v.objects.end(offset)-int(offset) && !v.freed() {
 					return t, int(offset), nil
 				}
 			}
@@ -191,8 +196,8 @@ func (c *Context) Resolve(address uintptr, size, pe int) (_ *Target, offset int,
 
 func (c *Context) resolveSlow(address uintptr, size, pe int) (*Target, int, error) {
 	if c != nil { // a signal often lies in another segment than its data, so the one before is tried too
-		if v := c.earlier.Load(); v != nil && uint(pe) < uint(len(v.targets)) && size <= v.room(address-v.base) {
-			if t := v.targets[pe].Load(); t != nil {
+		if v := c.earlier.Load(); v != nil && size <= v.room(address-v.base) {
+			if t := v.targets.Find(pe); t != nil {
 				return t, int(address - v.base), nil
 			}
 		}
@@ -202,14 +207,14 @@ func (c *Context) resolveSlow(address uintptr, size, pe int) (*Target, int, erro
 		return nil, 0, err
 	}
 	v := c.viewOf(s)
-	if v == nil || v.targets[pe].Load() == nil {
+	if v == nil || v.targets.Find(pe) == nil {
 		v = c.connect(s, pe)
 	}
 	if recent := c.recent.Load(); recent != v {
 		c.earlier.Store(recent)
 		c.recent.Store(v)
 	}
-	return v.targets[pe].Load(), offset, nil
+	return v.targets.Find(pe), offset, nil
 }
 
 func (c *Context) locate(address uintptr, size, pe int) (*segment, int, error) {
@@ -244,17 +249,16 @@ func (c *Context) connect(s *segment, pe int) *view {
 	defer c.mu.Unlock()
 	v := c.viewOf(s)
 	if v == nil { // this is also when freed segments are forgotten
-		v = &view{*s, make([]atomic.Pointer[Target], c.Size())}
+		v = &view{segment: *s}
 		c.views.Store(new(append(slices.DeleteFunc(slices.Clone(load(&c.views)), (*view).freed), v)))
 		c.remote.Store(new(slices.DeleteFunc(slices.Clone(load(&c.remote)), func(p remotePort) bool { return p.of.freed() })))
 	}
-	if v.targets[pe].Load() == nil {
-		t, remote := c.newTarget(s, pe)
-		if remote {
+	v.targets.Add(pe, func(t *Target) {
+		var remote bool
+		if *t, remote = c.newTarget(s, pe); remote {
 			c.remote.Store(new(append(load(&c.remote), remotePort{t.Port, v})))
 		}
-		v.targets[pe].Store(&t)
-	}
+	})
 	return v
 }
 

@@ -39,7 +39,7 @@ func (c *Context) Flush(pe int) (err error) {
 		return err
 	}
 	for _, v := range load(&c.views) {
-		if t := v.targets[pe].Load(); t != nil && !v.freed() {
+		if t := v.targets.Find(pe); t != nil && !v.freed() {
 			err = cmp.Or(err, t.Flush())
 		}
 	}
@@ -59,7 +59,7 @@ func (c *Context) orderSlow(pe int) (err error) {
 		return c.team.Order(pe)
 	}
 	for _, v := range load(&c.views) {
-		if t := v.targets[pe].Load(); t != nil {
+		if t := v.targets.Find(pe); t != nil {
 			if byRMA, ok := t.Port.(interface{ AwaitTransfers() error }); ok {
 				err = cmp.Or(err, byRMA.AwaitTransfers())
 			}

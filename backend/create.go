@@ -6,7 +6,6 @@ import (
 
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
-	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -70,60 +69,10 @@ func (t *Team) AllocateShared(size, unit int, contiguous bool, localErr error) (
 }
 
 func (t *Team) checkOneHost() error {
-	for rank := range t.members {
+	for rank := range t.Size() {
 		if t.Host(rank) != t.Host(0) {
 			return errs.New(errs.RMAShared, "ranks 0 and %d are on different hosts; use a communicator from SplitShared", rank)
 		}
 	}
 	return nil
-}
-
-// part is what every rank is told of each.
-type part struct {
-	Part
-	id       uint32 // under which its owner serves it
-	onDevice bool
-	location shm.Location
-	key      remoteKey
-}
-
-// openRegion finishes r, whose memory it allocates if toAllocate is not 0.
-func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (_ Region, err error) {
-	rt := t.rt
-	if r.team, err = t.Dup(); err != nil {
-		rt.heap.Free(r.owned, false)
-		return nil, err
-	}
-	r.rt = rt
-	if toAllocate != 0 && localErr == nil { // only now has every rank freed what it freed before this call
-		r.owned, localErr = rt.heap.Alloc(toAllocate, false)
-		r.mem = r.owned
-	}
-	mine := part{Part: Part{len(r.mem), unit}, location: rt.host.Space.Locate(r.mem)}
-	if r.device != nil {
-		mine.Size, mine.onDevice = r.device.size, true
-	}
-	if len(r.mem) > 0 {
-		r.table.Add(&memory.Attachment{End: len(r.mem), Mem: r.mem, Guards: rt.host.Guards(mine.location, rt.index)})
-	}
-	r.id = rt.endpoint.Register(&wire.RegisteredRegion{
-		Table: &r.table, Space: rt.host.Space, Lock: &r.team.controlBlock(t.rank).lock,
-		WakeLockers: func() { r.wakeLockers(t.rank) },
-	})
-	mine.id = r.id
-	r.offerMemory(mine.location)
-	if localErr == nil {
-		mine.key, localErr = r.register()
-	}
-	if r.parts, err = Exchange(r.team, mine, localErr); err == nil {
-		err = r.connect()
-	}
-	if err != nil {
-		r.release()
-		return nil, err
-	}
-	if rt.observer != nil {
-		return rt.observer.observe(r), nil
-	}
-	return r, nil
 }

@@ -26,7 +26,7 @@ func (r *region) crossMemory(rank int, location shm.Location) *cma.Memory {
 	if block == nil || !block.address.Offered() {
 		return nil
 	}
-	owner := r.team.members[rank]
+	owner := r.team.members.At(rank)
 	guards := rt.host.Guards(location, int(rt.places[owner].index))
 	return &cma.Memory{Address: &block.address, Atomics: &rt.atomics, Guards: guards, Owner: rt.door(owner)}
 }

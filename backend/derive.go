@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/shm"
+	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/request"
 )
@@ -29,12 +30,11 @@ const (
 )
 
 // newTeam is local, and returns a team that has neither a block nor an id of its own.
-func (rt *Runtime) newTeam(parent uint64, members []int, rank int) *Team {
-	m := membership{members: members, rank: rank, localRanks: slices.Repeat([]int32{-1}, len(members))}
-	m.topology = pattern.Survey(rank, len(members), func(rank int) int { return rt.node(members[rank]) })
-	m.leaders = m.topology.Leaders.Slice()
-	for localRank, rank := range m.topology.Node.All() {
-		m.localRanks[rank], m.doors = int32(localRank), append(m.doors, rt.door(members[rank]))
+func (rt *Runtime) newTeam(parent uint64, members group.List, rank int) *Team {
+	m := membership{members: members, rank: rank}
+	m.topology = pattern.Survey(rank, members.Len(), func(rank int) int { return rt.node(members.At(rank)) })
+	for _, rank := range m.topology.Node.All() {
+		m.doors = append(m.doors, rt.door(members.At(rank)))
 	}
 	return &Team{rt: rt, id: parent, membership: m, exchangeTag: exchangeTag}
 }
@@ -48,9 +48,9 @@ func (t *Team) twin() *Team {
 func (t *Team) subset(ranks []int) *Team {
 	members := make([]int, len(ranks))
 	for i, rank := range ranks {
-		members[i] = t.members[rank]
+		members[i] = t.members.At(rank)
 	}
-	return t.rt.newTeam(t.id, members, slices.Index(ranks, t.rank))
+	return t.rt.newTeam(t.id, group.ListOf(members), slices.Index(ranks, t.rank))
 }
 
 // Dup makes a team of the same ranks.

@@ -1,11 +1,6 @@
 package backend
 
-import (
-	"slices"
-
-	"github.com/oriel-rma/oriel/backend/internal/wire"
-	"github.com/oriel-rma/oriel/internal/errs"
-)
+import "github.com/oriel-rma/oriel/internal/errs"
 
 // DeviceMemory is an allocation on a GPU, which brings its own ports. A region
 // over it synchronises as any other does. Package gpu implements it.
@@ -28,15 +23,15 @@ func (t *Team) ExposeDevice(d DeviceMemory, address uintptr, size, unit int, loc
 // devicePart is this rank's part of a region in device memory.
 type devicePart struct {
 	DeviceMemory
-	address   uintptr
-	size      int
-	connected bool
+	address uintptr
+	size    int
+	ports   []Port // by rank, once it is connected
 }
 
 // checkOneKindOfMemory gives every rank the same answer, since all have the same parts.
 func (r *region) checkOneKindOfMemory() error {
-	onDevice := slices.IndexFunc(r.parts, func(p part) bool { return p.onDevice })
-	onHost := slices.IndexFunc(r.parts, func(p part) bool { return !p.onDevice })
+	onDevice := r.parts.first(func(p part) bool { return p.onDevice })
+	onHost := r.parts.first(func(p part) bool { return !p.onDevice })
 	if onDevice < 0 || onHost < 0 {
 		return nil
 	}
@@ -45,22 +40,21 @@ func (r *region) checkOneKindOfMemory() error {
 		onDevice, onHost)
 }
 
-// connectDevice takes the device's ports for operations. Locks still go through the peers' runtimes.
+// connectDevice takes the ports of a region in device memory.
 func (r *region) connectDevice() (err error) {
-	if r.ports, err = r.device.Connect(r.team, r.device.address); err != nil {
-		return err
+	if err = r.checkOneKindOfMemory(); err == nil && r.device != nil {
+		r.device.ports, err = r.device.Connect(r.team, r.device.address)
+		for rank := range r.device.ports {
+			r.peer(rank) // a flush is the device's business even where no operation has gone
+		}
 	}
-	r.device.connected, r.remote, r.wires = true, r.ports, make([]*wire.Port, len(r.parts))
-	for rank, peer := range r.team.members {
-		r.wires[rank] = r.rt.endpoint.NewPort(peer, rank, r.parts[rank].id)
-	}
-	return nil
+	return err
 }
 
 // Engine says how this rank reaches the heap of a member.
 func (t *Team) Engine(rank int) Engine {
 	switch {
-	case !t.rt.onNode(t.members[rank]):
+	case !t.rt.onNode(t.members.At(rank)):
 		return t.rt.networkEngine
 	case t.rt.forced == Copy && rank != t.rank:
 		return Copy

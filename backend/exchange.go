@@ -12,6 +12,7 @@ package backend
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/shm"
@@ -129,34 +130,45 @@ type gathering[T comparable] struct {
 }
 
 func (g *gathering[T]) send(rank int) {
-	if g.failure == nil {
-		g.sends = append(g.sends, g.team.Send(syncLane, layout.BytesData(layout.BytesOf(g.known)), rank, g.team.exchangeTag))
+	t, data := g.team, layout.BytesData(layout.BytesOf(g.known))
+	if g.failure == nil && !t.SendEagerly(syncLane, data, rank, t.exchangeTag) {
+		g.sends = append(g.sends, t.Send(syncLane, data, rank, t.exchangeTag))
 	}
 }
 
 func (g *gathering[T]) receive(rank int) {
-	var message request.Status
-	if g.failure == nil {
-		message, g.failure = g.team.awaitExchange(rank)
-	}
 	if g.failure != nil {
 		return
 	}
-	var theirs runs[T]
-	each := shm.SizeOf[run[T]](1)
-	if message.Bytes%each == 0 && message.Bytes/each <= g.team.Size() {
-		theirs = make(runs[T], message.Bytes/each)
-	}
-	_, err := g.team.ReceiveNow(syncLane, layout.BytesData(layout.BytesOf(theirs)), rank, message.Tag)
+	width := shm.SizeOf[run[T]](1)
+	theirs, bytes := g.take(rank, width)
 	isAlien := func(r run[T]) bool {
-		return int(r.width) != each || r.lo < 0 || r.lo >= r.hi || int(r.hi) > g.team.Size()
+		return int(r.width) != width || r.lo < 0 || r.lo >= r.hi || int(r.hi) > g.team.Size()
 	}
-	switch {
-	case err != nil && errs.ClassOf(err) != errs.Truncate:
-		g.failure = err
-	case g.known == nil || len(theirs) == 0 || slices.ContainsFunc(theirs, isAlien):
+	if g.known == nil || bytes == 0 || bytes != len(theirs)*width || slices.ContainsFunc(theirs, isAlien) {
 		g.known = nil
-	default:
+	} else {
 		g.known = g.known.union(theirs)
 	}
+}
+
+// take receives rank's next message, and says how long it was. Of one that is longer than any of this call it keeps nothing.
+func (g *gathering[T]) take(rank, width int) (theirs runs[T], bytes int) {
+	t := g.team
+	theirs = make(runs[T], 2)
+	// Fast path: a short message from this node.
+	message, ok := t.rt.endpoint.TryReceive(t.envelope(syncLane, rank, t.exchangeTag), layout.BytesData(layout.BytesOf(theirs)))
+	if ok {
+		return theirs[:message.Bytes/width], message.Bytes
+	}
+	if message, g.failure = t.awaitExchange(rank); g.failure != nil {
+		return nil, 0
+	}
+	if theirs = theirs[:0]; message.Bytes/width <= t.Size() {
+		theirs = slices.Grow(theirs, message.Bytes/width)[:message.Bytes/width]
+	}
+	if _, err := t.ReceiveNow(syncLane, layout.BytesData(layout.BytesOf(theirs)), rank, message.Tag); !errors.Is(err, errs.Truncate) {
+		g.failure = err
+	}
+	return theirs, message.Bytes
 }

@@ -24,11 +24,7 @@ type (
 	registration struct{}
 )
 
-func (r *region) register() (remoteKey, error) {
-	r.rt.endpoint.Registered(r.id).Group = r.openGroupLock()
-	return remoteKey{}, nil
-}
-
+func (*region) register() (remoteKey, error)        { return remoteKey{}, nil }
 func (*registration) unregister()                   {}
 func (*region) networkPort(_ int, frames Port) Port { return frames }
 func (*Runtime) orderNetwork(int) error             { return nil }

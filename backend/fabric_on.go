@@ -50,8 +50,6 @@ type registration struct{ registered *fabric.Registration }
 // register opens this rank's part to RMA. Frames still reach one that the
 // provider refuses, as it does beyond the limit on locked memory.
 func (r *region) register() (remoteKey, error) {
-	r.rt.endpoint.Registered(r.id).Group = r.openGroupLock()
-
 	if c, ok := r.rt.network.(*fabric.Transport); ok && len(r.mem) >= fabric.MinTransfer {
 		if r.registered, _ = c.Register(r.mem); r.registered != nil {
 			return remoteKey{r.registered.Remote, true}, nil
@@ -68,8 +66,8 @@ func (r *region) unregister() {
 }
 
 func (r *region) networkPort(rank int, frames Port) Port {
-	if key := r.parts[rank].key; key.registered {
-		return r.rt.network.(*fabric.Transport).NewPort(frames, r.rt.waiter, r.team.members[rank], key.remote)
+	if key := r.parts.at(rank).key; key.registered {
+		return r.rt.network.(*fabric.Transport).NewPort(frames, r.rt.waiter, r.team.members.At(rank), key.remote)
 	}
 	return frames
 }

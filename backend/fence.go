@@ -30,7 +30,7 @@ func (r *region) Fence(epoch.Assert) error {
 	if r.rt.waiter.HostWatchers.Load() != 0 {
 		_ = r.rt.waiter.CompletedAll(r.team.doors)
 	}
-	if rank, ok := r.team.firstPartner(); ok && r.inOrder(rank) != nil {
+	if rank, ok := r.team.firstPartner(); ok && r.peers.Find(rank) != nil && r.inOrder(rank) != nil {
 		return r.flushIntoBarrier(r.inOrder(rank))
 	}
 	r.pushExcept(nil)

@@ -25,8 +25,9 @@ func (r *region) FlushAll() error {
 
 // pushExcept starts the flush of every port but one, which may be nil. A lone port needs no head start.
 func (r *region) pushExcept(skipped Port) {
-	for _, p := range r.remote {
-		if p != skipped && len(r.remote) > 1 {
+	ports := r.remotePorts()
+	for _, p := range ports {
+		if p != skipped && len(ports) > 1 {
 			p.Push()
 		}
 	}
@@ -34,7 +35,7 @@ func (r *region) pushExcept(skipped Port) {
 
 // flushExcept completes the operations of every port but one, which may be nil.
 func (r *region) flushExcept(skipped Port) (err error) {
-	for _, p := range r.remote {
+	for _, p := range r.remotePorts() {
 		if p != skipped {
 			err = cmp.Or(err, p.Flush())
 		}
@@ -44,7 +45,7 @@ func (r *region) flushExcept(skipped Port) (err error) {
 
 func (r *region) FlushLocalAll() error {
 	err := r.rt.batch.Flush()
-	for _, p := range r.remote {
+	for _, p := range r.remotePorts() {
 		err = cmp.Or(err, p.FlushLocal())
 	}
 	r.rt.waiter.Annotator.Sync()
@@ -69,9 +70,9 @@ func (t *Team) sync(batch *direct.Batch) error {
 // Order makes sure that no atomic issued to rank from now on overtakes an earlier put to it, in any region.
 func (t *Team) Order(rank int) error {
 	if t.rt.observer != nil {
-		if err := t.rt.observer.order(t.members[rank]); err != nil {
+		if err := t.rt.observer.order(t.members.At(rank)); err != nil {
 			return err
 		}
 	}
-	return t.rt.orderNetwork(t.members[rank])
+	return t.rt.orderNetwork(t.members.At(rank))
 }

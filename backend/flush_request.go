@@ -17,14 +17,14 @@ type rdmaPort interface {
 }
 
 func (r *region) StartFlush(rank int) (request.Request, error) {
-	if r.wires[rank] == nil || r.device != nil {
+	if r.peer(rank).wire == nil || r.device != nil {
 		target := r.Target(rank)
 		return request.Completed(request.Status{}), target.Flush()
 	}
-	if port, ok := r.ports[rank].(rdmaPort); ok {
-		return r.joinRequests([]request.Request{port.Transfers(), r.wires[rank].StartFlush()}), r.Sync()
+	if port, ok := r.peer(rank).port.(rdmaPort); ok {
+		return r.joinRequests([]request.Request{port.Transfers(), r.peer(rank).wire.StartFlush()}), r.Sync()
 	}
-	return r.wires[rank].StartFlush(), r.Sync()
+	return r.peer(rank).wire.StartFlush(), r.Sync()
 }
 
 func (r *region) StartFlushAll() (request.Request, error) {
@@ -32,11 +32,12 @@ func (r *region) StartFlushAll() (request.Request, error) {
 		return request.Completed(request.Status{}), r.FlushAll()
 	}
 	var parts []request.Request
-	for rank, frames := range r.wires {
+	for _, p := range r.peers.All() {
+		frames := p.Value.wire
 		if frames == nil {
 			continue
 		}
-		if port, ok := r.ports[rank].(rdmaPort); ok {
+		if port, ok := p.Value.port.(rdmaPort); ok {
 			parts = appendUnfinished(parts, port.Transfers())
 		}
 		parts = appendUnfinished(parts, frames.StartFlush())

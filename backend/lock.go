@@ -55,7 +55,7 @@ var forLock = wait.Reason{Text: wire.ForLock.Text, Mode: wait.Repoll}
 
 func (r *region) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 	// Fast path: there is no lock to take, or the lock is on this node and free.
-	switch block := r.team.controlBlock(rank); {
+	switch block := r.peer(rank).block; {
 	case a&epoch.NoCheck != 0:
 	case block == nil, t == epoch.Shared && !block.lock.Try(false), t != epoch.Shared && !block.lock.TrySigned(r.signature):
 		return r.LockContext(context.Background(), rank, t)
@@ -109,7 +109,7 @@ func (r *region) acquireExclusive(ctx context.Context, rank int, patience time.D
 		r.rt.waiter.Annotator.Sync()
 		return true, nil
 	case block == nil:
-		r.wires[rank].GiveBack()
+		r.peer(rank).wire.GiveBack()
 	default:
 		r.releaseLock(rank, block, true)
 	}
@@ -118,9 +118,9 @@ func (r *region) acquireExclusive(ctx context.Context, rank int, patience time.D
 
 // acquire takes rank's own lock. It calls meanwhile now and then while it waits.
 func (r *region) acquire(ctx context.Context, rank int, exclusive bool, meanwhile func()) error {
-	block, owner := r.team.controlBlock(rank), r.team.members[rank]
+	block, owner := r.team.controlBlock(rank), r.team.members.At(rank)
 	if block == nil {
-		return r.wires[rank].Lock(ctx, exclusive, meanwhile)
+		return r.peer(rank).wire.Lock(ctx, exclusive, meanwhile)
 	}
 	if block.lock.Try(exclusive) || !block.lock.Leased() && r.spinFor(&block.lock, exclusive) {
 		r.rt.waiter.Annotator.Sync()
@@ -128,7 +128,7 @@ func (r *region) acquire(ctx context.Context, rank int, exclusive bool, meanwhil
 	}
 	waiter := block.lock.Join(exclusive)
 	if block.lock.Leased() {
-		r.rt.endpoint.Contend(owner, r.parts[rank].id)
+		r.rt.endpoint.Contend(owner, r.parts.at(rank).id)
 	}
 	var overtaking wait.Timeout
 	defer overtaking.Set(r.rt.waiter, false)
@@ -160,7 +160,7 @@ func (r *region) Contended(ctx context.Context, rank int) (bool, error) {
 	if block := r.team.controlBlock(rank); block != nil {
 		return block.lock.Contended(), nil
 	}
-	return r.wires[rank].Contended(ctx)
+	return r.peer(rank).wire.Contended(ctx)
 }
 
 func (r *region) releaseLock(rank int, block *controlBlock, exclusive bool) {
@@ -174,7 +174,7 @@ func (r *region) releaseLock(rank int, block *controlBlock, exclusive bool) {
 func (r *region) wakeLockers(rank int) {
 	r.team.wakeWaiters()
 	if r.team.controlBlock(rank).lock.Proxied.Load() != 0 {
-		r.rt.door(r.team.members[rank]).WakeProgress()
+		r.rt.door(r.team.members.At(rank)).WakeProgress()
 	}
 }
 
@@ -182,20 +182,21 @@ func (r *region) wakeLockers(rank int) {
 // If the job fails first the lock stays held, because the operations may be incomplete.
 func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) {
 	if a&epoch.NoCheck != 0 {
-		return r.ports[rank].Flush()
+		return r.peer(rank).port.Flush()
 	}
-	block, waiter, exclusive := r.team.controlBlock(rank), r.rt.waiter, t == epoch.Exclusive
+	p := r.peer(rank)
+	block, waiter, exclusive := p.block, r.rt.waiter, t == epoch.Exclusive
 	if err := r.rt.batch.Flush(); err != nil {
 		return err
 	}
 	// Operations on mapped memory are complete now, and those that share a stream with the unlock frame precede it.
-	if r.wires[rank] != nil && (block != nil || r.inOrder(rank) == nil) {
-		if err = r.ports[rank].Flush(); r.rt.abandoned() {
+	if p.wire != nil && (block != nil || r.inOrder(rank) == nil) {
+		if err = p.port.Flush(); r.rt.abandoned() {
 			return r.rt.Err()
 		}
 	}
 	if block == nil {
-		if err = cmp.Or(r.wires[rank].Unlock(exclusive), err); exclusive && (err == nil || !r.rt.abandoned()) {
+		if err = cmp.Or(p.wire.Unlock(exclusive), err); exclusive && (err == nil || !r.rt.abandoned()) {
 			waiter.Annotator.Sync()
 			r.group.Leave(grouplock.Exclusive, rank)
 		}
@@ -211,7 +212,7 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) 
 	} else {
 		r.group.Left()
 	}
-	if failure := waiter.CompletedAtomic(r.team.doors[r.team.localRanks[rank]]); failure != nil {
+	if failure := waiter.CompletedAtomic(p.door); failure != nil {
 		return failure
 	}
 	if err != nil {

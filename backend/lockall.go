@@ -41,7 +41,7 @@ func (r *region) UnlockAll(a epoch.Assert) error {
 // openGroupLock prepares the group lock of a region whose team has its shared memory.
 func (r *region) openGroupLock() *grouplock.Lock {
 	t := r.team
-	r.signature = t.localRanks[t.rank]
+	r.signature = int32(t.topology.Local)
 	r.group = grouplock.Lock{
 		Shared: &t.shared.group, Holds: &t.controlBlock(t.rank).groupHolds, Node: (*groupNode)(r),
 		Waiter: r.rt.waiter, Alone: t.topology.OneNode(),
@@ -81,7 +81,7 @@ func (n *groupNode) Report() {
 // address is that of a rank's part, as another rank is to be given it.
 func (n *groupNode) address(rank, from int) wire.Address {
 	if rank == from {
-		return wire.Address{Peer: wire.Self, Region: n.parts[rank].id}
+		return wire.Address{Peer: wire.Self, Region: n.parts.at(rank).id}
 	}
-	return wire.Address{Peer: n.team.members[rank], Region: n.parts[rank].id}
+	return wire.Address{Peer: n.team.members.At(rank), Region: n.parts.at(rank).id}
 }

@@ -41,7 +41,7 @@ var (
 
 func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {
 	if rank != AnySource {
-		rank = t.members[rank]
+		rank = t.members.At(rank)
 	}
 	return wire.Envelope{Context: t.id<<2 | uint64(lane), Peer: rank, Tag: tag}
 }

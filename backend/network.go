@@ -52,6 +52,9 @@ func listenAll(runtimes []*Runtime, cfg config.Config) (addressBook, error) {
 // listen opens the network. It is the one place that picks among them. Unanimous is needed only if no network is forced.
 func (rt *Runtime) listen(cfg config.Config, unanimous func(vote []byte) (bool, error)) (err error) {
 	switch {
+	case cfg.Cluster != nil:
+		rt.network, rt.networkEngine = cfg.Cluster.Listen(rt.rank, rt.wake), TCP
+		return nil
 	case rt.forced == Fabric:
 		rt.network, _, err = rt.listenFabric(cfg, false)
 	case rt.forced != TCP && rt.census.fabric:

@@ -31,8 +31,7 @@ var (
 type generalActive struct {
 	post, complete *flags
 
-	targets []int             // the origin's side: Start's group
-	posts   []request.Request // and "post" from each of that group, by rank
+	targets []int // the origin's side: Start's group
 
 	completions []request.Request // the target's side: each "complete" that Wait has yet to see
 }
@@ -47,16 +46,13 @@ func (r *region) prepareGeneralActive() {
 
 func (r *region) Start(targets []int) {
 	r.prepareGeneralActive()
-	if r.posts == nil {
-		r.posts = make([]request.Request, len(r.parts))
-	}
 	r.targets = append(r.targets[:0], targets...)
 	for _, rank := range targets {
-		r.posts[rank] = r.post.expect(rank)
+		r.peer(rank).post = r.post.expect(rank)
 	}
 }
 
-func (r *region) PostFrom(target int) request.Request { return r.posts[target] }
+func (r *region) PostFrom(target int) request.Request { return r.peer(target).post }
 
 // aheadOfComplete is rank's port if "complete" is a message that follows the operations on their stream; or else nil.
 func (r *region) aheadOfComplete(rank int) *wire.Port {
@@ -71,15 +67,15 @@ func (r *region) Complete() (err error) {
 	for _, rank := range r.targets {
 		if r.aheadOfComplete(rank) == nil {
 			r.complete.prepare(rank)
-			r.ports[rank].Push()
+			r.peer(rank).port.Push()
 		}
 	}
 	for _, rank := range r.targets {
-		err = first(err, r.posts[rank].Wait())
+		err = first(err, r.peer(rank).post.Wait())
 		if p := r.aheadOfComplete(rank); p != nil {
 			err = first(err, p.OrderedFlush())
 		} else {
-			err = first(err, r.ports[rank].Flush())
+			err = first(err, r.peer(rank).port.Flush())
 		}
 		if r.rt.abandoned() {
 			return r.rt.Err()

@@ -45,7 +45,7 @@ func newFlags(t *Team, tag int, why wait.Reason) *flags {
 
 // wordOf is that of a rank on this node. It does not read the word's line, which a write would then have to fetch again.
 func (f *flags) wordOf(rank int) *atomic.Uint64 {
-	return &f.team.controlBlocks[f.team.localRanks[rank]].flags.words[f.tag-postTag]
+	return &f.team.controlBlocks[f.team.localRank(rank)].flags.words[f.tag-postTag]
 }
 
 // prepare says that a send is coming, so that the receiver's cache line can travel meanwhile.
@@ -57,7 +57,7 @@ func (f *flags) prepare(rank int) {
 
 // bits is the bits of this rank and of that one, if the two use flags.
 func (f *flags) bits(rank int) (own, other uint64, ok bool) {
-	me, peer := f.team.localRanks[f.team.rank], f.team.localRanks[rank]
+	me, peer := f.team.topology.Local, f.team.localRank(rank)
 	if peer < 0 || max(me, peer) >= flagRanks {
 		return 0, 0, false
 	}
@@ -77,7 +77,7 @@ func (f *flags) send(rank int) {
 	}
 	t.rt.waiter.Annotator.Sync()
 	f.wordOf(rank).Add(own)
-	t.doors[t.localRanks[rank]].WakeWaiters()
+	t.doors[t.localRank(rank)].WakeWaiters()
 }
 
 // expect is the arrival of rank's next send. Its token has the epoch, that rank, and in the lowest bit the value to wait for.
@@ -99,7 +99,7 @@ func (f *flags) endEpoch() {
 func senderOf(token uint64) int { return int(uint32(token) >> 1) }
 
 func (f *flags) Ready(token uint64) bool {
-	bit := f.team.localRanks[senderOf(token)]
+	bit := f.team.localRank(senderOf(token))
 	return f.missed.Load()>>bit&1 == 0 && (f.own.Load()>>bit&1 == token&1 || f.epochs.Load() != uint32(token>>32))
 }
 
@@ -108,7 +108,7 @@ func (f *flags) blocker(token uint64) int {
 	if f.Ready(token) {
 		return wait.Nobody
 	}
-	return f.team.members[senderOf(token)]
+	return f.team.members.At(senderOf(token))
 }
 
 func (f *flags) Abandoned(token uint64) error {
@@ -121,7 +121,7 @@ func (f *flags) Await(token uint64) error {
 
 func (f *flags) Finish(token uint64) (request.Status, error) {
 	if !f.Ready(token) {
-		f.missed.Or(1 << f.team.localRanks[senderOf(token)])
+		f.missed.Or(1 << f.team.localRank(senderOf(token)))
 	}
 	return request.Status{}, nil
 }

@@ -35,16 +35,12 @@ func newSegment(r Region, pes *Team) *segment {
 
 // ranksIn is the rank in whole of each member of part, or nil if each has its own.
 func ranksIn(whole, part *Team) []int {
-	if whole == part || slices.Equal(whole.members, part.members) {
+	if whole == part || slices.Equal(whole.members.Slice(), part.members.Slice()) {
 		return nil
 	}
-	rankOf := make(map[int]int, whole.Size())
-	for rank, member := range whole.members {
-		rankOf[member] = rank
-	}
-	ranks := make([]int, part.Size())
-	for i, member := range part.members {
-		ranks[i] = rankOf[member]
+	rankOf, ranks := whole.members.Indexer(), make([]int, part.Size())
+	for i, member := range part.members.All() {
+		ranks[i] = rankOf(member)
 	}
 	return ranks
 }

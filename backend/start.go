@@ -4,7 +4,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/oriel-rma/oriel/backend/internal/host"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/ring"
 	"github.com/oriel-rma/oriel/backend/internal/shm"
@@ -12,6 +11,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -27,19 +27,9 @@ func newRuntime(job boot.Job, cfg config.Config) (*Runtime, error) {
 
 // StartAll starts the runtimes of a job whose ranks are all in this process.
 func StartAll(jobs []boot.Job, cfg config.Config) ([]*Runtime, error) {
-	h, err := host.NewPrivate(len(jobs))
+	runtimes, err := placeAll(jobs, cfg)
 	if err != nil {
 		return nil, err
-	}
-	runtimes, places, ranks := make([]*Runtime, len(jobs)), make([]place, len(jobs)), make([]int, len(jobs))
-	for rank, job := range jobs {
-		rt, err := newRuntime(job, cfg)
-		if err != nil {
-			return nil, err
-		}
-		rt.host, rt.index, rt.places, rt.neighbours, rt.siblings = h, rank, places, ranks, runtimes
-		rt.census = census{neighbours: len(jobs), oneMachine: true}
-		runtimes[rank], places[rank], ranks[rank] = rt, place{index: int32(rank)}, rank
 	}
 	addresses, err := listenAll(runtimes, cfg)
 	if err != nil {
@@ -103,11 +93,7 @@ const lastTeamID = taggedContext - 1
 
 // openTeams crosses the network once, which leaves the leaders connected, so that a failure anywhere reaches every host.
 func (rt *Runtime) openTeams() (err error) {
-	everyone := make([]int, rt.Size())
-	for rank := range everyone {
-		everyone[rank] = rank
-	}
-	world := rt.newTeam(0, everyone, rt.rank)
+	world := rt.newTeam(0, group.Range(0, rt.Size()), rt.rank)
 	world.ConnectLeaders()
 	rt.last = world.twin()
 	rt.last.id = lastTeamID

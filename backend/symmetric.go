@@ -128,7 +128,7 @@ func (h *SymmetricHeap) agree(old object, size, alignment int, localErr error) e
 // It is local. Every copy must be fit for elements of the alignment given.
 func (h *SymmetricHeap) Adopt(r Region, alignment int) ([]byte, error) {
 	team := r.Team()
-	pes, ranks := h.team.members, team.members
+	pes, ranks := h.team.members.Slice(), team.members.Slice()
 	if team.rt != h.team.rt || !slices.Equal(slices.Sorted(slices.Values(ranks)), slices.Sorted(slices.Values(pes))) {
 		return nil, errs.New(errs.Group, "the window is over ranks %v of its job; it must be over those of the PEs, %v", ranks, pes)
 	}

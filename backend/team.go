@@ -7,7 +7,9 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/direct"
 	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/pattern"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -26,6 +28,7 @@ type Team struct {
 	round         uint32         // barriers entered
 
 	exchangeTag int
+	regions     uint32 // made from this team so far
 
 	atFinalize, atClose func()
 	freed               atomic.Bool
@@ -35,12 +38,10 @@ type Team struct {
 
 // membership is who is in a team, and where. It never changes, so a team's duplicates and regions share its slices.
 type membership struct {
-	members    []int // their ranks in the job
-	rank       int
-	topology   pattern.Topology
-	leaders    []int        // of all nodes
-	localRanks []int32      // each member's place on this rank's node, or -1
-	doors      []*wait.Door // by local rank
+	members  group.List // their ranks in the job
+	rank     int
+	topology pattern.Topology
+	doors    []*wait.Door // by local rank
 }
 
 type teamState struct {
@@ -61,8 +62,9 @@ type controlBlock struct {
 	attachCounters direct.AttachCounters
 	_              [52]byte
 	address        cma.Address
+	location       shm.Location // of its part in the heaps, if it lies there
 	round          atomic.Uint32
-	_              [cpu.CacheLine - 44]byte
+	_              [cpu.CacheLine - 76]byte
 	flags          sharedFlags
 }
 
@@ -129,19 +131,25 @@ func (t *Team) ID() uint64 { return t.id }
 func (t *Team) Rank() int { return t.rank }
 
 // Size is the number of members.
-func (t *Team) Size() int { return len(t.members) }
+func (t *Team) Size() int { return t.members.Len() }
 
-// Members is each member's rank in the job. The caller must not change it.
-func (t *Team) Members() []int { return t.members }
+// Member is a member's rank in the job.
+func (t *Team) Member(rank int) int { return t.members.At(rank) }
+
+// Members is each member's rank in the job.
+func (t *Team) Members() *group.List { return &t.members }
+
+// Group is the members, as this rank sees them.
+func (t *Team) Group() group.Group { return group.Of(t.rt.rank, t.members) }
 
 // Host is equal for the ranks of one host.
-func (t *Team) Host(rank int) int { return int(t.rt.places[t.members[rank]].host) }
+func (t *Team) Host(rank int) int { return int(t.rt.places[t.members.At(rank)].host) }
 
 // Topology is how the members lie on nodes. The caller must not change it.
 func (t *Team) Topology() *pattern.Topology { return &t.topology }
 
 // Connect starts to open the stream to a member, so that a call's first messages don't open theirs one after another.
-func (t *Team) Connect(rank int) { t.rt.Connect(t.members[rank]) }
+func (t *Team) Connect(rank int) { t.rt.Connect(t.members.At(rank)) }
 
 // ConnectLeaders is Connect for the partners of a leader in a dissemination. They
 // are also its neighbours in a binomial tree under node 0, and its partners in a scan.
@@ -158,9 +166,12 @@ func (t *Team) ConnectLeaders() {
 
 func (t *Team) leads() bool { return t.topology.Leads() }
 
+// localRank is a member's place on this rank's node, or -1.
+func (t *Team) localRank(rank int) int { return t.topology.Node.Index(rank) }
+
 // controlBlock is that of a rank on this node, or nil.
 func (t *Team) controlBlock(rank int) *controlBlock {
-	if localRank := t.localRanks[rank]; localRank >= 0 {
+	if localRank := t.localRank(rank); localRank >= 0 {
 		return &t.controlBlocks[localRank]
 	}
 	return nil

@@ -45,17 +45,21 @@ func (r *Rules) Start(targets group.Group, a Assert) error {
 	r.protocol.Start(ranks)
 	r.started = append(r.started[:0], ranks...)
 	for _, rank := range ranks {
-		r.targets[rank].Store(unposted)
+		r.Target(rank).state.Store(unposted)
 	}
 	return nil
 }
 
 // ranksOf returns g's members as ranks of the window. The slice is valid while the caller holds mu.
 func (r *Rules) ranksOf(g group.Group) ([]int, error) {
+	if r.rankOf == nil {
+		r.rankOf = r.members.Indexer()
+	}
 	r.scratch = r.scratch[:0]
-	for i, member := range group.Members(g) {
-		rank, ok := r.rankOfMember(member)
-		if !ok {
+	members := group.MemberList(g)
+	for i, member := range members.All() {
+		rank := r.rankOf(member)
+		if rank < 0 {
 			return nil, errs.New(errs.Group, "the group's rank %d, which is rank %d of the job, is not in the window", i, member)
 		}
 		r.scratch = append(r.scratch, rank)
@@ -63,27 +67,12 @@ func (r *Rules) ranksOf(g group.Group) ([]int, error) {
 	return r.scratch, nil
 }
 
-// rankOfMember turns a rank of the job into one of the window; the caller holds mu. Most often the two are equal, and need no map.
-func (r *Rules) rankOfMember(member int) (rank int, ok bool) {
-	if member < len(r.members) && r.members[member] == member {
-		return member, true
-	}
-	if r.rankOf == nil {
-		r.rankOf = map[int]int{}
-		for rank, member := range r.members {
-			r.rankOf[member] = rank
-		}
-	}
-	rank, ok = r.rankOf[member]
-	return rank, ok
-}
-
 // awaitPost moves a target from unposted to posted if its Post has come. If not, it gives up mu and
 // waits; the epoch may be over by then, so the caller has to look at the state again.
 func (r *Rules) awaitPost(rank int) error {
 	post := r.protocol.PostFrom(rank)
 	if post.Ready() {
-		defer r.targets[rank].Store(posted)
+		defer r.Target(rank).state.Store(posted)
 	} else {
 		r.mu.Unlock()
 		defer r.mu.Lock()
@@ -99,7 +88,7 @@ func (r *Rules) Complete() error {
 		return r.refuse("no epoch of Start is open; call Start first")
 	}
 	for _, rank := range r.started {
-		r.targets[rank].Store(outside)
+		r.Target(rank).state.Store(outside)
 	}
 	r.mu.Unlock()
 	err := r.protocol.Complete()

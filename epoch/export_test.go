@@ -18,7 +18,7 @@ func (r *Rules) State() State {
 		s.Targets[rank] = [...]string{
 			unposted: "unposted", posted: "posted", locking: "locking", unlocking: "unlocking",
 			lockedShared: "lockedShared", lockedExclusive: "lockedExclusive", lockedNoCheck: "lockedNoCheck",
-		}[r.targets[rank].Load()]
+		}[r.Target(rank).state.Load()]
 	}
 	if s.Access == "passive" && s.Targets == [2]string{} {
 		s.Access = "idle"

@@ -19,7 +19,7 @@ func (r *Rules) checkLocksAllowed() error {
 
 // Lock opens a passive epoch on rank.
 func (r *Rules) Lock(rank int, t LockType, a Assert) error {
-	target, locked := &r.targets[rank], lockedShared
+	target, locked := &r.Target(rank).state, lockedShared
 	if a == NoCheck {
 		locked = lockedNoCheck
 	} else if t == Exclusive {
@@ -51,7 +51,7 @@ func (r *Rules) LockBy(rank int, t LockType, take func() error) error {
 	} else if t == Exclusive {
 		next = lockedExclusive
 	}
-	r.targets[rank].CompareAndSwap(locking, next)
+	r.Target(rank).state.CompareAndSwap(locking, next)
 	return err
 }
 
@@ -75,7 +75,7 @@ func (r *Rules) beginLock(rank int, t LockType, a Assert) error {
 			return err
 		}
 	}
-	if target := &r.targets[rank]; !target.CompareAndSwap(outside, locking) && !target.CompareAndSwap(lockable, locking) {
+	if target := &r.Target(rank).state; !target.CompareAndSwap(outside, locking) && !target.CompareAndSwap(lockable, locking) {
 		return r.refuse("rank %d is already locked by this rank; call Unlock first", rank)
 	}
 	return nil
@@ -83,7 +83,7 @@ func (r *Rules) beginLock(rank int, t LockType, a Assert) error {
 
 // Unlock closes the passive epoch on rank.
 func (r *Rules) Unlock(rank int) error {
-	target := &r.targets[rank]
+	target := &r.Target(rank).state
 	locked := target.Load()
 	if locked < lockedShared || !target.CompareAndSwap(locked, unlocking) {
 		if r.access.Load() >= lockedAll {
@@ -101,6 +101,15 @@ func (r *Rules) Unlock(rank int) error {
 	err := r.protocol.Unlock(rank, t, a)
 	cpu.StoreRelease(target, lockable)
 	return err
+}
+
+// UnlockEach closes every epoch that Lock has opened. It is for the end of the job, and drops errors.
+func (r *Rules) UnlockEach() {
+	for _, entry := range r.targets.All() {
+		if entry.Value.state.Load() >= lockedShared {
+			_ = r.Unlock(entry.Rank)
+		}
+	}
 }
 
 // LockAll opens a passive epoch on every rank.
@@ -138,8 +147,8 @@ func (r *Rules) UnlockAll() error {
 
 // Locked reports whether this rank has a lock on that one. It is the one
 // question of Flush, FlushLocal and the atomics by value, which change no state.
-func (r *Rules) Locked(rank int) bool {
-	return r.access.Load() >= lockedAll || r.targets[rank].Load() >= lockedShared
+func (r *Rules) Locked(t *Target) bool {
+	return r.access.Load() >= lockedAll || t.state.Load() >= lockedShared
 }
 
 // NotLocked is the error of a call for which Locked has reported false.

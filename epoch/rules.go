@@ -8,6 +8,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/request"
+	"github.com/oriel-rma/oriel/internal/sparse"
 )
 
 // Protocol carries out the calls that [Rules] allows. Calls reach it only in an order that is legal.
@@ -97,7 +98,7 @@ const (
 // A state in which a call is under way is left by that call alone, or by Close. Nothing waits while it holds mu.
 type Rules struct {
 	access   atomic.Uint32
-	targets  []atomic.Uint32 // by rank
+	targets  sparse.Table[Target] // a rank that has none is outside
 	noLocks  atomic.Bool
 	protocol Protocol
 
@@ -105,16 +106,32 @@ type Rules struct {
 	waiting sync.Mutex  // held by Wait and Test
 
 	mu      sync.Mutex
-	members []int       // each rank's rank in the job
-	rankOf  map[int]int // the reverse, made at first use
-	started []int       // the targets of the last Start
-	scratch []int       // for ranksOf
+	members group.List           // each rank's rank in the job
+	rankOf  func(member int) int // the reverse, made at first use
+	started []int                // the targets of the last Start
+	scratch []int                // for ranksOf
 }
 
 // NewRules returns the rules of a new window over g.
 func NewRules(g group.Group, p Protocol) *Rules {
-	return &Rules{targets: make([]atomic.Uint32, g.Size()), protocol: p, members: group.Members(g)}
+	return &Rules{protocol: p, members: group.MemberList(g)}
 }
+
+// Target is the state of the access epoch on one rank. A caller that keeps it spares the hot paths a lookup.
+type Target struct{ state atomic.Uint32 }
+
+// Target is that of a rank of the window, and is always the same one.
+func (r *Rules) Target(rank int) *Target { return r.targetOr(rank, (*Rules).targetSlow) }
+
+// targetOr takes its slow path as a parameter, so that Target is inlined.
+func (r *Rules) targetOr(rank int, slow func(*Rules, int) *Target) *Target {
+	if t := r.targets.Near(rank); t != nil {
+		return t
+	}
+	return slow(r, rank)
+}
+
+func (r *Rules) targetSlow(rank int) *Target { return r.targets.Add(rank, func(*Target) {}) }
 
 // currentAccess is the state of the access epoch; the caller holds mu. The last Unlock leaves the
 // word at passive, which makes the next Lock cheap, so it is here that passive ends.
@@ -122,8 +139,8 @@ func (r *Rules) currentAccess() uint32 {
 	if access := r.access.Load(); access != passive {
 		return access
 	}
-	for i := range r.targets {
-		if t := &r.targets[i]; t.Load() != outside && !t.CompareAndSwap(lockable, outside) {
+	for _, entry := range r.targets.All() {
+		if t := &entry.Value.state; t.Load() != outside && !t.CompareAndSwap(lockable, outside) {
 			return passive
 		}
 	}
@@ -155,23 +172,23 @@ func (r *Rules) lockAndBegin(next uint32) (before uint32, err error) {
 
 func followsFence(access uint32) bool { return fenced <= access && access <= manyOps }
 
-// Admit lets an operation on rank go ahead, if that takes no waiting. It is the one question of an operation's
+// Admit lets an operation on t go ahead, if that takes no waiting. It is the one question of an operation's
 // fast path, and is asked after the arguments have been checked. If the answer is no, AdmitSlow has to decide.
-func (r *Rules) Admit(rank int) bool {
+func (r *Rules) Admit(t *Target) bool {
 	access := r.access.Load()
-	return access >= manyOps || r.targets[rank].Load() >= posted || access >= fenced && r.access.CompareAndSwap(access, access+1)
+	return access >= manyOps || t.state.Load() >= posted || access >= fenced && r.access.CompareAndSwap(access, access+1)
 }
 
 // AdmitSlow is Admit for every case. It says why an operation is illegal, or else returns localErr, the
 // fault that the caller has found in its range. The first operation on a target of Start waits for that target's Post.
 func (r *Rules) AdmitSlow(rank int, localErr error) error {
-	for localErr != nil || !r.Admit(rank) {
+	for localErr != nil || !r.Admit(r.Target(rank)) {
 		r.mu.Lock()
 		err := r.checkAccess(rank)
 		if err == nil {
 			err = localErr
 		}
-		if err == nil && r.targets[rank].Load() == unposted {
+		if err == nil && r.Target(rank).state.Load() == unposted {
 			err = r.awaitPost(rank)
 		}
 		if r.mu.Unlock(); err != nil {
@@ -186,7 +203,7 @@ func (r *Rules) AdmitSlow(rank int, localErr error) error {
 func (r *Rules) Retract() { r.access.CompareAndSwap(oneOp, fenced) }
 
 func (r *Rules) checkAccess(rank int) error {
-	switch access, target := r.currentAccess(), r.targets[rank].Load(); {
+	switch access, target := r.currentAccess(), r.Target(rank).state.Load(); {
 	case access >= fenced || target == unposted || target >= posted:
 		return nil
 	case access == idle:
@@ -218,8 +235,8 @@ func (r *Rules) Close() {
 	defer r.mu.Unlock()
 	r.access.Store(freed)
 	r.exposed.Store(false)
-	for i := range r.targets {
-		r.targets[i].Store(outside)
+	for _, entry := range r.targets.All() {
+		entry.Value.state.Store(outside)
 	}
 }
 

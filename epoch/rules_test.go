@@ -75,7 +75,7 @@ func rulesOf(p *protocol) *epoch.Rules { return epoch.NewRules(ranks(0, 1), p) }
 func newRules() *epoch.Rules           { return rulesOf(&protocol{}) }
 
 func flush(r *epoch.Rules, rank int) error {
-	if r.Locked(rank) {
+	if r.Locked(r.Target(rank)) {
 		return nil
 	}
 	return r.NotLocked(rank)
@@ -154,7 +154,7 @@ func checkHistories(t *testing.T, outcomes map[string]outcome) {
 				assert.NoError(t, calls[name](r), name)
 			}
 			for rank := range 2 {
-				if after(t, history).Admit(rank) {
+				if r := after(t, history); r.Admit(r.Target(rank)) {
 					assert.Contains(t, want.legal, fmt.Sprint("put", rank), "the fast path must not let more through")
 				}
 			}
@@ -258,7 +258,7 @@ func TestSection11_6_AFailedCallChangesNothing(t *testing.T) {
 		before := r.State()
 		require.ErrorIs(t, r.AdmitSlow(0, assert.AnError), assert.AnError)
 		requireState(t, before, r, "after an operation with bad arguments")
-		require.True(t, r.Admit(0))
+		require.True(t, r.Admit(r.Target(0)))
 		r.Retract()
 		requireState(t, epoch.State{Access: want}, r, "after an operation that failed")
 	}
@@ -307,7 +307,7 @@ func TestSection11_5_2_OnlyTheFirstOperationAwaitsThePost(t *testing.T) {
 		require.NoError(t, r.Start(ranks(0, 1), 0))
 		run(t, r, "put1 put1")
 		requireState(t, epoch.State{Access: "started", Targets: [2]string{"unposted", "posted"}}, r, "after the puts")
-		assert.Equal(t, []bool{false, true}, []bool{r.Admit(0), r.Admit(1)})
+		assert.Equal(t, []bool{false, true}, []bool{r.Admit(r.Target(0)), r.Admit(r.Target(1))})
 		require.NoError(t, r.Complete())
 	}
 	assert.Equal(t, []int{1, 1}, p.awaited)
@@ -317,7 +317,7 @@ func TestSection8_7_FinalizeEndsEveryEpoch(t *testing.T) {
 	for _, history := range []string{"fence put0", "start0 put0", "lockAll", "lock0", "lock0 unlock0", "post"} {
 		r := after(t, history)
 		r.Close()
-		assert.False(t, r.Admit(0), history)
+		assert.False(t, r.Admit(r.Target(0)), history)
 		refuseAllBut(t, r, "", mpi.ErrWin)
 	}
 }

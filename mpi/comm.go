@@ -6,7 +6,6 @@ import (
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/errs"
-	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/mpi/comm"
 )
 
@@ -44,7 +43,7 @@ func (c *Comm) Size() int {
 // Group is c's ranks, in order.
 func (c *Comm) Group() Group {
 	if team := c.inner().Members(); team != nil {
-		return Group(group.New(team.Runtime().Rank(), team.Members()))
+		return Group(team.Group())
 	}
 	return Group{}
 }

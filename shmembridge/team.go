@@ -118,7 +118,7 @@ func (p *PE) TeamTranslatePE(src Team, pe int, dest Team) int {
 	if from == nil || to == nil || pe < 0 || pe >= from.members.Size() {
 		return -1
 	}
-	return slices.Index(to.members.Members(), from.members.Members()[pe])
+	return to.members.Members().Index(from.members.Member(pe))
 }
 
 // TeamPEMapping is TeamTranslatePE to TeamWorld.

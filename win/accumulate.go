@@ -41,8 +41,8 @@ func (w *Win) RgetAccumulate(origin, result mpi.Buffer, rank, disp int, op mpi.O
 
 // accumulate has the one fast path of an accumulate: one element, in range, in an open epoch.
 func (w *Win) accumulate(origin mpi.Buffer, rank, disp int, op mpi.Op, target []Layout) (backend.Ticket, error) {
-	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp && takes(k, op) && w.has(rank) {
-		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
+	if src, k := layout.Buffer(origin).Element(); src != nil && len(target) == 0 && op != mpi.NoOp && takes(k, op) {
+		if t := w.target(rank); t != nil && t.holds(disp, k.Size()) && w.rules.Admit(t.epoch) {
 			return w.issued(t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, nil))
 		}
 	}

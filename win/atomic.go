@@ -16,8 +16,8 @@ func (w *Win) FetchAndOp(origin, result mpi.Buffer, rank, disp int, op mpi.Op) e
 	if op == mpi.NoOp {
 		src, originKind = nil, k // whatever the origin is, it is not read
 	}
-	if originKind == k && takes(k, op) && w.has(rank) {
-		if t := &w.targets[rank]; t.holds(disp, k.Size()) && w.rules.Admit(rank) {
+	if originKind == k && takes(k, op) {
+		if t := w.target(rank); t != nil && t.holds(disp, k.Size()) && w.rules.Admit(t.epoch) {
 			_, err := w.issued(t.Atomic(disp*t.unit, kernel.Op(op), k, src, 0, dst))
 			return w.fail("FetchAndOp", err)
 		}
@@ -62,7 +62,8 @@ func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int)
 	expected, compareKind := layout.Buffer(compare).Element()
 	dst, resultKind := layout.Buffer(result).Element()
 	good := compareKind == k && resultKind == k && swappable(k)
-	if !good || !w.has(rank) || !w.targets[rank].holds(disp, k.Size()) || !w.rules.Admit(rank) {
+	t := w.target(rank)
+	if !good || t == nil || !t.holds(disp, k.Size()) || !w.rules.Admit(t.epoch) {
 		if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
 			return w.fail("CompareAndSwap", err)
 		}
@@ -73,7 +74,6 @@ func (w *Win) CompareAndSwap(origin, compare, result mpi.Buffer, rank, disp int)
 			return w.fail("CompareAndSwap", err)
 		}
 	}
-	t := &w.targets[rank]
 	_, err := w.issued(t.Atomic(disp*t.unit, kernel.CompareSwap, k, src, kernel.Load(expected, k.Size()).Lo, dst))
 	return w.fail("CompareAndSwap", err)
 }

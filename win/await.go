@@ -38,7 +38,7 @@ func (w *Win) await(ctx context.Context, disp int, k kernel.Kind, ok func(kernel
 	done := func() bool {
 		var value kernel.Word
 		if err = cmp.Or(err, w.check()); err == nil {
-			value, err = w.targets[me].Fetch(at.Offset, kernel.NoOp, k, kernel.Word{}, 0)
+			value, err = w.target(me).Fetch(at.Offset, kernel.NoOp, k, kernel.Word{}, 0)
 		}
 		return err != nil || ok(value)
 	}

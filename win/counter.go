@@ -24,7 +24,7 @@ func (c *Counter) Add(n int64) (old int64, err error) {
 	w, err := c.open()
 	if err == nil {
 		var earlier kernel.Word
-		earlier, err = w.targets[0].Fetch(0, kernel.Sum, kernel.Int64, kernel.Word{Lo: uint64(n)}, 0)
+		earlier, err = w.target(0).Fetch(0, kernel.Sum, kernel.Int64, kernel.Word{Lo: uint64(n)}, 0)
 		old = int64(earlier.Lo)
 	}
 	return old, w.fail("Counter.Add", err)

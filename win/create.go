@@ -2,14 +2,12 @@ package win
 
 import (
 	"cmp"
-	"math"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
-	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/mpi/comm"
 	"github.com/oriel-rma/oriel/mpi"
@@ -123,20 +121,12 @@ func open(call string, flavor Flavor, buffer mpi.Buffer, size, unit int, info mp
 
 func newWin(region backend.Region, device backend.DeviceMemory, flavor Flavor, hints mpi.Info, parent *errs.Reporter) *Win {
 	team := region.Team()
-	w := &Win{region: region, team: team, device: device, flavor: flavor, reporter: parent.Inherit(team.Rank())}
-	w.rules = epoch.NewRules(group.Group(w.Group()), region)
+	w := &Win{size: team.Size(), region: region, team: team, device: device, flavor: flavor, reporter: parent.Inherit(team.Rank())}
+	w.rules = epoch.NewRules(team.Group(), region)
 	if flavor == FlavorShared && region.Block() == nil {
-		hints[noncontiguous] = "true" // one rank's wish is enough
+		hints, _ = withHints(hints, mpi.Info{noncontiguous: "true"}) // one rank's wish is enough
 	}
 	w.setHints(hints)
-	w.targets = make([]target, team.Size())
-	for rank := range w.targets {
-		part := region.Part(rank)
-		if flavor == FlavorDynamic {
-			part.Size = math.MaxInt // its owner knows what is attached
-		}
-		w.targets[rank] = target{region.Target(rank), part.Size, part.Unit, part.Size / part.Unit}
-	}
 	team.AtFinalize(w.abandon)
 	team.AtClose(w.rules.Close)
 	return w
@@ -169,11 +159,7 @@ func (w *Win) free() error {
 // An error here is either one that the program did not ask about, or Finalize's too.
 func (w *Win) abandon() {
 	_ = w.rules.UnlockAll()
-	for rank := range w.targets {
-		if w.rules.Locked(rank) {
-			_ = w.rules.Unlock(rank)
-		}
-	}
+	w.rules.UnlockEach()
 	w.rules.Close()
 	_ = w.region.FlushAll()
 }

@@ -21,8 +21,11 @@ var defaultHints = mpi.Info{
 	ordering: "rar,raw,war,waw", accumulateOps: "same_op_no_op",
 }
 
-// withHints returns a copy of hints with the known keys of info.
+// withHints returns hints with the known keys of info. It changes neither, and returns hints itself if info is empty.
 func withHints(hints, info mpi.Info) (mpi.Info, error) {
+	if len(info) == 0 {
+		return hints, nil
+	}
 	hints = maps.Clone(hints)
 	for _, key := range slices.Sorted(maps.Keys(info)) {
 		if _, known := hints[key]; !known {
@@ -88,7 +91,7 @@ func (w *Win) setInfo(info mpi.Info) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	hints, err := withHints(w.hints, info)
-	if err == nil {
+	if err == nil && len(info) > 0 {
 		hints[noncontiguous] = w.hints[noncontiguous]
 		w.setHints(hints)
 	}

@@ -62,12 +62,12 @@ func (w *Win) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 		rank = w.firstWithMemory()
 	}
 	mem, err = w.region.Memory(rank)
-	return mem, w.targets[rank].unit, err
+	return mem, w.region.Part(rank).Unit, err
 }
 
 func (w *Win) firstWithMemory() int {
-	for rank, t := range w.targets {
-		if t.size > 0 {
+	for rank := range w.size {
+		if w.region.Part(rank).Size > 0 {
 			return rank
 		}
 	}

@@ -73,4 +73,4 @@ func (m *Mutex) open() (*Win, error) {
 	return m.word, checkWord(m.word, "Mutex")
 }
 
-func (m *Mutex) tail() queuelock.Tail { return queuelock.Tail{Home: &m.word.targets[0].Target} }
+func (m *Mutex) tail() queuelock.Tail { return queuelock.Tail{Home: &m.word.target(0).Target} }

@@ -36,7 +36,7 @@ func (w *Win) UnlockAll() error { return w.do("UnlockAll", (*epoch.Rules).Unlock
 
 // Flush completes this rank's operations on rank, at both ends.
 func (w *Win) Flush(rank int) error {
-	if t := w.lockedTarget(rank); t != nil {
+	if t := w.target(rank); w.locked(t) {
 		return w.completed("Flush", rank, t.Flush())
 	}
 	return w.fail("Flush", w.notLocked(rank))
@@ -44,7 +44,7 @@ func (w *Win) Flush(rank int) error {
 
 // FlushLocal completes this rank's operations on rank at the origin, so that their buffers may be reused.
 func (w *Win) FlushLocal(rank int) error {
-	if t := w.lockedTarget(rank); t != nil {
+	if t := w.target(rank); w.locked(t) {
 		return w.completed("FlushLocal", rank, t.FlushLocal())
 	}
 	return w.fail("FlushLocal", w.notLocked(rank))
@@ -55,7 +55,7 @@ func (w *Win) FlushAll() error { return w.do("FlushAll", (*epoch.Rules).FlushAll
 
 // Rflush starts a Flush. The request is complete when Flush would have returned, and may outlive the epoch.
 func (w *Win) Rflush(rank int) (req.Request, error) {
-	if w.lockedTarget(rank) == nil {
+	if !w.locked(w.target(rank)) {
 		return w.started(request.Completed(request.Status{}), w.fail("Rflush", w.notLocked(rank)))
 	}
 	r, err := w.region.StartFlush(rank)
@@ -97,15 +97,10 @@ func (w *Win) Sync() error {
 	return w.fail("Sync", err)
 }
 
-// lockedTarget returns rank's target if this rank has a lock on it, and otherwise nil.
-func (w *Win) lockedTarget(rank int) *target {
-	if w.has(rank) && w.rules.Locked(rank) {
-		return &w.targets[rank]
-	}
-	return nil
-}
+// locked reports whether t, which may be nil, is a rank on which this one has a lock.
+func (w *Win) locked(t *target) bool { return t != nil && w.rules.Locked(t.epoch) }
 
-// notLocked says why lockedTarget has returned nil. For mpi.ProcNull that is no error.
+// notLocked says why locked has reported false. For mpi.ProcNull that is no error.
 func (w *Win) notLocked(rank int) error {
 	if !w.has(rank) {
 		return w.checkRank(rank)

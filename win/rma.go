@@ -35,8 +35,8 @@ func (w *Win) Rget(origin mpi.Buffer, rank, disp int, target ...Layout) (r req.R
 // put has the one fast path of a put: contiguous bytes, in range, in an open epoch. Anything else goes
 // to putSlow. It fills r, if that is not nil, and reports errors itself, so that Put and Rput are small enough to be inlined.
 func (w *Win) put(origin mpi.Buffer, rank, disp int, r *req.Request, target []Layout) error {
-	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
-		if t, size := &w.targets[rank], src.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
+	if src, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
+		if t, size := w.target(rank), src.DenseBytes(); t != nil && t.holds(disp, size) && w.rules.Admit(t.epoch) {
 			ticket, err := w.issued(t.PutBytes(disp*t.unit, src.Ptr, size))
 			return w.finish(&puts, r, rank, ticket, err)
 		}
@@ -47,8 +47,8 @@ func (w *Win) put(origin mpi.Buffer, rank, disp int, r *req.Request, target []La
 
 // get has the one fast path of a get, for the same case as that of put.
 func (w *Win) get(origin mpi.Buffer, rank, disp int, r *req.Request, target []Layout) error {
-	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 && w.has(rank) {
-		if t, size := &w.targets[rank], dst.DenseBytes(); t.holds(disp, size) && w.rules.Admit(rank) {
+	if dst, ok := layout.Buffer(origin).Dense(); ok && len(target) == 0 {
+		if t, size := w.target(rank), dst.DenseBytes(); t != nil && t.holds(disp, size) && w.rules.Admit(t.epoch) {
 			ticket, err := w.issued(t.GetBytes(disp*t.unit, dst.Ptr, size))
 			return w.finish(&gets, r, rank, ticket, err)
 		}
@@ -79,7 +79,7 @@ func (w *Win) finishSlow(call *verb, r *request.Request, rank int, ticket backen
 	case ticket == 0:
 		r.Activate()
 	default:
-		*r = w.targets[rank].Request(ticket)
+		*r = w.target(rank).Request(ticket)
 		r.ReportTo(w.reporter)
 	}
 	return nil

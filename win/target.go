@@ -2,10 +2,12 @@ package win
 
 import (
 	"errors"
+	"math"
 	"math/big"
 	"math/bits"
 
 	"github.com/oriel-rma/oriel/backend"
+	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/mpi"
@@ -24,8 +26,35 @@ func As(count int, t mpi.Datatype) Layout {
 // target is what an operation needs to know of a rank.
 type target struct {
 	backend.Target
+	epoch      *epoch.Target
 	size, unit int // of its part, in bytes
 	maxDisp    int // size/unit; a displacement up to that can be scaled without overflow
+}
+
+// target is that of rank, which it makes at first use. It is nil unless w has that rank.
+func (w *Win) target(rank int) *target { return w.targetOr(rank, (*Win).targetSlow) }
+
+// targetOr takes its slow path as a parameter, for which the compiler charges so little that target is inlined.
+func (w *Win) targetOr(rank int, slow func(*Win, int) *target) *target {
+	if w != nil {
+		if t := w.targets.Near(rank); t != nil {
+			return t
+		}
+	}
+	return slow(w, rank)
+}
+
+func (w *Win) targetSlow(rank int) *target {
+	if !w.has(rank) {
+		return nil
+	}
+	return w.targets.Add(rank, func(t *target) {
+		part := w.region.Part(rank)
+		if w.flavor == FlavorDynamic {
+			part.Size = math.MaxInt // its owner knows what is attached
+		}
+		*t = target{w.region.Target(rank), w.rules.Target(rank), part.Size, part.Unit, part.Size / part.Unit}
+	})
 }
 
 // holds reports whether size bytes at disp lie in t's part.
@@ -55,7 +84,7 @@ func checkFits(size int, from string, room int, to string) error {
 // admit makes the last checks of an operation's slow path, those of the epoch and
 // the range, and then lets it go ahead. The shape is valid and not empty.
 func (w *Win) admit(rank, disp int, shape layout.Shape) (*target, backend.Span, error) {
-	t := &w.targets[rank]
+	t := w.target(rank)
 	at, err := w.span(rank, disp, shape)
 	if err = w.rules.AdmitSlow(rank, err); err != nil && errors.Is(err, errs.RMASync) {
 		err = t.OutsideEpoch(err)
@@ -76,7 +105,7 @@ func (w *Win) span(rank, disp int, shape layout.Shape) (backend.Span, error) {
 	if disp < 0 {
 		return backend.Span{}, errs.New(errs.Disp, "the displacement is %d; it must not be negative", disp)
 	}
-	t := &w.targets[rank]
+	t := w.target(rank)
 	lo, hi, _ := shape.Bounds()
 	// A layout that reaches back may have its origin past the end, so only its bytes count.
 	overflow, product := bits.Mul(uint(disp), uint(t.unit))
@@ -89,7 +118,7 @@ func (w *Win) span(rank, disp int, shape layout.Shape) (backend.Span, error) {
 
 // outOfRange counts in big numbers, since overflow is one way to be out of range.
 func (w *Win) outOfRange(rank, disp, lo, hi int) error {
-	t := &w.targets[rank]
+	t := w.target(rank)
 	at := func(offset int) *big.Int {
 		n := big.NewInt(int64(disp))
 		return n.Add(n.Mul(n, big.NewInt(int64(t.unit))), big.NewInt(int64(offset)))

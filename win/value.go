@@ -56,14 +56,15 @@ func checkBasic(t *layout.Type) error {
 
 // byValue is the one path of the atomics by value. LocalErr is what is wrong with the type or the op, if anything.
 func (w *Win) byValue(t *layout.Type, op kernel.Op, operand kernel.Word, compare uint64, rank, disp int, localErr error) (kernel.Word, error) {
-	to := w.lockedTarget(rank)
-	if localErr == nil && to != nil && to.holds(disp, t.Size()) {
+	to := w.target(rank)
+	locked := w.locked(to)
+	if localErr == nil && locked && to.holds(disp, t.Size()) {
 		return to.Fetch(disp*to.unit, op, t.Kind(), operand, compare)
 	}
 	if err := w.checkRank(rank); err != nil || rank == mpi.ProcNull {
 		return kernel.Word{}, err
 	}
-	if localErr != nil || to == nil {
+	if localErr != nil || !locked {
 		return kernel.Word{}, cmp.Or(localErr, w.notLocked(rank))
 	}
 	_, err := w.span(rank, disp, element(t.Kind()))

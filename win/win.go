@@ -19,20 +19,21 @@ import (
 	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/epoch"
 	"github.com/oriel-rma/oriel/internal/errs"
-	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/internal/sparse"
 	"github.com/oriel-rma/oriel/mpi"
 )
 
 // Win is a window. Any number of goroutines may use it at once. If their calls
 // conflict, such as two Unlocks for one Lock, one succeeds and the others get an error.
 type Win struct {
-	targets  []target
+	size     int // the number of ranks
 	rules    *epoch.Rules
 	region   backend.Region
 	team     *backend.Team
 	device   backend.DeviceMemory // nil if the window is in host memory
 	reporter *errs.Reporter
 	flavor   Flavor
+	targets  sparse.Table[target]
 
 	mu     sync.Mutex
 	hints  mpi.Info
@@ -82,7 +83,7 @@ func (w *Win) report(call string, err error) error {
 func (w *Win) exists() bool { return w != nil && w.team != nil }
 
 // has reports whether rank is one of the window's. A nil or zero Win has none.
-func (w *Win) has(rank int) bool { return w != nil && uint(rank) < uint(len(w.targets)) }
+func (w *Win) has(rank int) bool { return w != nil && uint(rank) < uint(w.size) }
 
 // check says why w can't be used, if it can't.
 func (w *Win) check() error {
@@ -99,7 +100,7 @@ func (w *Win) checkRank(rank int) error {
 	if err := w.check(); err != nil || w.has(rank) || rank == mpi.ProcNull {
 		return err
 	}
-	return errs.New(errs.Rank, "rank %d is outside the window, whose ranks are 0 to %d", rank, len(w.targets)-1)
+	return errs.New(errs.Rank, "rank %d is outside the window, whose ranks are 0 to %d", rank, w.size-1)
 }
 
 // do is a whole synchronisation call that takes no arguments.
@@ -134,7 +135,7 @@ func (w *Win) DispUnit() int {
 	if !w.exists() {
 		return 0
 	}
-	return w.targets[w.team.Rank()].unit
+	return w.region.Part(w.team.Rank()).Unit
 }
 
 // Size is the bytes of that rank's part: 0 in a dynamic window, or if there is no such rank.
@@ -150,7 +151,7 @@ func (w *Win) Group() mpi.Group {
 	if !w.exists() {
 		return mpi.Group{}
 	}
-	return mpi.Group(group.New(w.team.Runtime().Rank(), w.team.Members()))
+	return mpi.Group(w.team.Group())
 }
 
 // Name is what SetName last gave.

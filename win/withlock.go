@@ -184,7 +184,7 @@ func (q *lockQueue) leave() (err error) {
 	q.mu.Lock()
 	if q.readers > 1 {
 		q.mu.Unlock()
-		err = q.w.targets[q.rank].Flush()
+		err = q.w.target(q.rank).Flush()
 		q.mu.Lock()
 	}
 	q.readers = max(q.readers-1, 0)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/cluster"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -33,6 +34,9 @@ type Config struct {
 	Size         int           // ORIEL_SIZE; 0 if unset
 	Addr         string        // ORIEL_ADDR
 	Token        string        // ORIEL_TOKEN
+
+	// Cluster, which only tests set, spreads a job of goroutines over imaginary hosts.
+	Cluster *cluster.Cluster
 }
 
 // Default is the configuration of an empty environment.

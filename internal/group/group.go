@@ -15,22 +15,28 @@ const (
 
 // Group is immutable. The zero Group is empty.
 type Group struct {
-	members []int
+	members List
 	// The caller's rank in the job and in the group, each plus one so that zero
 	// means none. A group knows its caller even if that is not a member.
 	self, rank int
 }
 
 // New is the group of members as self sees it; both are ranks in the job. It keeps the slice.
-func New(self int, members []int) Group {
-	return Group{members: members, self: self + 1, rank: slices.Index(members, self) + 1}
+func New(self int, members []int) Group { return Of(self, ListOf(members)) }
+
+// Of is New for a List.
+func Of(self int, members List) Group {
+	return Group{members: members, self: self + 1, rank: members.Index(self) + 1}
 }
 
 // Members is the job's rank of each member. The caller must not change it.
-func Members(g Group) []int { return g.members }
+func Members(g Group) []int { return g.members.Slice() }
+
+// MemberList is Members as a List, which takes no memory.
+func MemberList(g Group) List { return g.members }
 
 // Size is the number of members.
-func (g Group) Size() int { return len(g.members) }
+func (g Group) Size() int { return g.members.Len() }
 
 // Rank is the caller's rank in g, or Undefined.
 func (g Group) Rank() int {
@@ -47,7 +53,7 @@ func (g Group) Incl(ranks ...int) (Group, error) {
 	}
 	members := make([]int, len(ranks))
 	for i, rank := range ranks {
-		members[i] = g.members[rank]
+		members[i] = g.members.At(rank)
 	}
 	return New(g.self-1, members), nil
 }
@@ -59,7 +65,7 @@ func (g Group) Excl(ranks ...int) (Group, error) {
 		return Group{}, err
 	}
 	members := make([]int, 0, g.Size()-len(ranks))
-	for rank, member := range g.members {
+	for rank, member := range g.members.All() {
 		if !chosen[rank] {
 			members = append(members, member)
 		}
@@ -69,7 +75,7 @@ func (g Group) Excl(ranks ...int) (Group, error) {
 
 // Union is g's members, and then those that only other has.
 func (g Group) Union(other Group) Group {
-	return g.combined(other, slices.Concat(g.members, other.filter(g, false)))
+	return g.combined(other, slices.Concat(g.members.Slice(), other.filter(g, false)))
 }
 
 // Intersection is the members that other has too, in g's order.
@@ -80,7 +86,7 @@ func (g Group) Difference(other Group) Group { return g.combined(other, g.filter
 
 // TranslateRanks is the rank in to of each of g's ranks, or Undefined. ProcNull stays ProcNull.
 func (g Group) TranslateRanks(ranks []int, to Group) ([]int, error) {
-	rankOf, translated := to.ranksByMember(), make([]int, len(ranks))
+	rankOf, translated := to.members.Indexer(), make([]int, len(ranks))
 	for i, rank := range ranks {
 		if rank == ProcNull {
 			translated[i] = ProcNull
@@ -90,7 +96,7 @@ func (g Group) TranslateRanks(ranks []int, to Group) ([]int, error) {
 			return nil, err
 		}
 		translated[i] = Undefined
-		if there, ok := rankOf[g.members[rank]]; ok {
+		if there := rankOf(g.members.At(rank)); there >= 0 {
 			translated[i] = there
 		}
 	}
@@ -104,19 +110,8 @@ func (g Group) combined(other Group, members []int) Group {
 
 // filter is g's members that are in other, or those that are not.
 func (g Group) filter(other Group, in bool) []int {
-	rankOf := other.ranksByMember()
-	return slices.DeleteFunc(slices.Clone(g.members), func(member int) bool {
-		_, found := rankOf[member]
-		return found != in
-	})
-}
-
-func (g Group) ranksByMember() map[int]int {
-	rankOf := make(map[int]int, g.Size())
-	for rank, member := range g.members {
-		rankOf[member] = rank
-	}
-	return rankOf
+	rankOf := other.members.Indexer()
+	return slices.DeleteFunc(slices.Clone(g.members.Slice()), func(member int) bool { return (rankOf(member) >= 0) != in })
 }
 
 // choose checks ranks and returns them as a set.

@@ -45,11 +45,14 @@ func (l *List) At(i int) int {
 }
 
 // Index is the index of rank, or -1 if the list lacks it.
-func (l *List) Index(rank int) int {
-	if l.stride == 1 && uint(rank-l.first) < uint(l.size) {
-		return rank - l.first
+func (l *List) Index(rank int) int { return l.indexOr(rank, (*List).search) }
+
+// indexOr takes its slow path as a parameter, so that Index is inlined.
+func (l *List) indexOr(rank int, slow func(*List, int) int) int {
+	if i := rank - l.first; l.stride == 1 && uint(i) < uint(l.size) {
+		return i
 	}
-	return l.search(rank)
+	return slow(l, rank)
 }
 
 func (l *List) search(rank int) int {
@@ -90,7 +93,7 @@ func (l *List) All() iter.Seq2[int, int] {
 
 // Slice is the ranks. The caller must not change it.
 func (l *List) Slice() []int {
-	if l.listed != nil {
+	if l.listed != nil || l.size == 0 {
 		return l.listed
 	}
 	ranks := make([]int, l.size)

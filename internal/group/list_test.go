@@ -12,7 +12,7 @@ func TestListAgreesWithItsSlice(t *testing.T) {
 		ranks  []int
 		spaced bool
 	}{
-		{[]int{}, true}, {[]int{4}, true}, {[]int{2, 3, 4}, true}, {[]int{1, 4, 7}, true}, {[]int{6, 4, 2, 0}, true},
+		{nil, true}, {[]int{4}, true}, {[]int{2, 3, 4}, true}, {[]int{1, 4, 7}, true}, {[]int{6, 4, 2, 0}, true},
 		{[]int{3, 2}, true}, {[]int{0, 1, 5}, false}, {[]int{5, 0, 1}, false},
 	} {
 		l := ListOf(tc.ranks)

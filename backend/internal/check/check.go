@@ -70,7 +70,7 @@ func (c *Checker) DeliverPuts(peer int) error {
 	var ports []*port
 	c.mu.Lock()
 	for p := range c.holding {
-		if p.window.team.Members()[p.rank] == peer {
+		if p.window.team.Member(p.rank) == peer {
 			ports = append(ports, p)
 		}
 	}

@@ -141,7 +141,7 @@ func (c *Checker) await(t Team, source, tag int, mine call, message any) (deadlo
 		_, found := t.Peek(source, tag)
 		return found
 	}
-	s := c.detector.newStall(t.Members()[source], mine, arrived)
+	s := c.detector.newStall(t.Member(source), mine, arrived)
 	defer c.detector.end(s)
 	var failure error
 	err = c.waiter.Until(forMembers, func() int { return s.peer }, func() bool {

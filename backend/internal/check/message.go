@@ -14,8 +14,8 @@ import (
 type Team interface {
 	Rank() int
 	Size() int
-	// Members is each member's rank in the job.
-	Members() []int
+	// Member is a member's rank in the job.
+	Member(rank int) int
 	Freed() bool
 	Send(data []byte, dest, tag int) request.Request
 	Receive(data []byte, source, tag int) request.Request
@@ -57,7 +57,7 @@ func (c *Checker) send(t Team, dest, tag int, message any) {
 // receive waits for a message and decodes it.
 func (c *Checker) receive(t Team, source, tag int, message any) error {
 	var status request.Status
-	err := c.waiter.Until(forMembers, func() int { return t.Members()[source] }, func() (found bool) {
+	err := c.waiter.Until(forMembers, func() int { return t.Member(source) }, func() (found bool) {
 		status, found = t.Peek(source, tag)
 		return found
 	})

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/backend/internal/grouplock"
 	"github.com/oriel-rma/oriel/backend/internal/memory"
 	"github.com/oriel-rma/oriel/backend/internal/rwlock"
@@ -15,6 +17,8 @@ type RegisteredRegion struct {
 	Group *grouplock.Lock
 	// WakeLockers wakes those on this host who wait for Lock.
 	WakeLockers func()
+	// WantedID, unless it is 0, is the id to take if that is free.
+	WantedID uint32
 
 	holders map[*conn]grant // of leases on Lock
 	groupState
@@ -35,7 +39,7 @@ func (e *Endpoint) Register(r *RegisteredRegion) (id uint32) {
 	defer e.unlock()
 	s := &e.regions
 	r.holders = map[*conn]grant{}
-	for s.nextID++; s.nextID == 0 || s.byID[s.nextID] != nil; {
+	for s.nextID = cmp.Or(r.WantedID, s.nextID+1); s.nextID == 0 || s.byID[s.nextID] != nil; {
 		s.nextID++
 	}
 	s.byID[s.nextID], s.lastID, s.last = r, 0, nil

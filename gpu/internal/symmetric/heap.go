@@ -52,7 +52,7 @@ func Open(team *backend.Team, device Device, localErr error) (_ *Heap, err error
 		return nil, err
 	}
 	unmapped := false
-	for pe, member := range team.Members() {
+	for pe, member := range team.Members().All() {
 		h.peOf[member] = pe
 		h.peers[pe].mapped = team.Engine(pe) == backend.Direct && device.Reaches(gpus[pe])
 		unmapped = unmapped || !h.peers[pe].mapped

@@ -29,7 +29,7 @@ var forServer = wait.Reason{Text: "an operation on device memory"}
 
 // await is Wait for a message to or from pe's server.
 func (h *Heap) await(r *request.Request, pe int) error {
-	if err := h.team.Runtime().Waiter().Until(forServer, func() int { return h.team.Members()[pe] }, r.Ready); err != nil {
+	if err := h.team.Runtime().Waiter().Until(forServer, func() int { return h.team.Member(pe) }, r.Ready); err != nil {
 		return err
 	}
 	return r.Wait()

@@ -29,7 +29,7 @@ func (h *Heap) serve(s *stage) error {
 			err = h.execute(s, h.team.Rank(), 0, 0)
 		}
 		if err != nil { // the origin has checked the task, so the GPU or the peer is broken
-			rt.Lose(fmt.Sprintf("it could not serve rank %d's operation on device memory: %s", h.team.Members()[status.Source], errs.Detail(err)))
+			rt.Lose(fmt.Sprintf("it could not serve rank %d's operation on device memory: %s", h.team.Member(status.Source), errs.Detail(err)))
 			return err
 		}
 		if s.fetch {

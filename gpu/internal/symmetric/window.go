@@ -21,7 +21,7 @@ func (o *Object) Connect(t *backend.Team, address uintptr) ([]backend.Port, erro
 		return nil, err
 	}
 	ports := make([]backend.Port, len(parts))
-	for rank, member := range t.Members() {
+	for rank, member := range t.Members().All() {
 		if parts[rank].heap != parts[0].heap {
 			return nil, errs.New(errs.Buffer, "the device memory of ranks 0 and %d comes from different calls of gpu.Open; all must be from one", rank)
 		}
