@@ -39,6 +39,12 @@ type lockState struct {
 	lastQuestion uint32
 }
 
+// lockClient is what a port knows of its peer's lock.
+type lockClient struct {
+	locking, probing question
+	lease            lease
+}
+
 type question struct {
 	port   *Port
 	number uint32
@@ -76,7 +82,7 @@ func (p *Port) Lock(ctx context.Context, exclusive bool, meanwhile func()) error
 	if ask {
 		h.flags |= wantsLease
 	}
-	_, err := p.askAndUnlock(ctx, &p.lease.locking, h, meanwhile)
+	_, err := p.askAndUnlock(ctx, &p.locking, h, meanwhile)
 	return err
 }
 
@@ -86,7 +92,7 @@ func (p *Port) Contended(ctx context.Context) (bool, error) {
 		p.e.unlock()
 		return false, nil
 	}
-	a, err := p.askAndUnlock(ctx, &p.lease.probing, header{kind: probeKind}, func() {})
+	a, err := p.askAndUnlock(ctx, &p.probing, header{kind: probeKind}, func() {})
 	return a != uncontended, err
 }
 
@@ -115,13 +121,13 @@ func (p *Port) askAndUnlock(ctx context.Context, q *question, h header, meanwhil
 }
 
 // GiveBack gives up an exclusive lock under which nothing has been done, and waits for nothing.
-func (p *Port) GiveBack() { p.withdraw(&p.lease.locking, exclusiveLock) }
+func (p *Port) GiveBack() { p.withdraw(&p.locking, exclusiveLock) }
 
 // withdraw forgets a question. Nothing then waits for its frames, so a Free can overtake them.
 func (p *Port) withdraw(q *question, f flags) {
 	c := p.lock()
 	defer p.e.unlock()
-	if delete(c.questions, q.number); q == &p.lease.locking {
+	if delete(c.questions, q.number); q == &p.locking {
 		p.forgetLease()
 		c.sendHold(withdrawKind, f, p.region)
 	}
@@ -155,7 +161,7 @@ func (c *conn) serveHold(f *holdFrame) error {
 		return c.serveOwnLock(f)
 	case answerKind:
 		if q := c.questions[f.question]; q != nil {
-			if delete(c.questions, f.question); q == &q.port.lease.locking {
+			if delete(c.questions, f.question); q == &q.port.locking {
 				q.port.settleLease(f.answer == leased)
 			}
 			q.answer.Store(uint64(f.answer))

@@ -24,7 +24,6 @@ const firstBackOff, backOffFactor, maxBackOff, worthwhile = 2, 8, 1 << 16, 16
 
 // lease is the holder's side, under the endpoint's lock.
 type lease struct {
-	locking, probing    question
 	state               leaseState
 	exclusive, recalled bool
 	locks, backOff      int // how many locks there have been since the last recall, and how many there must be

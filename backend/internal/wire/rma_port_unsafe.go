@@ -24,7 +24,7 @@ type Port struct {
 
 	conn            *conn         // set at first use, before last is
 	last, lastFetch atomic.Uint64 // the numbers of operations
-	lease           lease
+	lockClient
 	bypassState
 }
 
