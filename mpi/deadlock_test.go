@@ -31,6 +31,7 @@ type ending struct {
 }
 
 // checkEndings runs the jobs side by side, since they mostly sleep. Each runs in every mode if everywhere names it, and otherwise in some.
+// One whose name begins with "checked_" has the checker on.
 func checkEndings(t *testing.T, endings map[string]ending, everywhere string) {
 	var jobs sync.WaitGroup
 	for name, e := range endings {
@@ -39,7 +40,11 @@ func checkEndings(t *testing.T, endings map[string]ending, everywhere string) {
 				continue
 			}
 			run := func() {
-				t.Run(name+"_"+mode.String(), func(t *testing.T) { e.check(t, ranktest.Job(t, mode, 4, e.body, ranktest.Deadline(30*time.Second))) })
+				opts := []ranktest.Option{ranktest.Deadline(30 * time.Second)}
+				if strings.HasPrefix(name, "checked_") {
+					opts = append(opts, ranktest.Checking())
+				}
+				t.Run(name+"_"+mode.String(), func(t *testing.T) { e.check(t, ranktest.Job(t, mode, 4, e.body, opts...)) })
 			}
 			if os.Getenv("ORIEL_TEST_RANK_OF") != "" {
 				run() // in a rank, a goroutine that waits for the others would be one that can go on
@@ -148,7 +153,7 @@ func TestErrorsAreNeverHidden(t *testing.T) {
 		"a_deferred_Free": {leaveEarly(func() error { return errDiskFull }), []string{`^oriel: rank 1 failed: the disk is full\n?$`}},
 		"a_panic":         {leaveEarly(func() error { panic("out of ideas") }), []string{`^oriel: rank 1 failed: panic: out of ideas\n`}},
 		"no_error":        {leaveEarly(func() error { return nil }), []string{`rank 0: blocked in mpi.Barrier`, `rank 1: blocked in win.Free`}},
-		"deadlock": {fourWaysToWait, []string{
+		"checked_deadlock": {fourWaysToWait, []string{
 			`^oriel: rank 0 failed: deadlock: every goroutine of every rank waits`,
 			`rank 0: blocked in mpi.Recv at \S*deadlock_test.go:\d+: waits for a message, from rank 1\n`,
 			`rank 1: blocked in win.Lock at .* rank 3\n`, `rank 2: blocked in shmembridge.Wait at`, `rank 3: blocked in mpi.Finalize`,

@@ -36,6 +36,7 @@ var programs = map[string]func(args []string){
 	"global-exit":   globalExit,
 	"chatter":       managed(chatter),
 	"hang":          managed(hang),
+	"await-timer":   awaitTimer,
 	"late":          late,
 	"fail-all":      managed(failAll),
 	"run-twice":     runTwice,

@@ -87,6 +87,7 @@ type options struct {
 	env      []string
 	deadline time.Duration
 	parallel bool
+	checking bool
 }
 
 // Only leaves out the modes for which the test means nothing.
@@ -94,6 +95,9 @@ func Only(keep func(Mode) bool) Option { return func(o *options) { o.only = appe
 
 // Env sets variables, as NAME=VALUE, for the job. Go's own, such as GOMAXPROCS, reach only processes.
 func Env(settings ...string) Option { return func(o *options) { o.env = append(o.env, settings...) } }
+
+// Checking turns the checker on.
+func Checking() Option { return func(o *options) { o.checking = true } }
 
 // Deadline replaces that of two minutes for each job.
 func Deadline(d time.Duration) Option { return func(o *options) { o.deadline = d } }
@@ -148,10 +152,13 @@ type Result struct {
 // Job runs one job, which may fail. A test calls it at most once.
 func Job(t *testing.T, mode Mode, n int, body func(*mpi.Comm) error, opts ...Option) Result {
 	t.Helper()
-	o := collect(opts)
+	o, how := collect(opts), []mpi.Option{mpi.Engine(mode.Engine)}
+	if o.checking {
+		how = append(how, mpi.Check())
+	}
 	switch marker := os.Getenv(rankMarker); {
 	case marker == t.Name():
-		mpi.Main(body, mpi.Engine(mode.Engine))
+		mpi.Main(body, how...)
 		os.Exit(0)
 	case marker != "":
 		t.Skip("this process is a rank of another test")
@@ -163,7 +170,7 @@ func Job(t *testing.T, mode Mode, n int, body func(*mpi.Comm) error, opts ...Opt
 		t.Setenv(name, value)
 	}
 	result := make(chan error, 1)
-	go func() { result <- mpi.Run(n, body, mpi.Engine(mode.Engine)) }()
+	go func() { result <- mpi.Run(n, body, how...) }()
 	deadline := time.NewTimer(o.deadline)
 	defer deadline.Stop()
 	select {

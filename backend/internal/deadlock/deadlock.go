@@ -16,13 +16,15 @@
 // no program ran between its rank's first notice and its last, all that any had sent has arrived,
 // and after that every wait has found its condition false.
 //
-// A timer of time.AfterFunc has no goroutine until it fires, so the census does not see it.
+// A timer of time.AfterFunc has no goroutine until it fires, so the census does not see it, and a correct
+// program may be waiting for one. That is why the root only prints its report, unless the checker is on.
 package deadlock
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -90,12 +92,14 @@ func (n *notice) merge(other notice) {
 	n.Lines, n.Omitted = append(n.Lines, other.Lines[:room]...), n.Omitted+other.Omitted+len(other.Lines)-room
 }
 
-func (n *notice) err() error {
+func (n *notice) err() error { return errs.Wrap(errs.Other, errs.ErrDeadlock, "%s", n.text()) }
+
+func (n *notice) text() string {
 	lines := append([]string{"deadlock: every goroutine of every rank waits in Oriel, and none can be woken"}, n.Lines...)
 	if n.Omitted > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", n.Omitted))
 	}
-	return errs.Wrap(errs.Other, errs.ErrDeadlock, "%s", strings.Join(lines, "\n\t"))
+	return strings.Join(lines, "\n\t")
 }
 
 type detector struct {
@@ -105,6 +109,9 @@ type detector struct {
 	children []int
 	notices  <-chan wire.Notice
 	ticks    <-chan time.Time
+
+	printed   string // the last report
+	endedFree bool   // a deadlock has ended a Free, so the job is broken already, and the next one fails it
 
 	sleep wait.Sleep // of all of Ranks, at the last tick
 	still int        // ticks since that changed
@@ -221,10 +228,13 @@ func (d *detector) judge() {
 	switch {
 	case found.Moved:
 	case found.Freeing:
-		verdict = found
-	case !d.Checking || d.still >= checkerPatience:
+		verdict, d.endedFree = found, true
+	case d.endedFree && !d.Checking, d.Checking && d.still >= checkerPatience:
 		d.Fail(found.err())
 		return
+	case !d.Checking && d.printed != found.text():
+		d.printed = found.text()
+		fmt.Fprintf(os.Stderr, "oriel: %s\n", d.printed)
 	}
 	verdict.Kind = resume
 	d.carryOut(verdict, before)
