@@ -203,14 +203,16 @@ func (r *region) Unlock(rank int, t epoch.LockType, a epoch.Assert) (err error) 
 		return err
 	}
 	waiter.Annotator.Sync()
-	counted := exclusive && block.lock.Signature() < 0
-	if block.lock.Release(exclusive) {
-		r.wakeLockers(rank)
-	}
-	if counted {
+	var wake, signed bool
+	if !exclusive {
+		wake = block.lock.Release(false)
+	} else if wake, signed = block.lock.ReleaseExclusive(); !signed {
 		r.group.Leave(grouplock.Exclusive, rank)
 	} else {
 		r.group.Left()
+	}
+	if wake {
+		r.wakeLockers(rank)
 	}
 	if failure := waiter.CompletedAtomic(p.door); failure != nil {
 		return failure

@@ -38,7 +38,7 @@ func (l *Lock) Try(exclusive bool) bool { return l.claim.Load() == 0 && l.take(e
 
 // TrySigned is Try for an exclusive hold that names its holder, by a number that is not negative.
 func (l *Lock) TrySigned(holder int32) bool {
-	return l.claim.Load() == 0 && l.holders.Load() == 0 && l.holders.CompareAndSwap(0, exclusively-1-holder)
+	return l.claim.Load() == 0 && l.holders.CompareAndSwap(0, exclusively-1-holder)
 }
 
 // Signature is the holder that TrySigned was given, or negative if the lock is not so held.
@@ -70,6 +70,12 @@ func (l *Lock) Release(exclusive bool) (wake bool) {
 		return false
 	}
 	return l.Contended()
+}
+
+// ReleaseExclusive is Release for an exclusive hold, and also reports whether that was signed.
+func (l *Lock) ReleaseExclusive() (wake, signed bool) {
+	signed = l.holders.Swap(0) < exclusively
+	return l.Contended(), signed
 }
 
 // Lease marks the caller's hold as one that lasts until someone asks for the lock, unless anyone waits.
