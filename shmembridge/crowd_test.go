@@ -106,3 +106,20 @@ func BenchmarkSignalAmongWaiters(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkLaunch times a launch whose blocks each make one atomic and meet in a barrier.
+func BenchmarkLaunch(b *testing.B) {
+	for _, blocks := range []int{1, 64} {
+		b.Run(fmt.Sprintf("blocks=%d", blocks), func(b *testing.B) {
+			onTwoRanks(b, func(_ *mpi.Comm, p *shmem.PE) {
+				count := &mpi.Must(shmem.Malloc[int64](p, 1))[0]
+				for range b.N {
+					_ = p.Launch(blocks, func(p *shmem.PE, _ int) error {
+						_ = shmem.AtomicInc(p, count, 1-p.MyPE())
+						return p.BarrierAll()
+					})
+				}
+			})
+		})
+	}
+}

@@ -40,7 +40,7 @@ func TestGlobalExit(t *testing.T) {
 	}
 	inParallel(t, "copies", func(t *testing.T) {
 		j := newJob(t)
-		j.spawn([]string{programMarker + "=1", "ORIEL_NP=4"}, self, "global-exit", "0")
+		j.spawn([]string{programMarker + "=1", "ORIEL_NP=4", "GOMAXPROCS=1"}, self, "global-exit", "0")
 		j.succeeds()
 		assert.Empty(t, j.String())
 	})
