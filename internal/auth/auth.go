@@ -7,6 +7,9 @@
 //	acceptor  hello; proof: HMAC-SHA256(secret, 'A', both hellos, purpose), or zeros to refuse
 //	dialer    proof: HMAC-SHA256(secret, 'D', both hellos, purpose)
 //
+// A dialer that leaves it to the acceptor whether the connection is kept signs with 'Q' for 'D',
+// and waits for a fourth message: HMAC-SHA256(secret, 'K', both hellos, purpose).
+//
 // Each end's fresh nonce defeats replay, and the role's letter reflection. A ticket can be
 // replayed, so it admits nobody. It only keeps the acceptor's proof from a stranger who dials,
 // who would otherwise have something to test guesses on.
@@ -44,6 +47,7 @@ var (
 	ErrVersion = errors.New("protocol versions differ")
 
 	errNoSecret = errors.New("this job's secret is empty, so it would prove nothing")
+	errReplayed = errors.New("the other end's hello has been heard before")
 )
 
 const (
@@ -55,6 +59,8 @@ const (
 	ticketRole   = 'T'
 	dialerRole   = 'D'
 	acceptorRole = 'A'
+	askingRole   = 'Q'
+	keptRole     = 'K'
 )
 
 type (
@@ -64,8 +70,9 @@ type (
 
 // Prove is the dialer's side, and Guest.Verify the acceptor's. Both ends must give the same secret
 // and purpose. Each calls its proceed just before it sends its proof, and gives up if that fails.
+// If the dialer's says to ask, Prove succeeds only once the acceptor has kept the connection.
 // On success conn has no deadline; on failure the caller closes it.
-func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time, proceed func() error) error {
+func Prove(conn net.Conn, secret []byte, purpose string, deadline time.Time, proceed func() (ask bool, err error)) error {
 	return handshake{conn, secret, purpose, Version}.run(func(h handshake) error { return h.prove(proceed) }, deadline)
 }
 
@@ -94,7 +101,7 @@ func (h handshake) run(side func(handshake) error, deadline time.Time) error {
 	return h.conn.SetDeadline(time.Time{})
 }
 
-func (h handshake) prove(proceed func() error) error {
+func (h handshake) prove(proceed func() (ask bool, err error)) error {
 	ours := h.newHello()
 	if _, err := h.conn.Write(slices.Concat(ours[:], h.sign(ticketRole, ours, hello{}))); err != nil {
 		return err
@@ -109,14 +116,21 @@ func (h handshake) prove(proceed func() error) error {
 	if err := h.expect(h.sign(acceptorRole, ours, theirs)); err != nil {
 		return err
 	}
-	if err := proceed(); err != nil {
+	ask, err := proceed()
+	if err != nil {
 		return err
 	}
-	_, err = h.conn.Write(h.sign(dialerRole, ours, theirs))
-	return err
+	if !ask {
+		_, err = h.conn.Write(h.sign(dialerRole, ours, theirs))
+		return err
+	}
+	if _, err := h.conn.Write(h.sign(askingRole, ours, theirs)); err != nil {
+		return err
+	}
+	return h.expect(h.sign(keptRole, ours, theirs))
 }
 
-func (h handshake) verify(proceed func() error) error {
+func (h handshake) verify(proceed func(theirs hello) error, keep func() error) error {
 	theirs, err := h.readHello()
 	if err != nil {
 		return err
@@ -132,13 +146,25 @@ func (h handshake) verify(proceed func() error) error {
 	if err != nil {
 		return err
 	}
-	if err := proceed(); err != nil {
+	if err := proceed(theirs); err != nil {
 		return err
 	}
 	if _, err := h.conn.Write(slices.Concat(ours[:], h.sign(acceptorRole, theirs, ours))); err != nil {
 		return err
 	}
-	return h.expect(h.sign(dialerRole, theirs, ours))
+	got, err := h.readProof()
+	if err != nil {
+		return err
+	}
+	asked := hmac.Equal(got[:], h.sign(askingRole, theirs, ours))
+	if !asked && !hmac.Equal(got[:], h.sign(dialerRole, theirs, ours)) {
+		return ErrSecret
+	}
+	if err := keep(); err != nil || !asked {
+		return err
+	}
+	_, err = h.conn.Write(h.sign(keptRole, theirs, ours))
+	return err
 }
 
 func (h handshake) proveBoot() error {
@@ -216,13 +242,17 @@ func (h handshake) sign(role byte, dialer, acceptor hello) []byte {
 	return mac.Sum(nil)
 }
 
-func (h handshake) expect(want []byte) error {
-	var got proof
+func (h handshake) readProof() (got proof, err error) {
 	if _, err := io.ReadFull(h.conn, got[:]); err != nil {
-		return fmt.Errorf("waiting for the other end's proof: %w", err)
+		return got, fmt.Errorf("waiting for the other end's proof: %w", err)
 	}
-	if !hmac.Equal(got[:], want) {
+	return got, nil
+}
+
+func (h handshake) expect(want []byte) error {
+	got, err := h.readProof()
+	if err == nil && !hmac.Equal(got[:], want) {
 		return ErrSecret
 	}
-	return nil
+	return err
 }

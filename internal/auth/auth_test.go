@@ -42,11 +42,14 @@ func (c *tap) SetDeadline(t time.Time) error {
 // protocol is the two sides of a handshake.
 type protocol struct{ prove, verify func(handshake) error }
 
-func proceed() error { return nil }
+func proceed() (ask bool, err error) { return false, nil }
+func agree() error                   { return nil }
+func verify(h handshake) error       { return h.verify(func(hello) error { return nil }, agree) }
 
 var protocols = map[string]protocol{
-	"ranks": {func(h handshake) error { return h.prove(proceed) }, func(h handshake) error { return h.verify(proceed) }},
-	"boot":  {handshake.proveBoot, handshake.verifyBoot},
+	"ranks":  {func(h handshake) error { return h.prove(proceed) }, verify},
+	"asking": {func(h handshake) error { return h.prove(func() (bool, error) { return true, nil }) }, verify},
+	"boot":   {handshake.proveBoot, handshake.verifyBoot},
 }
 
 func onBoth(t *testing.T, test func(*testing.T, protocol)) {
@@ -184,7 +187,7 @@ func door(t *testing.T, limit limits) (dial func() net.Conn) {
 	go func() {
 		defer close(done)
 		serve(l, limit, func(g *Guest) {
-			if g.Verify(secret, "test", proceed) == nil {
+			if g.Verify(secret, "test", agree, agree) == nil {
 				_, _ = io.WriteString(g.Conn, "!")
 				_ = g.Conn.Close()
 			}
@@ -246,11 +249,21 @@ func TestServeQueuesACrowdOfRanks(t *testing.T) {
 func TestServeKeepsARankThatHasItsProof(t *testing.T) {
 	dial := door(t, limits{guests: 1, stay: time.Hour})
 	rank := dial()
-	require.NoError(t, Prove(rank, secret, "test", soon(), func() error {
+	require.NoError(t, Prove(rank, secret, "test", soon(), func() (bool, error) {
 		silent := dial()
 		dial()
 		assertHears(t, silent, "")
-		return nil
+		return false, nil
 	}))
 	assertHears(t, rank, "!")
+}
+
+func TestServeAnswersAHelloOnce(t *testing.T) {
+	dial := door(t, limits{guests: 4, stay: time.Hour})
+	rank := &tap{Conn: dial()}
+	require.NoError(t, Prove(rank, secret, "test", soon(), proceed))
+	again := dial()
+	_, err := again.Write(rank.sent.Bytes()[:helloSize+len(proof{})])
+	require.NoError(t, err)
+	assertHears(t, again, "")
 }

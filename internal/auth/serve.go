@@ -66,13 +66,18 @@ type Guest struct {
 	arrived time.Time
 }
 
-// Verify is the acceptor's side of Prove, in the time that the guest has left.
+// Verify is the acceptor's side of Prove, in the time that the guest has left. It calls keep
+// once the dialer has proved itself, and gives up if that fails.
 //
 // A dialer that has our proof sends data without waiting to hear more. So once proceed has
-// succeeded the guest no longer makes way for others, and proceed must bound how many get that far.
-func (g *Guest) Verify(secret []byte, purpose string, proceed func() error) error {
+// succeeded the guest no longer makes way for others. A hello gets that far only once, so a
+// stranger who replays what it has overheard can't keep more connections than the ranks have dialled.
+func (g *Guest) Verify(secret []byte, purpose string, proceed, keep func() error) error {
 	admitted := false
-	admit := func() error {
+	admit := func(theirs hello) error {
+		if _, heard := g.waiting.hellos.LoadOrStore(theirs, nil); heard {
+			return errReplayed
+		}
 		err := proceed()
 		if err == nil {
 			err = g.admit()
@@ -80,7 +85,7 @@ func (g *Guest) Verify(secret []byte, purpose string, proceed func() error) erro
 		admitted = err == nil
 		return err
 	}
-	err := handshake{g.Conn, secret, purpose, Version}.run(func(h handshake) error { return h.verify(admit) }, g.deadline())
+	err := handshake{g.Conn, secret, purpose, Version}.run(func(h handshake) error { return h.verify(admit, keep) }, g.deadline())
 	if err != nil && admitted {
 		_ = g.Conn.Close()
 	}
@@ -108,6 +113,8 @@ func (g *Guest) deadline() time.Time { return g.arrived.Add(g.waiting.limit.stay
 type unproven struct {
 	limit limits
 	left  chan struct{} // signalled when a guest leaves
+
+	hellos sync.Map // the set of those that have come with a good ticket
 
 	mu     sync.Mutex
 	guests []*Guest // oldest first

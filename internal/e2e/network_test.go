@@ -99,7 +99,7 @@ func TestStrangersAtARanksPortAreDropped(t *testing.T) {
 	require.Len(t, listening, 1)
 	pester(t, listening[0].String(), []byte{0, 0, 0, 0}, "tcp from rank 0 to rank 3", auth.Version,
 		func(conn net.Conn, secret []byte, purpose string, deadline time.Time) error {
-			return auth.Prove(conn, secret, purpose, deadline, func() error { return nil })
+			return auth.Prove(conn, secret, purpose, deadline, func() (bool, error) { return false, nil })
 		})
 	j.succeeds()
 }

@@ -1,10 +1,12 @@
 package tcp
 
-// Invariant: both ranks of a pair use the same connection, and the lower rank chooses it.
+// Invariant: both ranks of a pair use the same connection, and nobody waits for a guest that has not proved itself.
 //
-// A pair may start several connections, as both may dial, at several addresses. The choice costs no
-// message: the lower rank gives its proof on one connection at a time, and on no more once a handshake is
-// complete. Each rank takes the connection on which its handshake completes, and may write at once.
+// A pair may start several connections, as both may dial, at several addresses. Usually the choice costs no
+// message: an acceptor answers every good ticket until it has a connection, and the dialer gives its proof on
+// only one, where it may write at once. But once the lower rank has answered a ticket, the higher may choose that
+// connection at any moment. So on the lower rank's own dials it then asks, and the higher rank chooses there too.
+//
 // A link is claimed once, by a connection or by the failure to get one. So a
 // dial that fails late can't discard bytes that came on the peer's connection.
 
@@ -17,6 +19,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,29 +43,42 @@ var errClaimed = errors.New("the link is already claimed")
 type link struct {
 	wanted  atomic.Bool // Write has been called
 	claimed atomic.Bool
-	// turn is held from a rank's proof to the end of that handshake. The higher rank does without
-	// it on a connection that it has dialled, or each rank could wait for the other's last message.
-	turn    chan struct{}
 	opening context.Context // ends when the stream has opened or failed
 	settled context.CancelFunc
+
+	// guests is held for reading from an acceptor's answer to the end of that handshake.
+	guests sync.RWMutex
+
+	mu       sync.Mutex // orders an acceptor's answer and a dialer's choice
+	answered bool
 }
 
-func (l *link) takeTurn(ctx context.Context) error {
-	select {
-	case l.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// answer precedes an acceptor's proof.
+func (l *link) answer() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claimed.Load() {
+		return errClaimed
 	}
+	l.answered = true
+	return nil
 }
 
-func (l *link) endTurn() { <-l.turn }
+// choose precedes a dialer's proof. It claims the link, unless the choice is the acceptor's.
+func (l *link) choose(lower bool, claim func() error) (ask bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lower && l.answered && !l.claimed.Load() {
+		return true, nil
+	}
+	return false, claim()
+}
 
 func (c *Transport) link(peer int) *link {
 	c.linksMu.Lock()
 	defer c.linksMu.Unlock()
 	if c.links[peer] == nil {
-		l := &link{turn: make(chan struct{}, 1)}
+		l := new(link)
 		l.opening, l.settled = context.WithCancel(c.life)
 		c.links[peer] = l
 	}
@@ -82,10 +98,11 @@ func (c *Transport) want(peer int) {
 	}
 	c.background.Go(func() {
 		err := c.dialAll(peer, l)
-		if l.takeTurn(l.opening) != nil { // The peer's own dial may be about to succeed.
+		if l.opening.Err() != nil {
 			return
 		}
-		defer l.endTurn()
+		l.guests.Lock() // The peer's own dial may be about to succeed.
+		defer l.guests.Unlock()
 		if !l.claimed.Swap(true) {
 			c.settle(peer, l, err)
 		}
@@ -152,12 +169,14 @@ func (c *Transport) dial(ctx context.Context, peer int, l *link, route netip.Add
 		} else if err != nil {
 			return err
 		}
-		err = c.open(ctx, peer, l, conn, peer > c.config.Rank, func(proceed func() error) error {
+		err = c.open(ctx, peer, l, conn, func(claim func() error) error {
 			// Our rank comes first, because the acceptor needs it to know the purpose.
 			if err := binary.Write(conn, binary.BigEndian, uint32(c.config.Rank)); err != nil {
 				return err
 			}
-			return auth.Prove(conn, c.config.Secret, purpose(c.config.Rank, peer), time.Time{}, proceed)
+			return auth.Prove(conn, c.config.Secret, purpose(c.config.Rank, peer), time.Time{}, func() (bool, error) {
+				return l.choose(c.config.Rank < peer, claim)
+			})
 		})
 		if err != nil {
 			_ = conn.Close()
@@ -179,14 +198,21 @@ func (c *Transport) accept(guest *auth.Guest) {
 	peer := int(claimed)
 	ctx, cancel := awake.WithTimeout(c.life, c.config.Timeout)
 	defer cancel()
-	err := c.open(ctx, peer, c.link(peer), guest.Conn, true, func(proceed func() error) error {
+	l, isGuest := c.link(peer), false
+	err := c.open(ctx, peer, l, guest.Conn, func(claim func() error) error {
 		return guest.Verify(c.config.Secret, purpose(peer, c.config.Rank), func() error {
-			if err := proceed(); err != nil {
+			l.guests.RLock()
+			isGuest = true
+			if err := l.answer(); err != nil {
 				return err
 			}
-			return guest.Conn.SetDeadline(time.Time{}) // The dialer is known to be a rank, and gets a rank's time.
-		})
+			// A rank that has our proof can't dial again, so it gets a rank's time, which ctx bounds.
+			return guest.Conn.SetDeadline(time.Time{})
+		}, claim)
 	})
+	if isGuest {
+		l.guests.RUnlock()
+	}
 	if errors.Is(err, errClaimed) {
 		// The dialer hangs up once it has the chosen connection. Were we first, it would dial again.
 		_, _ = guest.Conn.Read(make([]byte, 1))
@@ -197,33 +223,29 @@ func (c *Transport) accept(guest *auth.Guest) {
 }
 
 // open runs one side of the handshake, and makes conn the stream to peer. It gives up when ctx ends.
-func (c *Transport) open(ctx context.Context, peer int, l *link, conn net.Conn, takesTurn bool, shake func(proceed func() error) error) error {
+// The handshake claims the link before it tells the peer that conn is the one, and a failure after that is the link's.
+func (c *Transport) open(ctx context.Context, peer int, l *link, conn net.Conn, shake func(claim func() error) error) error {
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	hasTurn := false
-	err := shake(func() error {
-		if takesTurn {
-			if err := l.takeTurn(ctx); err != nil {
-				return err
-			}
-			hasTurn = true
-		}
-		if l.claimed.Load() {
+	chosen := false
+	claim := func() error {
+		if chosen = chosen || !l.claimed.Swap(true); !chosen {
 			return errClaimed
 		}
 		return nil
-	})
-	if hasTurn {
-		defer l.endTurn()
 	}
-	switch {
-	case !keep():
-		return ctx.Err()
-	case err != nil:
+	err := shake(claim)
+	if !keep() {
+		err = ctx.Err()
+	} else if err == nil {
+		err = claim()
+	}
+	if !chosen {
 		return err
-	case l.claimed.Swap(true):
-		return errors.New("the link was claimed during the handshake")
 	}
-	if err = c.streams.adopt(peer, conn.(*net.TCPConn)); err != nil {
+	if err == nil {
+		err = c.streams.adopt(peer, conn.(*net.TCPConn))
+	}
+	if err != nil {
 		err = cmp.Or(errShortage(fmt.Sprint("keep its connection to rank ", peer), err), errBroken(peer, err))
 	}
 	c.settle(peer, l, err)

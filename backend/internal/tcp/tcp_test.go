@@ -307,7 +307,7 @@ func TestStrangersAreDropped(t *testing.T) {
 			conn := call()
 			defer assertDropped(conn)
 			require.NoError(t, binary.Write(conn, binary.BigEndian, uint32(rank)))
-			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(testTimeout), func() error { return nil })
+			return auth.Prove(conn, key, purpose(rank, 0), time.Now().Add(testTimeout), func() (bool, error) { return false, nil })
 		}
 
 		assert.ErrorIs(t, claim(2, []byte("wrong")), auth.ErrSecret)
@@ -325,6 +325,30 @@ func TestStrangersAreDropped(t *testing.T) {
 		transporttest.Transfer(ranks, 1, 0, []byte("an open stream goes on"))
 		transporttest.Transfer(ranks, 2, 0, []byte("and a new one gets in"))
 		assertDropped(silent)
+	})
+}
+
+// To the acceptor, a dialer that stops before its proof is the same as a stranger who replays a hello.
+func TestAnUnprovenGuestHoldsUpNobody(t *testing.T) {
+	onBoth(t, func(t *testing.T, g *rig) {
+		for visited := range 2 {
+			for _, writers := range [][]int{{0}, {1}, {0, 1}} {
+				ranks := g.job(t, 2)
+				conn, err := net.Dial("tcp", string(g.transports[visited].Address()))
+				require.NoError(t, err)
+				require.NoError(t, binary.Write(conn, binary.BigEndian, uint32(1-visited)))
+				err = auth.Prove(conn, secret, purpose(1-visited, visited), time.Now().Add(testTimeout), func() (bool, error) {
+					return false, io.ErrNoProgress
+				})
+				require.ErrorIs(t, err, io.ErrNoProgress)
+				for _, writer := range writers {
+					g.transports[writer].want(1 - writer)
+				}
+				transporttest.Transfer(ranks, writers[0], 1-writers[0], []byte("there"))
+				transporttest.Transfer(ranks, 1-writers[0], writers[0], []byte("and back"))
+				require.NoError(t, conn.Close())
+			}
+		}
 	})
 }
 
