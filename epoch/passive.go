@@ -35,8 +35,16 @@ func (r *Rules) Lock(rank int, t LockType, a Assert) error {
 		target.Store(outside)
 		return err
 	}
-	cpu.StoreRelease(target, locked)
+	if !target.CompareAndSwap(locking, locked) {
+		return r.giveBack(rank, locked)
+	}
 	return nil
+}
+
+// giveBack releases a lock that was granted after the window had been closed, since others may wait for it.
+func (r *Rules) giveBack(rank int, locked uint32) error {
+	_ = r.unlock(rank, locked)
+	return errFreed
 }
 
 // LockBy is Lock with take in place of the Protocol's Lock, for a wait that can be given up.
@@ -51,7 +59,9 @@ func (r *Rules) LockBy(rank int, t LockType, take func() error) error {
 	} else if t == Exclusive {
 		next = lockedExclusive
 	}
-	r.Target(rank).state.CompareAndSwap(locking, next)
+	if !r.Target(rank).state.CompareAndSwap(locking, next) && err == nil {
+		return r.giveBack(rank, next)
+	}
 	return err
 }
 
@@ -91,6 +101,13 @@ func (r *Rules) Unlock(rank int) error {
 		}
 		return r.refuse("rank %d is not locked; call Lock first", rank)
 	}
+	err := r.unlock(rank, locked)
+	cpu.StoreRelease(target, lockable)
+	return err
+}
+
+// unlock releases the lock that a target's state stands for.
+func (r *Rules) unlock(rank int, locked uint32) error {
 	t, a := Shared, Assert(0) // under NoCheck no lock was taken, so its type does not matter
 	switch locked {
 	case lockedExclusive:
@@ -98,18 +115,7 @@ func (r *Rules) Unlock(rank int) error {
 	case lockedNoCheck:
 		a = NoCheck
 	}
-	err := r.protocol.Unlock(rank, t, a)
-	cpu.StoreRelease(target, lockable)
-	return err
-}
-
-// UnlockEach closes every epoch that Lock has opened. It is for the end of the job, and drops errors.
-func (r *Rules) UnlockEach() {
-	for _, entry := range r.targets.All() {
-		if entry.Value.state.Load() >= lockedShared {
-			_ = r.Unlock(entry.Rank)
-		}
-	}
+	return r.protocol.Unlock(rank, t, a)
 }
 
 // LockAll opens a passive epoch on every rank.
@@ -126,23 +132,29 @@ func (r *Rules) LockAll(a Assert) error {
 	} else if a == NoCheck {
 		next = lockedAllNoCheck
 	}
-	r.access.CompareAndSwap(lockingAll, next)
+	if !r.access.CompareAndSwap(lockingAll, next) && err == nil {
+		_ = r.unlockAll(next) // as in giveBack
+		return errFreed
+	}
 	return err
 }
 
 // UnlockAll closes the epoch of LockAll.
 func (r *Rules) UnlockAll() error {
-	var a Assert
 	locked := r.access.Load()
 	if locked < lockedAll || !r.access.CompareAndSwap(locked, unlockingAll) {
 		return r.refuse("no epoch of LockAll is open; call LockAll first")
 	}
-	if locked == lockedAllNoCheck {
-		a = NoCheck
-	}
-	err := r.protocol.UnlockAll(a)
+	err := r.unlockAll(locked)
 	r.access.CompareAndSwap(unlockingAll, idle)
 	return err
+}
+
+func (r *Rules) unlockAll(locked uint32) error {
+	if locked == lockedAllNoCheck {
+		return r.protocol.UnlockAll(NoCheck)
+	}
+	return r.protocol.UnlockAll(0)
 }
 
 // Locked reports whether this rank has a lock on that one. It is the one

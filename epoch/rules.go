@@ -95,7 +95,7 @@ const (
 //   - The rank is not exposed in a fence's states. Post, under mu, leaves fenced and is illegal
 //     in the others, and a Fence from idle looks at the flag under mu.
 //
-// A state in which a call is under way is left by that call alone, or by Close. Nothing waits while it holds mu.
+// A state in which a call is under way is left by that call alone, or by Close or Abandon. Nothing waits while it holds mu.
 type Rules struct {
 	access   atomic.Uint32
 	targets  sparse.Table[Target] // a rank that has none is outside
@@ -230,14 +230,31 @@ func (r *Rules) Free() error {
 }
 
 // Close ends the window from any state, and tells no other rank. It is for the end of the job.
-func (r *Rules) Close() {
+func (r *Rules) Close() { r.close() }
+
+// Abandon is Close, and then releases this rank's locks. A Lock that is still waiting releases its own.
+func (r *Rules) Abandon() {
+	access, locks := r.close()
+	if access >= lockedAll {
+		_ = r.unlockAll(access)
+	}
+	for rank, locked := range locks {
+		_ = r.unlock(rank, locked)
+	}
+}
+
+// close returns the state that it ends: that of the access epoch, and that of each locked rank.
+func (r *Rules) close() (access uint32, locks map[int]uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.access.Store(freed)
+	access, locks = r.access.Swap(freed), map[int]uint32{}
 	r.exposed.Store(false)
 	for _, entry := range r.targets.All() {
-		entry.Value.state.Store(outside)
+		if state := entry.Value.state.Swap(outside); state >= lockedShared {
+			locks[entry.Rank] = state
+		}
 	}
+	return access, locks
 }
 
 // Check returns the error of every call on a window that is freed, or else nil.

@@ -322,6 +322,27 @@ func TestSection8_7_FinalizeEndsEveryEpoch(t *testing.T) {
 	}
 }
 
+func TestSection8_7_FinalizeReleasesEachLockOnce(t *testing.T) {
+	for name, lock := range map[string]func(*epoch.Rules, *protocol) error{
+		"Lock":    func(r *epoch.Rules, _ *protocol) error { return r.Lock(1, epoch.Shared, 0) },
+		"LockBy":  func(r *epoch.Rules, p *protocol) error { return r.LockBy(1, epoch.Shared, p.work) },
+		"LockAll": func(r *epoch.Rules, _ *protocol) error { return r.LockAll(0) },
+	} {
+		held := &protocol{unlocks: []unlock{}}
+		r := rulesOf(held)
+		require.NoError(t, lock(r, held), name)
+		r.Abandon()
+		assert.Len(t, held.unlocks, 1, name)
+
+		awaited := &protocol{unlocks: []unlock{}}
+		r = rulesOf(awaited)
+		awaited.during = r.Abandon
+		require.ErrorIs(t, lock(r, awaited), mpi.ErrWin, name)
+		assert.Len(t, awaited.unlocks, 1, name)
+		refuseAllBut(t, r, "", mpi.ErrWin)
+	}
+}
+
 func TestSection12_4_GoroutinesLockDifferentRanks(t *testing.T) {
 	r := newRules()
 	var all sync.WaitGroup

@@ -158,8 +158,6 @@ func (w *Win) free() error {
 // abandon closes what the program left open at Finalize, so that nobody waits for its locks.
 // An error here is either one that the program did not ask about, or Finalize's too.
 func (w *Win) abandon() {
-	_ = w.rules.UnlockAll()
-	w.rules.UnlockEach()
-	w.rules.Close()
+	w.rules.Abandon()
 	_ = w.region.FlushAll()
 }

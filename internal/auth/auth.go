@@ -33,7 +33,7 @@ import (
 
 // Version is that of everything ranks say to each other once they have met. Ranks of different
 // versions refuse each other. The hello's layout is the same in all versions.
-const Version = 2
+const Version = 3
 
 // BootVersion is that of what a rank says to a launcher or a rendezvous. It does not rise with
 // Version: a rendezvous admits ranks of every Version, so that all learn at once of a difference.
