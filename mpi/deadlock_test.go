@@ -150,10 +150,11 @@ const longerThanTheSearch = 2200 * time.Millisecond
 func TestErrorsAreNeverHidden(t *testing.T) {
 	t.Parallel()
 	checkEndings(t, map[string]ending{
-		"a_deferred_Free": {leaveEarly(func() error { return errDiskFull }), []string{`^oriel: rank 1 failed: the disk is full\n?$`}},
-		"a_panic":         {leaveEarly(func() error { panic("out of ideas") }), []string{`^oriel: rank 1 failed: panic: out of ideas\n`}},
-		"no_error":        {leaveEarly(func() error { return nil }), []string{`rank 0: blocked in mpi.Barrier`, `rank 1: blocked in win.Free`}},
-		"checked_deadlock": {fourWaysToWait, []string{
+		"a_deferred_Free":  {leaveEarly(func() error { return errDiskFull }), []string{`^oriel: rank 1 failed: the disk is full\n?$`}},
+		"checked_deadlock": {fourWaysToWait, []string{`^oriel: rank 0 failed: deadlock: every goroutine of every rank waits`}},
+		"a_panic":          {leaveEarly(func() error { panic("out of ideas") }), []string{`^oriel: rank 1 failed: panic: out of ideas\n`}},
+		"no_error":         {leaveEarly(func() error { return nil }), []string{`rank 0: blocked in mpi.Barrier`, `rank 1: blocked in win.Free`}},
+		"deadlock": {fourWaysToWait, []string{
 			`^oriel: rank 0 failed: deadlock: every goroutine of every rank waits`,
 			`rank 0: blocked in mpi.Recv at \S*deadlock_test.go:\d+: waits for a message, from rank 1\n`,
 			`rank 1: blocked in win.Lock at .* rank 3\n`, `rank 2: blocked in shmembridge.Wait at`, `rank 3: blocked in mpi.Finalize`,

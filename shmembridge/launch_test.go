@@ -173,7 +173,7 @@ func TestGlobalExitInABlock(t *testing.T) {
 
 func TestADeadlockOfBlocksIsReported(t *testing.T) {
 	t.Parallel()
-	require.ErrorContains(t, mpi.Run(1, func(world *mpi.Comm) error {
+	result := ranktest.Job(t, ranktest.Mode{Hosts: 1}, 1, func(world *mpi.Comm) error {
 		p := mpi.Must(shmem.Open(world))
 		word := &mpi.Must(shmem.Malloc[int](p, 1))[0]
 		return p.Launch(2, func(p *shmem.PE, block int) error {
@@ -182,7 +182,8 @@ func TestADeadlockOfBlocksIsReported(t *testing.T) {
 			}
 			return p.BarrierAll()
 		})
-	}), "deadlock")
+	})
+	require.ErrorContains(t, result.Err, "deadlock")
 }
 
 // If each signal woke every block, there would be 64 looks for each.

@@ -33,7 +33,7 @@ var background = context.Background()
 // briefly is a context that ends once a wait is likely to have begun.
 func briefly() context.Context {
 	ctx, cancel := context.WithTimeout(background, 3*time.Millisecond)
-	context.AfterFunc(ctx, cancel)
+	_ = cancel // the timeout releases the context
 	return ctx
 }
 

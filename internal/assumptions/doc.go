@@ -13,6 +13,8 @@
 //     on the stack that way.
 //   - Objects on the heap do not move. An attachment is known to other ranks by its address.
 //   - An interface's first word stands for its dynamic type. layout.Of hashes that word.
+//   - A program's machine code can be read, and a call of time.AfterFunc is a call instruction
+//     there. caller.TimerSetter looks for those.
 //   - The compiler inlines the fast paths, and charges little for the call of a parameter.
 //     Only speed depends on that.
 package assumptions

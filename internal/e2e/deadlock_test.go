@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -18,16 +19,17 @@ import (
 func awaitTimer(args []string) {
 	body := func(world *mpi.Comm) error {
 		var look func()
+		sent := make(chan error, 1)
 		look = func() {
 			if _, err := os.Stat(args[0]); err != nil {
 				time.AfterFunc(time.Second, look)
-			} else if err := world.Send(mpi.Buffer{}, 1-world.Rank(), 0); err != nil {
-				panic(err)
+			} else {
+				sent <- world.Send(mpi.Buffer{}, 1-world.Rank(), 0)
 			}
 		}
 		look()
 		_, err := world.Recv(mpi.Buffer{}, 1-world.Rank(), 0)
-		return err
+		return errors.Join(err, <-sent)
 	}
 	if len(args) == 1 {
 		mpi.Main(body)
@@ -36,7 +38,7 @@ func awaitTimer(args []string) {
 	}
 }
 
-// No search can see a timer, so without the checker the report must not end the job.
+// No search can see whether a timer is pending, so the report must not end a program that sets one.
 func TestDeadlockIsReportedAndATimerMayStillEndIt(t *testing.T) {
 	t.Parallel()
 	check := func(t *testing.T, s setup, processes int, args ...string) {
@@ -48,6 +50,7 @@ func TestDeadlockIsReportedAndATimerMayStillEndIt(t *testing.T) {
 			assert.Zero(t, status, "%s", j)
 		}
 		assert.Len(t, j.lines("oriel: deadlock: every goroutine of every rank waits.*"), 1, "%s", j)
+		assert.Len(t, j.lines(`\s*The job goes on waiting, because \S+awaitTimer\S* may have set a timer.*`), 1, "%s", j)
 	}
 	for _, s := range placements(true) {
 		inParallel(t, s.String(), func(t *testing.T) { check(t, s, 2) })

@@ -17,10 +17,12 @@
 // and after that every wait has found its condition false.
 //
 // A timer of time.AfterFunc has no goroutine until it fires, so the census does not see it, and a correct
-// program may be waiting for one. That is why the root only prints its report, unless the checker is on.
+// program may be waiting for one. So if the program sets such timers anywhere, and the checker is off, the root
+// only prints its report. Otherwise it fails the job.
 package deadlock
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,6 +33,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/backend/internal/wire"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -79,6 +82,7 @@ type notice struct {
 	Kind    kind
 	Moved   bool     `json:",omitempty"` // some rank is not stuck after all
 	Freeing bool     `json:",omitempty"` // a Free or a Close is among the waits
+	Timer   string   `json:",omitempty"` // a function whose timer may end a wait
 	Lines   []string `json:",omitempty"`
 	Omitted int      `json:",omitempty"` // lines
 }
@@ -88,6 +92,7 @@ const maxLines, maxLine = 32, 300
 
 func (n *notice) merge(other notice) {
 	n.Moved, n.Freeing = n.Moved || other.Moved, n.Freeing || other.Freeing
+	n.Timer = cmp.Or(n.Timer, other.Timer)
 	room := min(len(other.Lines), maxLines-len(n.Lines))
 	n.Lines, n.Omitted = append(n.Lines, other.Lines[:room]...), n.Omitted+other.Omitted+len(other.Lines)-room
 }
@@ -229,12 +234,13 @@ func (d *detector) judge() {
 	case found.Moved:
 	case found.Freeing:
 		verdict, d.endedFree = found, true
-	case d.endedFree && !d.Checking, d.Checking && d.still >= checkerPatience:
+	case d.Checking && d.still < checkerPatience:
+	case d.Checking || d.endedFree || found.Timer == "":
 		d.Fail(found.err())
 		return
-	case !d.Checking && d.printed != found.text():
+	case d.printed != found.text():
 		d.printed = found.text()
-		fmt.Fprintf(os.Stderr, "oriel: %s\n", d.printed)
+		fmt.Fprintf(os.Stderr, "oriel: %s\n\tThe job goes on waiting, because %s may have set a timer that ends a wait.\n", d.printed, found.Timer)
 	}
 	verdict.Kind = resume
 	d.carryOut(verdict, before)
@@ -305,6 +311,7 @@ func (d *detector) awaitAll(conditions []func() bool, before wait.Sleep) bool {
 }
 
 func (d *detector) describe(answer *notice) {
+	answer.Timer = fmt.Sprintf("%.*s", maxLine, caller.TimerSetter())
 	for _, r := range d.Ranks {
 		own := notice{Freeing: r.Waiter.Freeing()}
 		for _, line := range r.Waiter.Blocked() {
