@@ -217,7 +217,7 @@ func everyKindOfCall(p *shmem.PE, sym []int64) []error {
 // The target serves a stream in order. So a get that follows a small put there counts how much of the large put went before.
 func TestContextsPassALargeTransfer(t *testing.T) {
 	if race.Enabled || checking() {
-		t.Skip("the get races with the put on purpose")
+		t.Skip("the get races with the put on purpose, which the checker and the race detector report")
 	}
 	const size, step = 32 << 20, 256 << 10
 	run(t, 2, []func(*rank){func(r *rank) {

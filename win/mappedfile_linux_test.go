@@ -79,6 +79,9 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 			if race.Enabled && strings.Contains(name, "atomic") {
 				t.Skip("the race detector makes atomics in C, where Go can't recover from a signal")
 			}
+			if c.truncated && os.Getenv("ORIEL_TEST_EXEC") != "" {
+				t.Skip("an emulator does not pass on the address of a SIGBUS")
+			}
 			ranktest.Each(t, 2, func(t *testing.T, mode ranktest.Mode) {
 				result := ranktest.Job(t, mode, 2, func(world *mpi.Comm) (err error) {
 					var w *win.Win

@@ -76,7 +76,7 @@ func (w *Waiter) addSleeper(r Reason) *parking[sleeper] {
 	p := w.sleepers.take()
 	p.value = sleeper{Reason: r, start: now(), peer: Nobody}
 	p.value.depth = runtime.Callers(3, p.value.stack[:])
-	if w.sleepers.count(r, 1); p.value.start < w.sleepers.unwindUntil {
+	if w.sleepers.count(r, 1); w.sleepers.deadlock != nil && p.value.start < w.sleepers.unwindUntil {
 		w.sleepers.breakIfFreeing(&p.value)
 	}
 	return p
