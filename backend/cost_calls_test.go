@@ -186,7 +186,7 @@ var calls = []call{
 	{"CreateGroup", barrier, simply(func(c *caller) error { return errorIn(c.CreateGroup(c.Group(), 0)) })},
 	{"win.Allocate", barrier, simply(func(c *caller) error { return errorIn(win.Allocate(64, 8, nil, c.Comm)) })},
 	{"win.Create", barrier, simply(func(c *caller) error { return errorIn(win.Create(c.word, 8, nil, c.Comm)) })},
-	{"win.Allocate, uneven", sum(barrier, toEachHost(96)), simply(func(c *caller) error { return errorIn(win.Allocate(c.me, 8, nil, c.Comm)) })},
+	{"win.Allocate, uneven", sum(barrier, toEachHost(96+keyBytes)), simply(func(c *caller) error { return errorIn(win.Allocate(c.me, 8, nil, c.Comm)) })},
 	{"win.Free", barrier, onWindow(func(_ *caller, w *win.Win) error { return w.Free() })},
 	{"Fence", barrier, onWindow(func(_ *caller, w *win.Win) error { return w.Fence() })},
 	{"put, Fence", sum(barrier, eachRank(2, 3)), func(c *caller) func() error {

@@ -27,4 +27,5 @@ type (
 func (*region) register() (remoteKey, error)        { return remoteKey{}, nil }
 func (*registration) unregister()                   {}
 func (*region) networkPort(_ int, frames Port) Port { return frames }
+func (*Runtime) transferring() bool                 { return false }
 func (*Runtime) orderNetwork(int) error             { return nil }

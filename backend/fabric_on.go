@@ -72,6 +72,11 @@ func (r *region) networkPort(rank int, frames Port) Port {
 	return frames
 }
 
+func (rt *Runtime) transferring() bool {
+	c, ok := rt.network.(*fabric.Transport)
+	return ok && c.Transferring()
+}
+
 func (rt *Runtime) orderNetwork(peer int) error {
 	if c, ok := rt.network.(*fabric.Transport); ok {
 		return c.AwaitWrites(rt.waiter, peer)

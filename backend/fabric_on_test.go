@@ -48,3 +48,6 @@ func TestFabricUsesRMAAndOrdersIt(t *testing.T) {
 		return m.Engine == backend.Fabric || m.Hosts > 1 && fabric.StrictBuild
 	}))
 }
+
+// keyBytes is what a remote key adds to the description of a part.
+const keyBytes = 24

@@ -23,7 +23,7 @@ func (rt *Runtime) Watch(label string, fail func(rank int, cause error)) <-chan 
 		}
 	}
 	for _, one := range runtimes {
-		c.Ranks = append(c.Ranks, deadlock.Rank{Number: one.rank, Waiter: one.waiter, Endpoint: one.endpoint})
+		c.Ranks = append(c.Ranks, deadlock.Rank{Number: one.rank, Waiter: one.waiter, Endpoint: one.endpoint, Transferring: one.transferring})
 		one.waiter.OnPanic(func(err error) {
 			one.Salvage()
 			fail(one.rank, fmt.Errorf("in a goroutine of Oriel's own: %w", err))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/oriel-rma/oriel/backend"
 	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
@@ -65,6 +66,7 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 		access             func(w *win.Win, disp int) error
 		origin             int
 		truncated, dynamic bool
+		byRMA              bool
 	}{
 		"put":                 {access: put(8)},
 		"large put":           {access: put(mappedSize / 2), dynamic: true},
@@ -73,7 +75,7 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 		"scattered atomics":   {access: scattered},
 		"accumulate":          {access: sum(100)},
 		"truncated get":       {access: get(100), truncated: true},
-		"truncated large get": {access: get(mappedSize / 2), truncated: true},
+		"truncated large get": {access: get(mappedSize / 2), truncated: true, byRMA: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if race.Enabled && strings.Contains(name, "atomic") {
@@ -83,6 +85,12 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 				t.Skip("an emulator does not pass on the address of a SIGBUS")
 			}
 			ranktest.Each(t, 2, func(t *testing.T, mode ranktest.Mode) {
+				want := fmt.Sprintf(`(from|to|by) rank %d .*reached (byte \d+|address 0x\w+) of rank 1's window from \S*mappedfile_linux_test.go:\d+; .*read-only`, c.origin)
+				var options []ranktest.Option
+				if c.byRMA && mode.Engine == backend.Fabric { // The fault is then the provider's, which may tell nobody.
+					want += "|the link to rank [01] on libfabric"
+					options = append(options, ranktest.Env("ORIEL_PEER_TIMEOUT=2s"))
+				}
 				result := ranktest.Job(t, mode, 2, func(world *mpi.Comm) (err error) {
 					var w *win.Win
 					mem, disp, rank := mpi.Buf(mapFile(c.truncated)), mappedAt, world.Rank()
@@ -99,7 +107,7 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 						fmt.Println("nothing failed")
 					}
 					return err
-				})
+				}, options...)
 				message := strings.TrimSpace(result.Output)
 				if !mode.Processes {
 					require.Error(t, result.Err)
@@ -107,7 +115,7 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 				}
 				assert.Equal(t, mode.Processes, result.Status == 1)
 				assert.NotContains(t, message, "\n")
-				assert.Regexp(t, fmt.Sprintf(`(from|to|by) rank %d .*reached (byte \d+|address 0x\w+) of rank 1's window from \S*mappedfile_linux_test.go:\d+; .*read-only`, c.origin), message)
+				assert.Regexp(t, want, message)
 			})
 		})
 	}

@@ -6,7 +6,7 @@
 //
 //	child                      parent
 //	stuck   -------------->    once the child and its subtree have each been so; it may be over by now
-//	        <--------------    drain: flush every stream
+//	        <--------------    drain: flush every stream, and let RMA transfers end
 //	reply   -------------->    the waits are still the same
 //	        <--------------    look: have each wait test its condition again
 //	reply   -------------->    they are still the same, and this is what they wait for
@@ -53,6 +53,8 @@ type Rank struct {
 	Number   int
 	Waiter   *wait.Waiter
 	Endpoint *wire.Endpoint
+	// Transferring reports whether data is on its way beside the streams, as RMA is on Fabric.
+	Transferring func() bool
 }
 
 // Config is what a detector watches.
@@ -269,7 +271,7 @@ func (d *detector) carryOut(order notice, before wait.Sleep) notice {
 	for _, r := range d.Ranks {
 		switch {
 		case order.Kind == drain:
-			conditions = append(conditions, r.Endpoint.Drain())
+			conditions = append(conditions, r.Endpoint.Drain(), func() bool { return !r.Transferring() })
 		case order.Kind == look:
 			r.Waiter.Rouse()
 			conditions = append(conditions, r.Waiter.Roused)

@@ -190,12 +190,17 @@ func (c *Transport) doze(fd int, limit time.Duration) bool {
 // and not time, so that a job that was suspended as a whole can go on.
 func (c *Transport) checkPulses() {
 	for _, l := range c.open {
+		if l.started > l.ended.Load() {
+			l.stall++
+		}
 		switch l.silence++; {
 		case l.err() != nil:
 		case l.silence > beats && l.proven:
 			l.fail(fmt.Errorf("it has been silent for ORIEL_PEER_TIMEOUT=%v", c.config.Timeout))
 		case l.silence > beats:
 			l.fail(fmt.Errorf("it can't be reached, or has another secret (ORIEL_IFACE=%q, ORIEL_PEER_TIMEOUT=%v)", c.config.Iface, c.config.Timeout))
+		case l.stall > 2*beats: // A software provider drops a transfer whose memory faults. A dead peer is found sooner, above.
+			l.fail(fmt.Errorf("an RMA transfer has made no progress for twice ORIEL_PEER_TIMEOUT=%v; is its memory a file that was truncated?", c.config.Timeout))
 		case l.silence > 1:
 			l.owe(wantsReply)
 		}

@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/fifo"
@@ -68,6 +69,7 @@ type transfers struct {
 	ended             atomic.Uint64
 	endedEarly        uint64
 	lastWrite         uint64
+	stall             int // beats for which pieces have been under way, and none has ended
 }
 
 // issue starts t, or queues it, and returns its last piece.
@@ -116,7 +118,7 @@ func (l *link) endPiece(piece uint64) {
 		ended++
 	}
 	l.ended.Store(ended)
-	l.silence, l.c.completed = 0, true
+	l.silence, l.stall, l.c.completed = 0, 0, true
 }
 
 // isOver reports whether the pieces up to last are complete, or never will be.
@@ -138,6 +140,13 @@ func (l *link) await(w *wait.Waiter, last uint64) error {
 		return err
 	}
 	return l.outcome(last)
+}
+
+// Transferring reports whether any RMA that this rank has issued is incomplete.
+func (c *Transport) Transferring() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(c.open, func(l *link) bool { return !l.isOver(l.numbered) })
 }
 
 // AwaitWrites returns once all earlier RMA writes to peer are in its memory, so that no frame can overtake them.
