@@ -9,5 +9,8 @@ func (w *Waiter) PollSoon() {
 	w.Door.WakeIdleProgress()
 }
 
-// Polling reports whether the rank is likely to have nothing to do but serve its peers.
+// Polling reports whether a wait of the rank has a P, and is serving its peers.
 func (d *Door) Polling() bool { return d.state.yielding.Load() != 0 }
+
+// Waiting reports whether the rank is likely to have nothing to do but serve its peers: a wait of its polls, or sleeps.
+func (d *Door) Waiting() bool { return d.Polling() || d.state.program.Load()&1 != 0 }

@@ -30,9 +30,9 @@ const (
 	patience = 100 * time.Microsecond
 	// A write that takes longer than stall has waited for more than a nap of the progress goroutine.
 	stall = 2 * time.Millisecond
-	// A probe is sent only if operations are closer than dense, since sparse ones would find the target asleep.
-	// It has been answered promptly if an operation finds the reply within prompt.
-	dense, prompt = 50 * time.Microsecond, time.Millisecond
+	// A probe has been answered promptly if an operation finds the reply within prompt. So one is sent only
+	// if operations are closer than that, as even those are that the kernel makes block by block.
+	prompt = time.Millisecond
 	// A contiguous transfer of singleCopySize bypasses the ring too, whose two copies would take longer. But from
 	// sharedCopySize on they overlap well, and so are faster if the target has nothing else to do.
 	singleCopySize, sharedCopySize = 32 << 10, 256 << 10
@@ -73,7 +73,7 @@ func (p *Port) mayBypass(at engine.Span, size int) bool {
 		p.stalled.Store(false)
 		return false
 	}
-	isFaster := size >= singleCopySize && at.Type.Dense() && (size < sharedCopySize || !p.Memory.Owner.Polling())
+	isFaster := size >= singleCopySize && at.Type.Dense() && (size < sharedCopySize || !p.Memory.Owner.Waiting())
 	c := p.lock()
 	defer p.e.unlock()
 	return c.completed.Load() == c.issued && (isFaster || p.stalled.Load() && p.stillStalled())
@@ -86,10 +86,10 @@ func (p *Port) stillStalled() bool {
 	now, before := time.Now(), p.lastBypass
 	switch p.lastBypass = now; {
 	case c.pending.Len() > 0:
-	case now.Sub(p.probed) < prompt:
+	case now.Sub(p.probed) < prompt || p.Memory.Owner.Polling():
 		p.probed = time.Time{}
 		p.stalled.Store(false)
-	case now.Sub(before) < dense && !c.hasOutput():
+	case now.Sub(before) < prompt && !c.hasOutput():
 		p.probed = now
 		c.issue(&transfer{frame: frame{header: header{kind: flushKind, flags: wantsAck}}})
 		c.drop(c.pending.Front())
