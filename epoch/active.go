@@ -3,6 +3,7 @@ package epoch
 import (
 	"runtime"
 
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
 )
@@ -22,7 +23,9 @@ func (r *Rules) Fence(a Assert) error {
 	if a&NoSucceed != 0 {
 		next = idle
 	}
-	r.access.CompareAndSwap(fencing, next) // unless Close has come between
+	if r.access.Load() == fencing { // or else Close has come between; Lock says why this is no compare-and-swap
+		cpu.StoreRelease(&r.access, next)
+	}
 	return err
 }
 
