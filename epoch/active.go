@@ -23,10 +23,15 @@ func (r *Rules) Fence(a Assert) error {
 	if a&NoSucceed != 0 {
 		next = idle
 	}
-	if r.access.Load() == fencing { // or else Close has come between; Lock says why this is no compare-and-swap
+	r.leave(fencing, next)
+	return err
+}
+
+// leave ends a state in which a call is under way, unless Close has. Lock says why this is no compare-and-swap.
+func (r *Rules) leave(during, next uint32) {
+	if r.access.Load() == during {
 		cpu.StoreRelease(&r.access, next)
 	}
-	return err
 }
 
 var errExposed = errs.New(errs.RMASync, "the epoch of an earlier Post is open; call Wait first")
@@ -48,7 +53,7 @@ func (r *Rules) Start(targets group.Group, a Assert) error {
 	r.protocol.Start(ranks)
 	r.started = append(r.started[:0], ranks...)
 	for _, rank := range ranks {
-		r.Target(rank).state.Store(unposted)
+		cpu.StoreRelease(&r.Target(rank).state, unposted)
 	}
 	return nil
 }
@@ -75,7 +80,7 @@ func (r *Rules) ranksOf(g group.Group) ([]int, error) {
 func (r *Rules) awaitPost(rank int) error {
 	post := r.protocol.PostFrom(rank)
 	if post.Ready() {
-		defer r.Target(rank).state.Store(posted)
+		defer cpu.StoreRelease(&r.Target(rank).state, posted)
 	} else {
 		r.mu.Unlock()
 		defer r.mu.Lock()
@@ -91,11 +96,11 @@ func (r *Rules) Complete() error {
 		return r.refuse("no epoch of Start is open; call Start first")
 	}
 	for _, rank := range r.started {
-		r.Target(rank).state.Store(outside)
+		cpu.StoreRelease(&r.Target(rank).state, outside)
 	}
 	r.mu.Unlock()
 	err := r.protocol.Complete()
-	r.access.CompareAndSwap(completing, idle)
+	r.leave(completing, idle)
 	return err
 }
 
