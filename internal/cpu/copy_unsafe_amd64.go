@@ -34,16 +34,24 @@ func CopyLarge(dst, src []byte) {
 	}
 	head := copy(dst[:-to%64], src)
 	lines := (len(src) - head) &^ 127
-	if size <= fitsCache {
-		cacheLines(&dst[head:][:lines][0], &src[head], lines)
-	} else {
-		streamHalf(&dst[head:][:lines][0], &src[head], lines)
+	switch d, s := &dst[head:][:lines][0], &src[head]; {
+	case size > fitsCache:
+		streamHalf(d, s, lines)
+	case cpu.X86.HasAVX512F:
+		cacheLinesAVX512(d, s, lines)
+	default:
+		cacheLines(d, s, lines)
 	}
-	copy(dst[head+lines:], src[head+lines:])
+	if done := head + lines; done < len(src) {
+		copy(dst[done:], src[done:])
+	}
 }
 
 //go:noescape
 func cacheLines(dst, src *byte, size int)
+
+//go:noescape
+func cacheLinesAVX512(dst, src *byte, size int)
 
 //go:noescape
 func streamHalf(dst, src *byte, size int)

@@ -14,7 +14,8 @@ type Doorbell struct {
 	attention         atomic.Int32  // counts the sleeping waits on user memory, and has jobFailed
 	_                 [cpu.CacheLine - 20]byte
 	yielding          atomic.Int32 // waits that poll between yields; each looks again as it stops
-	_                 [cpu.CacheLine - 4]byte
+	sleeping          atomic.Int32 // the program's waits in their last stage
+	_                 [cpu.CacheLine - 8]byte
 }
 
 // jobFailed is the sign bit. It shares a word with the count of watchers so that one load tests both.

@@ -13,4 +13,4 @@ func (w *Waiter) PollSoon() {
 func (d *Door) Polling() bool { return d.state.yielding.Load() != 0 }
 
 // Waiting reports whether the rank is likely to have nothing to do but serve its peers: a wait of its polls, or sleeps.
-func (d *Door) Waiting() bool { return d.Polling() || d.state.program.Load()&1 != 0 }
+func (d *Door) Waiting() bool { return d.Polling() || d.state.sleeping.Load() != 0 }

@@ -23,6 +23,10 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 	}
 	p := w.addSleeper(r)
 	defer w.removeSleeper(p)
+	if r.Text != "" {
+		w.Door.state.sleeping.Add(1)
+		defer w.Door.state.sleeping.Add(-1)
+	}
 	s := &p.value
 	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
 		age := now() - s.start

@@ -84,7 +84,7 @@ func (m *Mapped) Scattered(at unsafe.Pointer) bool { return m.batch.predictor().
 
 // TryBatchGet has size bytes of mapped memory copied to dst by the next flush.
 func (m *Mapped) TryBatchGet(dst, src unsafe.Pointer, size int) bool {
-	if size > maxBatchedGet {
+	if size >= maxBatchedGet {
 		return false
 	}
 	cpu.WillReadLines(src, size)

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/wait"
@@ -76,11 +77,11 @@ func (p *Port) mayBypass(at engine.Span, size int) bool {
 	isFaster := size >= singleCopySize && at.Type.Dense() && (size < sharedCopySize || !p.Memory.Owner.Waiting())
 	c := p.lock()
 	defer p.e.unlock()
-	return c.completed.Load() == c.issued && (isFaster || p.stalled.Load() && p.stillStalled())
+	return c.completed.Load() == c.issued && (isFaster || p.stalled.Load() && p.stillStalled(size))
 }
 
 // stillStalled ends the bypass if the last probe has been answered promptly, and may send another.
-func (p *Port) stillStalled() bool {
+func (p *Port) stillStalled(size int) bool {
 	c := p.conn
 	c.serveNow()
 	now, before := time.Now(), p.lastBypass
@@ -89,14 +90,25 @@ func (p *Port) stillStalled() bool {
 	case now.Sub(p.probed) < prompt || p.Memory.Owner.Polling():
 		p.probed = time.Time{}
 		p.stalled.Store(false)
-	case now.Sub(before) < prompt && !c.hasOutput():
+	case c.hasOutput():
+	case size >= sharedCopySize: // The next operation may come too late to judge the probe, so this one waits for it.
+		for c.probe(); c.pending.Len() > 0 && time.Since(now) < patience; cpu.Pause() {
+			c.serveNow()
+		}
+		p.stalled.Store(c.pending.Len() > 0)
+	case now.Sub(before) < prompt:
 		p.probed = now
-		c.issue(&transfer{frame: frame{header: header{kind: flushKind, flags: wantsAck}}})
-		c.drop(c.pending.Front())
-		c.push()
-		c.e.rings.WakeReaders(false)
+		c.probe()
 	}
 	return p.stalled.Load()
+}
+
+// probe sends a flush that nothing waits for. No other reply is pending.
+func (c *conn) probe() {
+	c.issue(&transfer{frame: frame{header: header{kind: flushKind, flags: wantsAck}}})
+	c.drop(c.pending.Front())
+	c.push()
+	c.e.rings.WakeReaders(false)
 }
 
 // serveNow is a poll of c alone, by the holder of the lock.
@@ -131,6 +143,7 @@ func (p *Port) awaitCompletion(number uint64) error {
 // awaitBusyTarget is the rest of a wait for a target on this host that has not answered at once.
 func (p *Port) awaitBusyTarget(done func() bool) error {
 	start, c := time.Now(), p.conn
+	shouldBeBrief := !c.hasBulk()
 	if cost := c.costOfRepeating(); cost > 0 {
 		if err := c.await(forRead, func() bool { return done() || time.Since(start) > patience+cost }); err != nil || done() {
 			return err
@@ -138,10 +151,17 @@ func (p *Port) awaitBusyTarget(done func() bool) error {
 		c.repeatReads()
 	}
 	err := c.await(forReply.On(&c.completed), done)
-	if time.Since(start) > stall {
+	if shouldBeBrief && time.Since(start) > stall {
 		p.stalled.Store(true)
 	}
 	return err
+}
+
+// hasBulk reports whether so much is on its way that a long wait for it says nothing about the target.
+func (c *conn) hasBulk() bool {
+	c.e.lock()
+	defer c.e.unlock()
+	return c.owed > bodyLimit || c.out.operations.Len() > 0
 }
 
 // nextRepeatable is the reply of the first incomplete operation, if that is a read which has not begun to arrive.
