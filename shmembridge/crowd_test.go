@@ -98,6 +98,8 @@ func BenchmarkSignalAmongWaiters(b *testing.B) {
 					})
 					return
 				}
+				time.Sleep(50 * time.Millisecond) // the worst start, with every wait dormant
+				b.ResetTimer()
 				for round := 1; round <= b.N; round++ {
 					_ = shmem.SignalOp(p, &words[(round-1)%waiters], int64(round), shmem.SignalSet, 0)
 					_ = shmem.WaitUntil(p, &words[0], shmem.CmpEQ, int64(round))

@@ -43,8 +43,8 @@ func (w *Waiter) progress() {
 	var askedPeers time.Duration
 	for {
 		seen := bell.listen()
-		idle := !w.active.Swap(false)
-		state.progressIdle.Store(idle)
+		idle, attentive := !w.active.Swap(false), w.attentive()
+		state.progressIdle.Store(idle || attentive)
 		programPolls := w.polled.Swap(false)
 		activity := w.poll(true)
 		w.traffic.Tend()
@@ -57,11 +57,14 @@ func (w *Waiter) progress() {
 		if w.stopped.Load() {
 			return
 		}
-		if idle = idle && activity&^Timed == 0; !idle {
+		if idle = idle && activity&^Timed == 0; !idle && !attentive {
 			state.progressIdle.Store(false)
 		}
 		if activity&Moved != 0 && !programPolls {
 			w.linger()
+			continue
+		}
+		if !attentive && w.attentive() {
 			continue
 		}
 		if idle || !programPolls {
@@ -86,7 +89,9 @@ func (w *Waiter) linger() {
 	defer w.Door.state.yielding.Add(-1)
 	for i := 1; i <= max(w.yields, 1) && !w.polled.Load() && !w.stopped.Load(); i++ {
 		if w.poll(false)&Moved != 0 {
-			i = w.restart(i)
+			if i = w.restart(i); w.attentive() {
+				w.wakeDormant(false)
+			}
 		} else if w.contention.present() || !w.relax(i) {
 			return
 		}

@@ -46,6 +46,8 @@ type sleepers struct {
 	looks     uint64
 	young     atomic.Int32 // the listener and the followers; may be read without the lock
 
+	wokeDormant time.Duration // when the progress goroutine, which alone uses this, last woke a wait
+
 	// The rest is for the search for a deadlock.
 	servers, external int // sleepers that have no text, and that have the mode External
 	changes           uint64
@@ -216,6 +218,7 @@ func (w *Waiter) wakeDormant(askPeers bool) (limit time.Duration) {
 		}
 		if failed || s.peek() != s.seen || askPeers && w.hasDeparted(s.Reason, s.peer, at-s.start) {
 			p.unpark()
+			w.sleepers.wokeDormant = at
 		}
 		if s.Mode&onMemory != 0 {
 			limit = lastRepoll // a plain store wakes nobody
@@ -224,6 +227,12 @@ func (w *Waiter) wakeDormant(askPeers bool) (limit time.Duration) {
 		}
 	}
 	return limit
+}
+
+// attentive reports whether events have just concerned a dormant wait. The next may too, so it must not wait for the end of a nap.
+// Or else waits that end one after another would each end a nap late, and so stay old enough to be dormant for good.
+func (w *Waiter) attentive() bool {
+	return w.Door.state.dormant.Load() != 0 && w.sleepers.wokeDormant != 0 && now()-w.sleepers.wokeDormant < 2*nap
 }
 
 // Looks counts the times that a sleeping wait has tested its condition in vain.
