@@ -48,22 +48,29 @@ func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {
 
 // Send starts a message. The caller has checked the arguments, here and below.
 func (t *Team) Send(lane Lane, data layout.Data, dest, tag int) request.Request {
+	if t.observesOrder(lane) {
+		return t.rt.orderObserver.send(t, lane, data, dest, tag)
+	}
 	return t.rt.endpoint.Send(t.envelope(lane, dest, tag), t.rank, data, forSend[lane])
 }
 
 // Receive starts to receive a message. One that is too long gives ErrTruncate.
 func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) request.Request {
+	if t.observesOrder(lane) {
+		return t.rt.orderObserver.receive(t, lane, data, source, tag)
+	}
 	return t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
 }
 
-// SendEagerly is Send if that is complete at once, and otherwise does nothing.
+// SendEagerly is Send if that is complete at once and nothing observes it, and otherwise does nothing.
 func (t *Team) SendEagerly(lane Lane, data layout.Data, dest, tag int) (sent bool) {
-	return t.rt.endpoint.SendEagerly(t.envelope(lane, dest, tag), t.rank, data)
+	return !t.observesOrder(lane) && t.rt.endpoint.SendEagerly(t.envelope(lane, dest, tag), t.rank, data)
 }
 
 // ReceiveNow is Receive and the wait for it.
 func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request.Status, error) {
 	if status, ok := t.rt.endpoint.TryReceive(t.envelope(lane, source, tag), data); ok {
+		t.matched(lane, status, true)
 		return status, nil
 	}
 	r := t.Receive(lane, data, source, tag)
@@ -76,7 +83,9 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 	from := t.envelope(lane, source, tag)
 	if block {
 		r := t.rt.endpoint.StartProbe(from, forReceive[lane])
-		err = r.Wait()
+		if err = r.Wait(); err == nil {
+			t.matched(lane, r.Status(), false)
+		}
 		return r.Status(), err == nil, err
 	}
 	if status, found = t.rt.endpoint.Probe(from); !found {
@@ -84,6 +93,9 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 		if status, found = t.rt.endpoint.Probe(from); found {
 			err = nil
 		}
+	}
+	if found {
+		t.matched(lane, status, false)
 	}
 	return status, found, err
 }

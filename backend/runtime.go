@@ -45,7 +45,8 @@ type Runtime struct {
 	ring          *ring.Transport
 	network       network
 	networkEngine Engine
-	observer      observer // nil if there is none
+	observer      observer      // nil if there is none
+	orderObserver orderObserver // nil unless the observer follows what orders the ranks
 
 	world, self, last *Team
 	serving, closed   atomic.Bool

@@ -12,6 +12,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/group"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -61,7 +62,8 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 	rt.host.PublishCPUs(rt.index)
 	ps := runtime.GOMAXPROCS(0)
 	rt.waiter = wait.New(wait.Config{
-		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(), Sleepy: cfg.Sleep,
+		Door: rt.host.Door(rt.index), Job: (*traffic)(rt), Annotator: &rt.host.Annotator, HostWatchers: rt.host.Watchers(),
+		Sleepy:    cfg.Sleep || cfg.Check && race.Enabled, // spinning would overwrite the race detector's history
 		Networked: rt.needsNetwork(), Neighbours: rt.host.Size(), Index: rt.index, Cores: rt.host.Cores(),
 		Crowded: rt.host.Size() > runtime.NumCPU(), FewPs: ps == 1 || rt.host.Private && rt.host.Size() > ps,
 	})

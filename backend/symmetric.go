@@ -98,7 +98,7 @@ func (h *SymmetricHeap) Realloc(call string, old []byte, size, alignment int, lo
 		return nil, err
 	}
 	if copy(to.mem, from.mem) > 0 {
-		err = h.team.Barrier() // or another PE's put to the new object could come before the copy
+		err = h.team.observedBarrier() // or another PE's put to the new object could come before the copy
 	}
 	return to.mem, cmp.Or(err, h.deallocate(from))
 }

@@ -37,6 +37,7 @@ func (t *Team) ReceiveWhole(lane Lane, source, tag int) ([]byte, request.Status,
 		}
 		r := message.Receive(layout.BytesData(mem), forReceive[lane])
 		err := r.Wait()
+		t.matched(lane, message.Status, true)
 		if refusal != nil {
 			err = refusal
 		}

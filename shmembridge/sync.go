@@ -108,6 +108,7 @@ func (p *PE) syncPEs(pes []int) error {
 }
 
 // syncList is a dissemination barrier of messages, because the PEs have no team. They are sorted, and have the numbers of TeamWorld.
+// No collective check precedes it, so it uses the lane whose messages the checker follows.
 func (p *PE) syncList(pes []int) error {
 	tag := 0 // a hash of the list, which keeps apart the calls of goroutines that sync with different PEs
 	for _, pe := range pes {
@@ -119,8 +120,8 @@ func (p *PE) syncList(pes []int) error {
 	}
 	defer p.syncs.leave(tag)
 	for round := range pattern.Dissemination(me, len(pes)) {
-		heard := p.private.Receive(backend.CollectiveLane, layout.Data{}, pes[round.From], tag)
-		if err := p.notify(backend.CollectiveLane, pes[round.To], tag); err != nil {
+		heard := p.private.Receive(backend.IbarrierLane, layout.Data{}, pes[round.From], tag)
+		if err := p.notify(backend.IbarrierLane, pes[round.To], tag); err != nil {
 			return err
 		}
 		if err := heard.Wait(); err != nil {
