@@ -258,6 +258,7 @@ func (c *Context) connect(s *segment, pe int) *view {
 		if *t, remote = c.newTarget(s, pe); remote {
 			c.remote.Store(new(append(load(&c.remote), remotePort{t.Port, v})))
 		}
+		*t = s.profile.wrap(*t, s.rank(c.HeapPE(pe)))
 	})
 	return v
 }

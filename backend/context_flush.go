@@ -3,6 +3,8 @@ package backend
 import (
 	"cmp"
 	"slices"
+
+	"github.com/oriel-rma/oriel/internal/profile"
 )
 
 // FlushAll is shmem's quiet: it completes the context's earlier operations at both ends, and ends with a full CPU fence.
@@ -10,10 +12,13 @@ func (c *Context) FlushAll() error {
 	if err := c.Check(); err != nil {
 		return err
 	}
-	if len(load(&c.remote)) == 0 { // fast path
+	if len(load(&c.remote)) == 0 && c.team.rt.profile == nil { // fast path
 		return c.heap.team.sync(c.batch)
 	}
-	return c.flush()
+	step := c.team.rt.step(profile.Flush)
+	err := c.flush()
+	step.End()
+	return err
 }
 
 // flush goes on after an error, which may be only the checker's report. So do the
@@ -38,9 +43,10 @@ func (c *Context) Flush(pe int) (err error) {
 	if err := c.CheckPE(pe); err != nil {
 		return err
 	}
+	defer c.team.rt.step(profile.Flush).End()
 	for _, v := range load(&c.views) {
 		if t := v.targets.Find(pe); t != nil && !v.freed() {
-			err = cmp.Or(err, t.Flush())
+			err = cmp.Or(err, t.Unprofiled().Flush())
 		}
 	}
 	return cmp.Or(err, c.heap.team.sync(c.batch)) // for stores to what Map has given
@@ -60,7 +66,7 @@ func (c *Context) orderSlow(pe int) (err error) {
 	}
 	for _, v := range load(&c.views) {
 		if t := v.targets.Find(pe); t != nil {
-			if byRMA, ok := t.Port.(interface{ AwaitTransfers() error }); ok {
+			if byRMA, ok := t.Unprofiled().Port.(interface{ AwaitTransfers() error }); ok {
 				err = cmp.Or(err, byRMA.AwaitTransfers())
 			}
 		}

@@ -23,6 +23,7 @@ type peerInfo struct {
 	Version       uint32
 	Engine        uint8
 	Check, Fabric bool
+	Profile       bool
 	Convener      int32
 	Machine       uint64 // from a convener only
 }
@@ -99,7 +100,10 @@ func (j joining) round(value []byte, tabulate func(values [][]byte) ([]byte, err
 }
 
 func (j joining) findPlaces(cfg config.Config) error {
-	mine := peerInfo{Version: auth.Version, Engine: uint8(j.forced), Check: cfg.Check, Fabric: hasFabric, Convener: int32(j.meeting.Convener)}
+	mine := peerInfo{
+		Version: auth.Version, Engine: uint8(j.forced), Check: cfg.Check, Fabric: hasFabric, Profile: cfg.Profile != "",
+		Convener: int32(j.meeting.Convener),
+	}
 	if j.rank == j.meeting.Convener && j.boot.Size() > 1 {
 		mine.Machine = tcp.Machine()
 	}
@@ -164,6 +168,9 @@ func (mine peerInfo) check(self, rank int, value []byte) (theirs peerInfo, err e
 	if theirs.Engine != mine.Engine || theirs.Check != mine.Check {
 		return theirs, errs.New(errs.Arg, "rank %d has engine %v and checking %t, but rank %d has %v and %t; all ranks must agree",
 			rank, Engine(theirs.Engine), theirs.Check, self, Engine(mine.Engine), mine.Check)
+	}
+	if theirs.Profile != mine.Profile {
+		return theirs, errs.New(errs.Arg, "only one of ranks %d and %d has a profile; give ORIEL_PROFILE to all ranks or to none", self, rank)
 	}
 	return theirs, nil
 }

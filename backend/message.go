@@ -3,6 +3,7 @@ package backend
 import (
 	"github.com/oriel-rma/oriel/backend/internal/wire"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/profile"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -31,6 +32,7 @@ const (
 	exchangeTag
 	postTag
 	completeTag
+	profileTag
 )
 
 var (
@@ -47,32 +49,49 @@ func (t *Team) envelope(lane Lane, rank, tag int) wire.Envelope {
 }
 
 // Send starts a message. The caller has checked the arguments, here and below.
-func (t *Team) Send(lane Lane, data layout.Data, dest, tag int) request.Request {
+func (t *Team) Send(lane Lane, data layout.Data, dest, tag int) (r request.Request) {
+	step := t.sending(lane, &data, dest)
 	if t.observesOrder(lane) {
-		return t.rt.orderObserver.send(t, lane, data, dest, tag)
+		r = t.rt.orderObserver.send(t, lane, data, dest, tag)
+	} else {
+		r = t.rt.endpoint.Send(t.envelope(lane, dest, tag), t.rank, data, forSend[lane])
 	}
-	return t.rt.endpoint.Send(t.envelope(lane, dest, tag), t.rank, data, forSend[lane])
+	step.End()
+	return r
 }
 
 // Receive starts to receive a message. One that is too long gives ErrTruncate.
-func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) request.Request {
+func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) (r request.Request) {
+	step := t.receiving(lane, profile.Receive)
 	if t.observesOrder(lane) {
-		return t.rt.orderObserver.receive(t, lane, data, source, tag)
+		r = t.rt.orderObserver.receive(t, lane, data, source, tag)
+	} else {
+		r = t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
 	}
-	return t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
+	step.End()
+	return r
 }
 
 // SendEagerly is Send if that is complete at once and nothing observes it, and otherwise does nothing.
 func (t *Team) SendEagerly(lane Lane, data layout.Data, dest, tag int) (sent bool) {
-	return !t.observesOrder(lane) && t.rt.endpoint.SendEagerly(t.envelope(lane, dest, tag), t.rank, data)
+	step := t.sending(lane, &data, dest)
+	if !t.observesOrder(lane) && t.rt.endpoint.SendEagerly(t.envelope(lane, dest, tag), t.rank, data) {
+		step.End()
+		return true
+	}
+	step.Undo(data.Bytes())
+	return false
 }
 
 // ReceiveNow is Receive and the wait for it.
 func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request.Status, error) {
+	step := t.receiving(lane, profile.Receive)
 	if status, ok := t.rt.endpoint.TryReceive(t.envelope(lane, source, tag), data); ok {
 		t.matched(lane, status, true)
+		step.End()
 		return status, nil
 	}
+	step.Undo(0)
 	r := t.Receive(lane, data, source, tag)
 	err := r.Wait()
 	return r.Status(), err
@@ -80,6 +99,7 @@ func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request
 
 // Probe describes the message that Receive would get, if there is one or block is set.
 func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Status, found bool, err error) {
+	defer t.receiving(lane, profile.Sync).End()
 	from := t.envelope(lane, source, tag)
 	if block {
 		r := t.rt.endpoint.StartProbe(from, forReceive[lane])

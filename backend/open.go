@@ -63,9 +63,9 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (Regi
 		return nil, err
 	}
 	if rt.observer != nil {
-		return rt.observer.observe(r), nil
+		return r.profiled(rt.observer.observe(r)), nil
 	}
-	return r, nil
+	return r.profiled(r), nil
 }
 
 // nextRegionID is the same on every member, and unlikely to be that of any other region of theirs.

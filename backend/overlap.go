@@ -19,15 +19,21 @@ var errOverlap = errs.New(errs.Other, "another goroutine of this rank is in a co
 // A public call enters once, before it has any effect, and leaves before its error
 // handler runs. Barrier, Exchange and Dup are steps of such calls, and do not enter.
 func (t *Team) EnterCollective() error {
-	if t.inCollective.CompareAndSwap(0, 1) {
-		return nil
+	if !t.inCollective.CompareAndSwap(0, 1) {
+		return errOverlap
 	}
-	return errOverlap
+	if t.rt.profile != nil {
+		t.beginCall()
+	}
+	return nil
 }
 
 // LeaveCollective ends the claim of an EnterCollective that has succeeded. A freed
 // team stays claimed, so that a call which found it alive just before can't enter now.
 func (t *Team) LeaveCollective() {
+	if t.call != nil {
+		t.call.End()
+	}
 	if !t.Freed() {
 		cpu.StoreRelease(&t.inCollective, 0)
 	}

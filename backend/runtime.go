@@ -47,6 +47,7 @@ type Runtime struct {
 	networkEngine Engine
 	observer      observer      // nil if there is none
 	orderObserver orderObserver // nil unless the observer follows what orders the ranks
+	profile       *profiler     // nil if there is none
 
 	world, self, last *Team
 	serving, closed   atomic.Bool
@@ -110,10 +111,7 @@ func (rt *Runtime) Finalize() error {
 		}
 	}
 	rt.host.Leaving(rt.index).Store(true)
-	if err := rt.endpoint.Depart(rt.last.partners()); err != nil {
-		return err
-	}
-	if err := rt.last.barrier(forFinalize, nil); err != nil {
+	if err := rt.lastBarrier(); err != nil {
 		return err
 	}
 	if err := rt.endpoint.Farewell(); err != nil {
@@ -121,6 +119,13 @@ func (rt *Runtime) Finalize() error {
 	}
 	rt.Close()
 	return rt.boot.Close()
+}
+
+func (rt *Runtime) depart() error {
+	if err := rt.endpoint.Depart(rt.last.partners()); err != nil {
+		return err
+	}
+	return rt.last.barrier(forFinalize, nil)
 }
 
 func (rt *Runtime) liveTeams() []*Team {

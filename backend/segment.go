@@ -16,19 +16,21 @@ type segment struct {
 	objects objectIndex
 	team    *Team // the region's, and freed with it
 	region  Region
-	ranks   []int     // by PE, if the region has the PEs in another order
-	mapped  *sync.Map // from a PE to its part, once Map has given that out
+	profile *profiledRegion // around region, or nil
+	ranks   []int           // by PE, if the region has the PEs in another order
+	mapped  *sync.Map       // from a PE to its part, once Map has given that out
 }
 
 func addressOf(mem []byte) uintptr { return uintptr(shm.Address(mem)) }
 
 // newSegment makes a segment without objects. The region is over the same ranks as pes.
 func newSegment(r Region, pes *Team) *segment {
+	r, profile := unprofiled(r)
 	team := r.Team()
 	mem, _ := r.Memory(team.rank) // a rank's own part is always mapped
 	team.ownAddress().SetPolled()
 	return &segment{
-		base: addressOf(mem), mem: mem, objects: newObjectIndex(len(mem)), team: team, region: r,
+		base: addressOf(mem), mem: mem, objects: newObjectIndex(len(mem)), team: team, region: r, profile: profile,
 		ranks: ranksIn(team, pes), mapped: new(sync.Map),
 	}
 }

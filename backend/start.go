@@ -83,6 +83,9 @@ func (rt *Runtime) start(cfg config.Config, addresses addressBook) error {
 	if err == nil && cfg.Check {
 		rt.observer = rt.newChecker()
 	}
+	if err == nil && cfg.Profile != "" {
+		err = rt.startProfile()
+	}
 	if err != nil {
 		rt.Fail(1, "it could not start: "+errs.Detail(err))
 		rt.Close()

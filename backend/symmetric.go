@@ -145,7 +145,7 @@ func (h *SymmetricHeap) Adopt(r Region, alignment int) ([]byte, error) {
 	if size > 0 {
 		s.objects.add(0, size)
 		h.segments.add(s)
-		if unobserved, ok := r.(*region); ok {
+		if unobserved, ok := s.region.(*region); ok {
 			unobserved.adoptedBy(h)
 		}
 	}

@@ -27,12 +27,13 @@ type Ticket = engine.Ticket
 type Target struct {
 	mapped *direct.Mapped
 	Port
-	observer targetObserver // the Port again, if that is an observer's
+	observer targetObserver  // the Port again, if that is an observer's
+	profiled *profiledTarget // the Port again, if that is the profiler's
 }
 
 func newTarget(p Port) Target {
 	observer, _ := p.(targetObserver)
-	return Target{direct.MappedOf(p), p, observer}
+	return Target{mapped: direct.MappedOf(p), Port: p, observer: observer}
 }
 
 // PutBytes puts contiguous bytes, at least one. If they are not mapped, or not yet, it calls Put of the embedded Port.
@@ -40,6 +41,9 @@ func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, err
 	if dst := t.mapped.At(offset, size); dst != nil {
 		kernel.Move(dst, src, size)
 		return 0, nil
+	}
+	if t.profiled != nil {
+		return t.profiled.putBytes(offset, src, size)
 	}
 	data := layout.BytesAt(src, size)
 	return t.Put(Span{Offset: offset, Shape: data.Shape}, data)
@@ -54,6 +58,9 @@ func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, err
 		kernel.Move(dst, src, size)
 		cpu.Acquire() // the get is complete, so no later store may pass it
 		return 0, nil
+	}
+	if t.profiled != nil {
+		return t.profiled.getBytes(offset, dst, size)
 	}
 	data := layout.BytesAt(dst, size)
 	return t.Get(Span{Offset: offset, Shape: data.Shape}, data)
@@ -71,6 +78,8 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 	}
 	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
 	switch {
+	case !ok && t.profiled != nil:
+		return t.profiled.atomic(offset, op, k, origin, compare, result)
 	case !ok && t.observer != nil:
 		return t.observer.Atomic(offset, op, k, origin, compare, result)
 	case !ok:
@@ -89,6 +98,9 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 func (t *Target) Apply(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) error {
 	if t.mapped.TryBatchUpdate(offset, op, k, operand.Lo) {
 		return nil
+	}
+	if t.profiled != nil {
+		return t.profiled.apply(offset, op, k, operand)
 	}
 	return t.Signal(offset, op, k, operand)
 }
@@ -145,6 +157,9 @@ func (t *Target) Load(offset, size int) (kernel.Word, error) {
 
 // byValue makes an atomic of a store or a load, which is the only kind of operation that a port takes by value.
 func (t *Target) byValue(offset, size int, op kernel.Op, value kernel.Word) (kernel.Word, error) {
+	if t.profiled != nil {
+		return t.profiled.byValue(offset, size, op, value)
+	}
 	if t.observer != nil {
 		return t.observer.Plain(offset, op, kernel.KindOfSize(size), value)
 	}

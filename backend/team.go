@@ -11,6 +11,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/group"
 	"github.com/oriel-rma/oriel/internal/pattern"
+	"github.com/oriel-rma/oriel/internal/profile"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -32,8 +33,9 @@ type Team struct {
 
 	atFinalize, atClose func()
 	freed               atomic.Bool
-	connected           atomic.Bool   // ConnectLeaders has been called
-	inCollective        atomic.Uint32 // 1 from EnterCollective to LeaveCollective
+	connected           atomic.Bool             // ConnectLeaders has been called
+	inCollective        atomic.Uint32           // 1 from EnterCollective to LeaveCollective
+	call                *profile.CollectiveSpan // that call, under a profile
 }
 
 // membership is who is in a team, and where. It never changes, so a team's duplicates and regions share its slices.

@@ -4,6 +4,7 @@ import (
 	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/profile"
 	"github.com/oriel-rma/oriel/internal/request"
 )
 
@@ -31,11 +32,13 @@ func (t *Team) ReceiveWhole(lane Lane, source, tag int) ([]byte, request.Status,
 			continue // another goroutine may get there first
 		}
 		var mem []byte
+		step := t.receiving(lane, profile.Receive)
 		refusal := t.rt.CheckRoom(message.Status.Bytes)
 		if refusal == nil {
 			mem = make([]byte, message.Status.Bytes)
 		}
 		r := message.Receive(layout.BytesData(mem), forReceive[lane])
+		step.End()
 		err := r.Wait()
 		t.matched(lane, message.Status, true)
 		if refusal != nil {

@@ -25,6 +25,7 @@ type Config struct {
 	Engine       string        // ORIEL_ENGINE, in lower case
 	Sleep        bool          // ORIEL_WAIT=sleep
 	Check        bool          // ORIEL_CHECK
+	Profile      string        // ORIEL_PROFILE, a directory; empty for no profile
 	Iface        string        // ORIEL_IFACE
 	StartTimeout time.Duration // ORIEL_START_TIMEOUT
 	PeerTimeout  time.Duration // ORIEL_PEER_TIMEOUT

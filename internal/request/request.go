@@ -154,7 +154,7 @@ func (r *Request) Wait() error {
 	return r.finish(r.source.Await(r.token))
 }
 
-var forRequest = wait.Reason{Text: "its request to complete"}
+var forRequest = wait.Reason{Text: "its request to complete", Mode: wait.Transfer}
 
 // WaitContext is Wait, or returns ctx's error and leaves r as it was.
 func (r *Request) WaitContext(ctx context.Context) (err error) {

@@ -23,6 +23,7 @@ const (
 	NeedsProgram Mode = 1 << iota // only a call by the peer's program ends it
 	Repoll                        // it can end without a wake-up
 	External                      // something that no goroutine does can end it, so it is never part of a deadlock
+	Transfer                      // it is for data to move, and so a profile does not count it as waiting
 	onMemory
 	OnMemory = onMemory | Repoll // a write to user memory ends it
 )

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/internal/cpu"
+	"github.com/oriel-rma/oriel/internal/profile"
 	"github.com/oriel-rma/oriel/internal/race"
 )
 
@@ -76,6 +77,8 @@ type Config struct {
 // Waiter is a rank's way to wait. Any number of goroutines may use it at once.
 type Waiter struct {
 	Config
+	Profile *profile.Recorder // nil if there is none; it is set before the program runs
+
 	traffic     Traffic
 	pauses      atomic.Int32 // the progress goroutine may read it while SetCrowded writes
 	crowd       atomic.Int32 // how many times ranksPerCore there are, and at least 1
@@ -150,15 +153,25 @@ func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, do
 	var err error
 	switch {
 	case done():
-	case w.hasCrowd() && r.namesWord():
-		if w.yielders.Load() != 0 || !w.yield(ctx, done) {
-			err = w.sleep(ctx, r, peer, done)
-		}
-	case !w.Spin(done) && !w.yield(ctx, done):
-		err = w.sleep(ctx, r, peer, done)
+	case w.Profile != nil:
+		err = w.profiledWait(ctx, r, peer, done)
+	default:
+		err = w.stages(ctx, r, peer, done)
 	}
 	w.Annotator.Sync()
 	return err
+}
+
+// stages spins, yields and sleeps.
+func (w *Waiter) stages(ctx context.Context, r Reason, peer func() int, done func() bool) error {
+	if w.hasCrowd() && r.namesWord() {
+		if w.yielders.Load() == 0 && w.yield(ctx, done) {
+			return nil
+		}
+	} else if w.spin(done) || w.yield(ctx, done) {
+		return nil
+	}
+	return w.sleep(ctx, r, peer, done)
 }
 
 // hasCrowd reports whether many waits of this rank are young. Were all to spin and yield, the one whose word has
@@ -184,6 +197,13 @@ func (w *Waiter) SpinOnCount(count *atomic.Uint64, goal uint64) bool {
 
 // Spin runs only Until's first stage, so that a caller can avoid building Until's arguments.
 func (w *Waiter) Spin(done func() bool) bool {
+	if w.Profile != nil {
+		return w.profiledSpin(done)
+	}
+	return w.spin(done)
+}
+
+func (w *Waiter) spin(done func() bool) bool {
 	for i, restarts := 0, 0; i < w.Pauses(); i++ {
 		moved := w.pollAsProgram()&Moved != 0
 		if done() {
@@ -203,7 +223,7 @@ func (w *Waiter) Spin(done func() bool) bool {
 // yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
 func (w *Waiter) yield(ctx context.Context, done func() bool) (finished bool) {
 	if w.contention.present() {
-		return w.Spin(done)
+		return w.spin(done)
 	}
 	w.yielders.Add(1)
 	w.Door.state.yielding.Add(1)
@@ -213,7 +233,7 @@ func (w *Waiter) yield(ctx context.Context, done func() bool) (finished bool) {
 			break
 		}
 		if moved {
-			if finished = w.Spin(done); finished {
+			if finished = w.spin(done); finished {
 				break
 			}
 			i = w.restart(i)

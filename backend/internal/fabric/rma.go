@@ -14,7 +14,7 @@ import (
 // transfers at once, and how long a frame waits behind them.
 const maxPiece = 1 << 20
 
-var forTransfer = wait.Reason{Text: "an RMA transfer to complete"}
+var forTransfer = wait.Reason{Text: "an RMA transfer to complete", Mode: wait.Transfer}
 
 // Remote is how peers name a place in registered memory.
 type Remote struct{ Address, Key uint64 }

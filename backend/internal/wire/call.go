@@ -43,7 +43,7 @@ type Attachment struct {
 	Location   shm.Location
 }
 
-var forAttachment = wait.Reason{Text: "the place of an attachment"}
+var forAttachment = wait.Reason{Text: "the place of an attachment", Mode: wait.Transfer}
 
 // Query asks the peer which attachment holds an address.
 func (p *Port) Query(address int) (Attachment, error) {

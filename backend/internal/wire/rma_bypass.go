@@ -39,7 +39,7 @@ const (
 	singleCopySize, sharedCopySize = 32 << 10, 256 << 10
 )
 
-var forRead = wait.Reason{Text: forReply.Text, Mode: wait.Repoll}
+var forRead = wait.Reason{Text: forReply.Text, Mode: wait.Repoll | wait.Transfer}
 
 // bypassState is what a port knows of a target on its host that may be busy.
 type bypassState struct {

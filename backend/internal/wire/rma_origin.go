@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	forReply = wait.Reason{Text: "its operations to complete"}
-	forRoom  = wait.Reason{Text: "room to send"}
+	forReply = wait.Reason{Text: "its operations to complete", Mode: wait.Transfer}
+	forRoom  = wait.Reason{Text: "room to send", Mode: wait.Transfer}
 )
 
 // originState is the origin's side of RMA on a conn. Operations are numbered from 1.

@@ -25,7 +25,7 @@ type link struct {
 }
 
 // A server needs nothing of its rank's program, and goes on while that is in Finalize.
-var forServer = wait.Reason{Text: "an operation on device memory"}
+var forServer = wait.Reason{Text: "an operation on device memory", Mode: wait.Transfer}
 
 // await is Wait for a message to or from pe's server.
 func (h *Heap) await(r *request.Request, pe int) error {

@@ -1,0 +1,226 @@
+package profile
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+// Kind is what one step of a call does.
+type Kind uint8
+
+// The kinds. Those up to Send move bytes: Get from its peer, and the others to it.
+const (
+	Put Kind = iota
+	Get
+	Update // an accumulate that fetches nothing
+	Fetch  // one that fetches, and may write
+	Send
+	Receive
+	Flush
+	Sync // any other call on an epoch
+	Lock
+	Collective // it holds all other steps of its call
+	Call       // it only counts its call
+	kinds
+)
+
+// Route is how a rank reaches a peer.
+type Route struct {
+	Peer     int
+	Engine   string
+	Indirect bool // the engine is not Direct
+	Ordinary bool // it would be, if the peer's memory were in its heap
+}
+
+// link is a route to the windows of one site. A recorder has one of each, so a program may make any number of windows.
+type link struct {
+	Window
+	Route
+}
+
+// Meter counts the steps on one target. Connect must come before any other call.
+type Meter struct {
+	recent   [kinds]atomic.Pointer[counter] // the last of each kind to time a step
+	recorder *Recorder
+	link     *link
+}
+
+// noCounter matches no step, so that an empty Meter needs no test of its own.
+var noCounter = counter{counterKey: counterKey{class: -1}}
+
+// Connect says what m counts for.
+func (m *Meter) Connect(r *Recorder, w Window, route Route) {
+	for k := range m.recent {
+		m.recent[k].Store(&noCounter)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := link{w, route}
+	if r.links[l] == nil {
+		r.links[l] = &l
+	}
+	m.recorder, m.link = r, r.links[l]
+}
+
+// counterKey is what the steps of a counter have in common.
+type counterKey struct {
+	goroutine uintptr // 0 if any may use it
+	class     int     // of the size
+	position
+	link *link
+	kind Kind
+}
+
+// counter counts steps. Only its own goroutine writes steps and bytes, so it needs no atomic instruction, which would cost as
+// much as a small operation. The runtime gives the number of a goroutine that has ended to another, which then takes over.
+type counter struct {
+	steps, bytes int64
+	due          int64   // the step to time next
+	pc           uintptr // the program's return address, and its depth from Begin
+	depth        int
+	counterKey
+
+	recorder *Recorder
+	site     *site
+	timed    int64         // the last step that was
+	mean     time.Duration // of the last few that were
+	moving   time.Duration // of the steps up to that one
+}
+
+const (
+	// ownCounters is how many counters a rank makes before further goroutines share theirs, under the lock.
+	ownCounters = 1 << 15
+	// sampleEvery is how much time in a counter's steps goes by between two that are timed.
+	sampleEvery = 20 * time.Microsecond
+	maxUntimed  = 1024
+	// outlier is how many times the mean a sample counts for at most. One that lost its core would be multiplied too.
+	outlier = 128
+)
+
+// classOf is the least n for which size is at most 1<<n. A size of 0 has a class of its own.
+func classOf(size int) int { return bits.Len(uint(size - 1)) }
+
+// Span is a step under way. The zero Span is one that does not count.
+type Span struct {
+	counter *counter
+	start   time.Duration // 0 if it is not timed
+	blocked int64         // the site's, at the start
+}
+
+// Begin counts a step of size bytes, at the caller's site.
+//
+//go:norace
+func (m *Meter) Begin(k Kind, size int) Span {
+	fp, goroutine := frame()
+	// Fast path: the step is like the last one that was timed, and is not due for timing itself.
+	c := m.recent[k].Load()
+	if c.goroutine == goroutine && c.class == classOf(size) && c.pc == returnAddress(fp, c.depth) && c.steps < c.due {
+		c.steps++
+		c.bytes += int64(size)
+		return Span{counter: c}
+	}
+	return m.beginSlow(fp, counterKey{goroutine: goroutine, class: classOf(size), link: m.link, kind: k}, size)
+}
+
+//go:norace
+func (m *Meter) beginSlow(fp unsafe.Pointer, key counterKey, size int) Span {
+	var depth int
+	key.position, depth = locate(fp)
+	c := m.recorder.counterFor(key, depth)
+	if !c.add(1, size) || key.kind == Call {
+		return Span{counter: c}
+	}
+	if c.goroutine != 0 && m.recent[key.kind].Load() != c {
+		m.recent[key.kind].Store(c)
+	}
+	return Span{c, m.recorder.now(), c.site.blocked.Load()}
+}
+
+// add reports whether the step is to be timed.
+//
+//go:norace
+func (c *counter) add(steps int64, size int) (due bool) {
+	if c.goroutine == 0 {
+		c.recorder.mu.Lock()
+		defer c.recorder.mu.Unlock()
+	}
+	c.steps += steps
+	c.bytes += steps * int64(size)
+	return c.steps > c.due
+}
+
+func (r *Recorder) counterFor(key counterKey, depth int) *counter {
+	hash := mix(key.goroutine ^ key.program.pc<<8 ^ uintptr(unsafe.Pointer(key.link))<<3 ^ uintptr(key.class)<<4 ^ uintptr(key.kind))
+	slot := &r.recentCounters[hash%uintptr(len(r.recentCounters))]
+	if c := slot.Load(); c != nil && c.counterKey == key {
+		return c
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.counters[key]
+	if c == nil && len(r.counters) >= ownCounters {
+		key.goroutine = 0
+		c = r.counters[key]
+	}
+	if c == nil {
+		c = &counter{counterKey: key, pc: key.program.pc, depth: depth, recorder: r, site: r.siteAt(key.position)}
+		r.counters[key] = c
+	}
+	slot.Store(c)
+	return c
+}
+
+// Undo takes back a step of size bytes that has done nothing.
+func (s Span) Undo(size int) {
+	if s.counter != nil {
+		s.counter.add(-1, size)
+	}
+}
+
+// End ends the step.
+func (s Span) End() {
+	if s.start != 0 {
+		s.end()
+	}
+}
+
+func (s Span) end() {
+	r := s.counter.recorder
+	now := r.now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.settle(now)
+}
+
+// settle accounts for a timed step, and for those before it that were not, and chooses the next. It needs the lock.
+//
+//go:norace
+func (s Span) settle(now time.Duration) {
+	c, r, took := s.counter, s.counter.recorder, now-s.start
+	moving := max(took-r.clockCost-time.Duration(c.site.blocked.Load()-s.blocked), 0) // its waits have timed themselves
+	typical := min(moving, outlier*(c.mean+1))
+	if c.timed == 0 {
+		typical, c.mean = moving, moving
+	}
+	c.moving += moving + typical*time.Duration(max(c.steps-c.timed-1, 0))
+	c.mean += (typical - c.mean) / 4
+	c.timed, c.due = c.steps, c.steps
+	// The gap is random, or it could keep step with a batch. Locks and collective calls need all their times.
+	if gap := min(int64(sampleEvery/(c.mean+1)), c.steps/8, maxUntimed); gap > 0 && c.kind < Lock {
+		c.due += rand.Int64N(2 * gap)
+	}
+	if took >= shortestCall && c.site.Call != "" {
+		r.trace.add(Event{CallEvent, c.site.index, c.link.Peer, s.start, took})
+	}
+}
+
+// totals reads a counter whose goroutine may be at work. It needs the lock.
+//
+//go:norace
+func (c *counter) totals() (steps, bytes int64, moving time.Duration) {
+	steps = c.steps
+	return steps, c.bytes, c.moving + c.mean*time.Duration(max(steps-c.timed, 0))
+}

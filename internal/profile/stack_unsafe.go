@@ -1,0 +1,64 @@
+package profile
+
+import (
+	"runtime"
+	"unsafe"
+)
+
+// stackFrame is what a frame pointer points to.
+type stackFrame struct {
+	caller *stackFrame
+	pc     uintptr // the return address
+}
+
+// returnAddress is that of the frame depth calls above fp, or 0 if the stack is not so deep.
+//
+//go:norace
+//go:nocheckptr
+func returnAddress(fp unsafe.Pointer, depth int) uintptr {
+	for f := (*stackFrame)(fp); f != nil; f = f.caller {
+		if depth--; depth < 0 {
+			return f.pc
+		}
+	}
+	return 0
+}
+
+// position is where a goroutine has entered the library.
+type position struct {
+	program *code // the innermost frame of the program; or else the last on the stack
+	call    *code // the outermost public function below that, or nil
+}
+
+// visit takes the next frame outwards, and reports whether that was the program's.
+func (p *position) visit(pc uintptr) bool {
+	if p.program = codeAt(pc); p.program.call != "" {
+		p.call = p.program
+	}
+	return p.program.file != ""
+}
+
+// locate walks the stack from fp, which may be nil. Depth is the one at which returnAddress finds the program's frame.
+//
+//go:norace
+//go:nocheckptr
+func locate(fp unsafe.Pointer) (p position, depth int) {
+	if fp == nil {
+		return unwind(), 0
+	}
+	for f := (*stackFrame)(fp); !p.visit(f.pc) && f.caller != nil; f = f.caller {
+		depth++
+	}
+	return p, depth
+}
+
+// unwind is locate without frame pointers, which takes a hundred times as long.
+func unwind() (p position) {
+	var stack [48]uintptr
+	for _, pc := range stack[:runtime.Callers(1, stack[:])] {
+		if p.visit(pc) {
+			break
+		}
+	}
+	return p
+}

@@ -1,0 +1,95 @@
+package profile
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+	"time"
+)
+
+// EventKind is what a stretch of the trace shows.
+type EventKind int
+
+// The kinds. Where two events take the same time, the earlier kind holds the later.
+const (
+	FenceEpoch EventKind = iota
+	AccessEpoch
+	ExposureEpoch
+	SharedEpoch
+	ExclusiveEpoch
+	CallEvent
+	WaitEvent
+)
+
+// Event is a stretch of a rank's time.
+type Event struct {
+	Kind            EventKind
+	Site, Peer      int
+	Start, Duration time.Duration
+}
+
+const (
+	// A rank keeps mostEvents, unless that would give the job more than jobEvents; but at least fewestEvents.
+	mostEvents, fewestEvents, jobEvents = 4096, 32, 1 << 17
+	// shortestCall keeps out of the trace the calls of which only a sample is timed.
+	shortestCall = sampleEvery
+)
+
+// trace is a rank's longest events.
+type trace struct {
+	events   []Event
+	room     int
+	shortest time.Duration
+}
+
+func newTrace(ranks int) trace {
+	return trace{room: min(max(jobEvents/ranks, fewestEvents), mostEvents)}
+}
+
+func (t *trace) add(e Event) {
+	if e.Duration < t.shortest {
+		return
+	}
+	if t.events = append(t.events, e); len(t.events) == t.room {
+		t.thin()
+	}
+}
+
+// thin drops the shorter half of the events, and keeps out any like them from now on.
+func (t *trace) thin() {
+	durations := make([]time.Duration, len(t.events))
+	for i, e := range t.events {
+		durations[i] = e.Duration
+	}
+	slices.Sort(durations)
+	t.shortest = durations[len(durations)/2-1] + 1
+	t.events = slices.DeleteFunc(t.events, func(e Event) bool { return e.Duration < t.shortest })
+}
+
+// AppendEvent adds an event to the Trace of a Record. Events are most of a record, and JSON would take ten times as long over them.
+func AppendEvent(trace []byte, e Event) []byte {
+	for _, field := range [...]int64{int64(e.Kind), int64(e.Site), int64(e.Peer), int64(e.Start), int64(e.Duration)} {
+		trace = binary.AppendVarint(trace, field)
+	}
+	return trace
+}
+
+// Events is those of the trace, up to the first that is not whole or makes no sense.
+func (r *Record) Events() iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		for rest := r.Trace; len(rest) > 0; {
+			var fields [5]int64
+			for i := range fields {
+				var n int
+				if fields[i], n = binary.Varint(rest); n <= 0 {
+					return
+				}
+				rest = rest[n:]
+			}
+			e := Event{EventKind(fields[0]), int(fields[1]), int(fields[2]), time.Duration(fields[3]), time.Duration(fields[4])}
+			if uint(e.Kind) > uint(WaitEvent) || uint(e.Site) >= uint(len(r.Sites)) || !yield(e) {
+				return
+			}
+		}
+	}
+}
