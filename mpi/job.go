@@ -32,6 +32,10 @@ func Engine(e backend.Engine) Option { return func(o *options) { o.Engine = e.St
 // checkpoint. It overrides ORIEL_GRACE. The job ends sooner if they all do.
 func Grace(d time.Duration) Option { return func(o *options) { o.Grace = d } }
 
+// Profile leaves in dir a report of where the job's time has gone, as ORIEL_PROFILE=dir does, and overrides that. An
+// empty dir makes none. One that can't be written is an error at start. All ranks must agree; see docs/profiling.md.
+func Profile(dir string) Option { return func(o *options) { o.Profile = dir } }
+
 func configure(opts []Option) (options, error) {
 	cfg, err := config.Load()
 	o := options{Config: cfg, ranks: 1}

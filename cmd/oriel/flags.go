@@ -22,6 +22,7 @@ import (
 type runFlags struct {
 	*pflag.FlagSet
 	ranks, timeout, grace, bind string
+	profile, cpuProfile         string
 	hostfile, ssh               string
 	exports, hosts              []string
 	tag, noCopy                 bool
@@ -42,6 +43,8 @@ func newRunFlags() *runFlags {
 	f.BoolVar(&f.tag, "tag-output", false, "start each line of output with its rank")
 	f.StringVar(&f.timeout, "timeout", "", "after `TIME` (90, 90s, 2m) show where each rank is blocked, and end the job")
 	f.StringVar(&f.grace, "grace", "", "when a rank fails, let the others go on for `TIME` (default: ORIEL_GRACE)")
+	f.StringVar(&f.profile, "profile", "", "write a report of where the job's time goes into `DIR` (default: ORIEL_PROFILE)")
+	f.StringVar(&f.cpuProfile, "cpuprofile", "", "write each rank's CPU profile into `DIR`, for go tool pprof (default: ORIEL_CPUPROFILE)")
 	f.StringArrayVarP(&f.hosts, "hosts", "H", nil, "run over ssh on the hosts in `LIST`, such as a,b or a:4,b:4")
 	f.StringVarP(&f.hostfile, "hostfile", "f", "", "run over ssh on the hosts in `FILE`, in Open MPI's or MPICH's form")
 	f.BoolVar(&f.noCopy, "no-copy", false, "the program is on the hosts already")
@@ -96,6 +99,19 @@ func (f *runFlags) exported() (env []string, err error) {
 			env = append(env, name+"="+value)
 		default:
 			fmt.Fprintf(os.Stderr, "oriel: warning: -x %s: that variable is not set\n", name)
+		}
+	}
+	return env, nil
+}
+
+// profiles is the variables that stand for --profile and --cpuprofile.
+func (f *runFlags) profiles() (env []string, err error) {
+	for _, name := range []string{"profile", "cpuprofile"} {
+		switch dir := f.Lookup(name).Value.String(); {
+		case dir != "":
+			env = append(env, "ORIEL_"+strings.ToUpper(name)+"="+dir)
+		case f.Changed(name):
+			return nil, fmt.Errorf("--%s needs a directory, as in --%[1]s ./profile", name)
 		}
 	}
 	return env, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/launch"
 	"github.com/oriel-rma/oriel/internal/launch/remote"
+	"github.com/oriel-rma/oriel/internal/profile/report"
 )
 
 // request is the job that a command line asks for.
@@ -35,15 +36,20 @@ func parseRequest(args []string) (*request, error) {
 	bind, errBind := f.binding()
 	hosts, errHosts := f.hostList()
 	exported, errExport := f.exported()
-	if err := cmp.Or(errTimeout, errGrace, errBind, errHosts, errExport); err != nil {
+	profiles, errProfiles := f.profiles()
+	if err := cmp.Or(errTimeout, errGrace, errBind, errHosts, errExport, errProfiles); err != nil {
 		return nil, err
 	}
+	exported = append(exported, profiles...)
 	if f.Changed("grace") {
 		exported = append(exported, "ORIEL_GRACE="+f.grace)
 	}
 	// Check the ranks' variables here, so that a bad one is reported once.
 	env := slices.Concat(os.Environ(), exported)
 	cfg, err := config.LoadFrom(env)
+	if err == nil {
+		err = report.CheckDirs(cfg.Profile, cfg.CPUProfile)
+	}
 	if err != nil {
 		return nil, err
 	}

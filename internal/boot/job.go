@@ -41,6 +41,8 @@ type Job interface {
 	Report(message string) (taken bool)
 	// AskForGrace tells Oriel's launcher how long this rank may go on after another has failed.
 	AskForGrace(period time.Duration)
+	// Courier is nil unless the launcher takes the ranks' profiles.
+	Courier() Courier
 	// Abort says that the job's failure has been reported, and that this rank is about
 	// to exit with status. It does not wait for the launcher.
 	Abort(status int)
@@ -129,6 +131,7 @@ func (m *member) Secret() []byte          { return m.secret }
 func (*member) Supervised() bool          { return false }
 func (*member) Blame(int, string)         {}
 func (*member) AskForGrace(time.Duration) {}
+func (*member) Courier() Courier          { return nil }
 func (*member) Report(string) bool        { return false }
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }

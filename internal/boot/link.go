@@ -70,6 +70,10 @@ func (l *link) receiveReply() (r reply, err error) {
 	}
 	switch {
 	case err != nil || line.Cmd() == "finalize_ack":
+	case line.Cmd() == "profile_dir_result":
+		if !line.OK() {
+			r.err = line.Err()
+		}
 	case line.Cmd() != "allgather_result":
 		err = pmi.ErrProtocol
 	case line.OK():

@@ -12,7 +12,7 @@ import (
 // supervised is a rank that Oriel's own launcher started.
 type supervised struct {
 	*link
-	givesGrace, takesReports bool // an older launcher would take such a request for a fault
+	givesGrace, takesReports, takesProfiles bool // an older launcher would take such a request for a fault
 }
 
 func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Duration) (Job, error) {
@@ -25,7 +25,8 @@ func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Dur
 	if err := conn.SetReadDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	return supervised{newLink(conn, m, "the launcher", timeout), welcome.Get("grace") == "1", welcome.Get("report") == "1"}, nil
+	offers := func(name string) bool { return welcome.Get(name) == "1" }
+	return supervised{newLink(conn, m, "the launcher", timeout), offers("grace"), offers("report"), offers("profile")}, nil
 }
 
 func (supervised) Supervised() bool            { return true }

@@ -26,6 +26,7 @@ type Config struct {
 	Sleep        bool          // ORIEL_WAIT=sleep
 	Check        bool          // ORIEL_CHECK
 	Profile      string        // ORIEL_PROFILE, a directory; empty for no profile
+	CPUProfile   string        // ORIEL_CPUPROFILE, likewise
 	Iface        string        // ORIEL_IFACE
 	StartTimeout time.Duration // ORIEL_START_TIMEOUT
 	PeerTimeout  time.Duration // ORIEL_PEER_TIMEOUT

@@ -22,6 +22,7 @@ type Variable struct {
 
 func variables() []Variable {
 	const duration = "a positive time, such as 90, 90s or 2m"
+	const directory = "a directory with no space at either end, such as ./profile; it is not a switch"
 	upTo := func(low, high int) string {
 		return "a whole number from " + strconv.Itoa(low) + " to " + strconv.Itoa(high)
 	}
@@ -50,6 +51,14 @@ func variables() []Variable {
 			c.Check = isOneOf(s, "1", "true", "on", "yes")
 			return c.Check || isOneOf(s, "0", "false", "off", "no")
 		},
+	}, {
+		Name: "ORIEL_PROFILE", Meaning: "where to write a report of where the job's time goes",
+		Valid: directory,
+		set:   func(c *Config, s string) bool { c.Profile = s; return isDirectory(s) },
+	}, {
+		Name: "ORIEL_CPUPROFILE", Meaning: "where to write a CPU profile of each rank, for go tool pprof",
+		Valid: directory,
+		set:   func(c *Config, s string) bool { c.CPUProfile = s; return isDirectory(s) },
 	}, {
 		Name: "ORIEL_IFACE", Meaning: "the network that carries traffic between hosts",
 		Valid: "an interface's name, such as eth0, or a subnet, such as 10.1.0.0/16",
@@ -99,6 +108,11 @@ func variables() []Variable {
 
 func isOneOf(text string, words ...string) bool {
 	return slices.Contains(words, strings.ToLower(text))
+}
+
+// isDirectory reports whether text is likely to be meant as a directory's name. With ORIEL_PROFILE=0 a user means none.
+func isDirectory(text string) bool {
+	return text == strings.TrimSpace(text) && !isOneOf(text, "1", "true", "on", "yes", "0", "false", "off", "no")
 }
 
 func setInt(to *int, text string, low, high int) bool {

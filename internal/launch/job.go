@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -239,8 +240,13 @@ func (j *job) finish(ctx context.Context) (status int) {
 	}
 	j.server.close()
 	v := j.monitor.verdict(j.interrupt)
+	cause := v.message
 	if j.verdict != nil {
 		v = *j.verdict
+	}
+	if err := j.server.profiles.close(v.status, cmp.Or(v.message, cause)); err != nil {
+		j.copying.Go(func() { j.console.say("oriel: " + errs.Detail(err)) })
+		v.status = cmp.Or(v.status, statusFailed)
 	}
 	flushed := make(chan int, 1)
 	go func() { flushed <- j.flush(v) }()

@@ -16,9 +16,10 @@ import (
 )
 
 // server answers the ranks in PMI-1, with these additions: the job's secret in the
-// reply to init, allgather, blame, entrust, grace and report.
+// reply to init, allgather, blame, entrust, grace, report, profile_dir and profile.
 type server struct {
 	monitor  *monitor
+	profiles *profiles
 	size     int
 	listener net.Listener // nil where ranks inherit a socket
 	running  sync.WaitGroup
@@ -33,6 +34,7 @@ type server struct {
 
 func newServer(m *monitor, layout []int, overPort bool) (*server, error) {
 	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}, programs: make([]int, len(m.ranks))}
+	s.profiles = newProfiles(s.size)
 	s.open, s.shut = context.WithCancel(context.Background())
 	s.store = map[string]string{"PMI_process_mapping": processMapping(layout)}
 	if !overPort {
@@ -151,6 +153,10 @@ func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply stri
 		piece, err := request.Bytes("text")
 		s.monitor.reported(rank, piece)
 		return "", err
+	case "profile_dir":
+		return s.profiles.open(request)
+	case "profile":
+		return "", s.profiles.take(rank, request)
 	case "abort":
 		status, err := request.Int("exitcode", math.MinInt, math.MaxInt)
 		if err != nil {
@@ -186,7 +192,7 @@ func (s *server) welcome(rank int, request pmi.Line) string {
 		return "cmd=response_to_init rc=-1" + version
 	}
 	program := s.monitor.joined(rank)
-	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version + " grace=1 report=1"
+	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version + " grace=1 report=1 profile=1"
 	if s.listener == nil {
 		reply += " secret=" + pmi.Encode(s.secret(program))
 	}

@@ -48,7 +48,7 @@ func (s Span) Acquired(target int, exclusive bool) Hold {
 		use = &LockUse{Site: c.site.index, Window: key.window.index(), Target: target, Exclusive: exclusive}
 		r.locks[key] = use
 	}
-	use.Acquiring += now - s.start
+	use.Blocked += min(time.Duration(c.site.blocked.Load()-s.blocked), now-s.start) // other goroutines may add to the site's
 	return Hold{use, s.start, now}
 }
 

@@ -5,12 +5,11 @@ import "time"
 // Record is what one rank has seen. Its times are from its own Start, and a rank in it is one of the job.
 type Record struct {
 	Identity
-	Start    int64         // by the clock of its host, in nanoseconds since 1970
-	Offsets  []Offset      // only on the first rank of each host but rank 0's
-	Elapsed  time.Duration // until the record was made
-	Waiting  time.Duration // the part of that in which any goroutine waited for another rank
-	Finished bool          // it has finalized
-	Failure  string        // the job's, if the rank knew of one
+	Start   int64         // by the clock of its host, in nanoseconds since 1970
+	Offsets []Offset      // only on the first rank of each host but rank 0's
+	Elapsed time.Duration // until the record was made
+	Waiting time.Duration // the part of that in which any goroutine waited for another rank
+	Failure string        // the job's, if the rank knew of one
 
 	Sites []Site
 	Peers []Peer
@@ -85,8 +84,8 @@ const EveryRank = -1
 
 // LockUse is a site's epochs on one lock.
 type LockUse struct {
-	Site, Window       int // the latter is the site that made the window
-	Target             int
-	Exclusive          bool
-	Acquiring, Holding time.Duration
+	Site, Window     int // the latter is the site that made the window
+	Target           int
+	Exclusive        bool
+	Blocked, Holding time.Duration
 }

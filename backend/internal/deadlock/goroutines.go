@@ -72,6 +72,7 @@ var (
 	// bystanders are functions in which a goroutine starts nothing that a wait could be waiting for.
 	bystanders = []string{
 		library + "internal/wait.(*Waiter).progress", library + "backend/internal/deadlock.takeCensus", "os/signal.loop",
+		"runtime/pprof.profileWriter",
 		library + "shmembridge.(*grid).awaitBlocks", library + "shmembridge.(*grid).awaitBarrier", library + "shmembridge.(*grid).awaitLock",
 	}
 	// idle is what the innermost frame of a goroutine begins with, if that one is blocked.

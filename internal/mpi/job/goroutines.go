@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -16,6 +17,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/boot"
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/profile/report"
 )
 
 // goroutines is the ending of a job that lives in one process.
@@ -33,6 +35,9 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 		return err
 	}
 	warnOfNames()
+	if err := report.CheckDirs(cfg.Profile); err != nil {
+		return err
+	}
 	runtimes, err := backend.StartAll(boot.InProcess(n), cfg)
 	if err != nil {
 		return err
@@ -57,6 +62,7 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 		defer time.AfterFunc(left, func() { explainAll(ranks) }).Stop()
 	}
 	running.Wait()
+	records := recordAll(runtimes)
 	for _, rt := range runtimes {
 		running.Go(rt.Close)
 	}
@@ -64,10 +70,11 @@ func Run(n int, cfg config.Config, body func(*Rank) error) error {
 	<-watched
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.failure
+	return cmp.Or(g.failure, writeAll(cfg.Profile, records))
 }
 
-func (g *goroutines) finalized() {}
+func (g *goroutines) finalizing()      {}
+func (g *goroutines) finalized() error { return nil }
 
 func (g *goroutines) fail(r *Rank, status int, cause error) {
 	g.mu.Lock()

@@ -33,7 +33,9 @@ type ending interface {
 	fail(r *Rank, status int, cause error)
 	// abort is fail, and then ends the rank. It does not return.
 	abort(r *Rank, status int, cause error)
-	finalized()
+	// finalizing comes before Finalize, and finalized follows one that has succeeded.
+	finalizing()
+	finalized() error
 }
 
 // Abort ends the job. It does not return.
@@ -66,9 +68,10 @@ func (r *Rank) deferToOthers(cause error) error {
 // Finalize is collective.
 func (r *Rank) Finalize() error {
 	_ = r.Runtime.Waiter().AwaitPostponed() // it fails only if the job has, and then so does Finalize
+	r.ending.finalizing()
 	err := r.Runtime.Finalize()
 	if err == nil {
-		r.ending.finalized()
+		err = r.ending.finalized()
 	}
 	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/config"
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/launch"
+	"github.com/oriel-rma/oriel/internal/profile/report"
 )
 
 // leaveTime is how long a managed rank has to end by itself after another's failure, unless its grace period is longer.
@@ -25,6 +26,7 @@ const leaveTime = 500 * time.Millisecond
 // process is the ending of a rank that has a process to itself.
 type process struct {
 	boot     boot.Job
+	profiles *profiles
 	grace    time.Duration
 	failedAt atomic.Pointer[time.Time]
 	told     sync.Once  // the user has been told of the job's failure, if that is this rank's to do
@@ -48,7 +50,7 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 			"for %[1]d ranks, ask that launcher for them, or use oriel run -n %[1]d %s\n", cfg.NP, os.Args[0])
 	}
 	if job == nil {
-		if err := runCopies(cmp.Or(cfg.NP, ranks)); err != nil {
+		if err := runCopies(cmp.Or(cfg.NP, ranks), cfg); err != nil {
 			return nil, err
 		}
 		job = boot.InProcess(1)[0]
@@ -62,15 +64,21 @@ func Start(cfg config.Config, ranks int, managed bool) (*Rank, error) {
 	}
 	quit := make(chan os.Signal, 1)
 	signal.Notify(quit, syscall.SIGQUIT)
-	rt, err := join(job, cfg, quit)
+	var rt *backend.Runtime
+	profiles, err := openProfiles(job, cfg)
+	if err == nil {
+		rt, err = join(job, cfg, quit)
+	}
 	if err != nil {
 		signal.Stop(quit)
+		profiles.abandon()
 		if managed {
 			failToStart(job, err)
 		}
 		return nil, err
 	}
-	p := &process{boot: job, grace: cfg.Grace, finished: make(chan struct{})}
+	profiles.follow(rt)
+	p := &process{boot: job, profiles: profiles, grace: cfg.Grace, finished: make(chan struct{})}
 	r := newRank(rt, p, cfg)
 	p.watched = rt.Watch("", func(_ int, cause error) { p.fail(r, 1, cause) })
 	p.watcher.Go(func() { p.watch(r, quit, managed) })
@@ -104,8 +112,11 @@ func endOnQuit(job boot.Job) {
 }
 
 // runCopies returns only if there is no need for copies, or no way to run them.
-func runCopies(n int) error {
+func runCopies(n int, cfg config.Config) error {
 	if err := checkSize(n, config.MaxLocalRanks); err != nil || n == 1 {
+		return err
+	}
+	if err := report.CheckDirs(cfg.Profile, cfg.CPUProfile); err != nil {
 		return err
 	}
 	status, err := launch.Self(n)
@@ -130,12 +141,16 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 	defer signal.Stop(quit)
 	failed := r.Runtime.Failed()
 	var overdue <-chan time.Time
+	updateTime := p.profiles.update()
 	for {
 		select {
 		case <-p.finished:
 			return
+		case <-updateTime:
+			updateTime = p.profiles.update()
 		case <-quit:
 			r.explain()
+			p.profiles.save()
 			endOnQuit(p.boot)
 		case <-p.boot.Orphaned():
 			os.Exit(1)
@@ -145,16 +160,20 @@ func (p *process) watch(r *Rank, quit chan os.Signal, managed bool) {
 			if failed = nil; managed {
 				overdue = time.After(max(p.grace, leaveTime))
 			}
+			p.profiles.save()
 		case <-overdue:
 			p.abort(r, 1, r.Runtime.Err())
 		}
 	}
 }
 
-func (p *process) finalized() {
+func (p *process) finalizing() { p.profiles.finalizing() }
+
+func (p *process) finalized() error {
 	close(p.finished)
 	p.watcher.Wait()
 	<-p.watched
+	return p.profiles.write()
 }
 
 func (p *process) fail(r *Rank, status int, cause error) {
@@ -188,6 +207,7 @@ func (p *process) tell(rank, status int, cause string) {
 func (p *process) abort(r *Rank, status int, cause error) {
 	p.exiting.Lock()
 	p.fail(r, status, cause)
+	p.profiles.save()
 	status = r.Runtime.Failure().Status
 	if !p.boot.Supervised() {
 		p.linger()
