@@ -98,6 +98,7 @@ func (p *PE) syncPEs(pes []int) error {
 	if !slices.Contains(pes, p.MyPE()) {
 		return errs.New(errs.Rank, "this PE is not among the %d listed; only those may call", len(pes))
 	}
+	p.waiter.Profile.Called()
 	for i, pe := range pes {
 		pes[i] = p.context.HeapPE(pe)
 	}

@@ -34,11 +34,12 @@ func (w *Of[T]) Await(ctx context.Context, index int, ok func(T) bool) (T, error
 
 func (w *Win) await(ctx context.Context, disp int, k kernel.Kind, ok func(kernel.Word) bool) error {
 	me, waiter := w.team.Rank(), w.team.Runtime().Waiter()
+	waiter.Profile.Called()
 	at, err := w.span(me, disp, element(k))
 	done := func() bool {
 		var value kernel.Word
 		if err = cmp.Or(err, w.check()); err == nil {
-			value, err = w.target(me).Fetch(at.Offset, kernel.NoOp, k, kernel.Word{}, 0)
+			value, err = w.target(me).Unprofiled().Fetch(at.Offset, kernel.NoOp, k, kernel.Word{}, 0)
 		}
 		return err != nil || ok(value)
 	}

@@ -112,6 +112,9 @@ func TestMistakesListWhatIsValid(t *testing.T) {
 		"run --ssh false --hosts=-v true":        {`"-v" is not a host`},
 		"run --ssh false --hostfile ./absent true": {"--hostfile ./absent"},
 		"run --ssh false -H a -f b true":           {"not both"},
+		"run --profile= true":                      {"--profile needs a directory"},
+		"run --profile main.go true":               {`cannot write a profile into "main.go": not a directory`},
+		"run --cpuprofile main.go/a true":          {`cannot write a profile into "main.go/a"`},
 		"run -x =1 true":                           {"NAME=VALUE"},
 		"run -x ORIEL_ENGINE=udp true":             {`"udp"`, "auto, direct, copy, tcp or fabric"},
 	} {

@@ -15,6 +15,8 @@
 //   - An interface's first word stands for its dynamic type. layout.Of hashes that word.
 //   - A program's machine code can be read, and a call of time.AfterFunc is a call instruction
 //     there. caller.TimerSetter looks for those.
+//   - On amd64 and arm64 every frame holds its caller's frame pointer and then its return address, and a
+//     register holds the running goroutine. Package profile finds a call's site, and its own counter, that way.
 //   - The compiler inlines the fast paths, and charges little for the call of a parameter.
 //     Only speed depends on that.
 package assumptions

@@ -31,6 +31,7 @@ func TestHostsOverSSH(t *testing.T) {
 		"secrets":        sshKeepsSecretsOffCommandLines,
 		"signals":        sshForwardsSignals,
 		"failure":        sshReportsAFailure,
+		"profile":        sshProfileLandsHere,
 		"bad hosts":      sshNamesBadHosts,
 		"killed":         sshLauncherIsKilled,
 		"killed in copy": sshLauncherIsKilledWhileCopying,

@@ -65,6 +65,9 @@ func (w *Waiter) count(slow func(*Waiter) error) error {
 func (w *Waiter) polledSlow() error {
 	w.poll(false)
 	w.traffic.WakeReaders(true)
+	if w.Profile != nil && (w.FewPs || w.Crowded) { // a sample of the calls would miss the few that lose their core here
+		defer w.Profile.EndWait(w.Profile.BeginWait(true), Nobody)
+	}
 	if w.FewPs {
 		runtime.Gosched()
 	}

@@ -95,9 +95,9 @@ func (a *analysis) contendedLocks() (findings []finding) {
 				delays[s] = append(delays[s], delay{u.rank, u.rank.scaled(u.Waiting)})
 			}
 		}
-		if cost, who := typical(delays[s]); cost >= leastWait/4 {
+		if cost, who := typical(delays[s]); cost >= leastWait/4 && a.matters(cost) {
 			problem := fmt.Sprintf("a contended lock: %s waited %s%s in %v", who, duration(cost), hottest(byTarget[s]), s)
-			findings = append(findings, finding{problem, advice, cost})
+			findings = append(findings, finding{problem, advice, cost, ""})
 		}
 	}
 	return findings

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	manySteps = 100 // fewer make no habit
+	manySteps = 32 // of one rank; fewer make no habit
 	manyBytes = 1 << 20
 	smallPut  = 1024
 )
@@ -19,7 +19,7 @@ const (
 // explain notes the delays that are worth a finding.
 func (a *analysis) explain(explained map[*rank]time.Duration, delays []delay) {
 	for _, d := range delays {
-		if a.matters(d.time) {
+		if a.costly(d.time) {
 			explained[d.rank] = max(explained[d.rank], d.time)
 		}
 	}
@@ -47,18 +47,18 @@ func (a *analysis) ordinaryMemory(explained map[*rank]time.Duration) (findings [
 		}
 	}
 	for _, s := range a.sites {
-		if delays[s] == nil {
+		cost, who := typical(delays[s])
+		if !a.costly(cost) {
 			continue
 		}
 		a.explain(explained, delays[s])
-		cost, who := typical(delays[s])
 		advice := "Take its memory from mpi.AllocMem, or make it with win.Allocate."
 		if s.Call == "win.CreateDynamic" {
 			advice = "Attach memory from mpi.AllocMem."
 		}
 		findings = append(findings, finding{
 			fmt.Sprintf("the window from %v is over ordinary memory, so %s spent %s reaching it by the copy engine", s, who, duration(cost)),
-			advice + " Ranks on one host then reach it directly, with loads and stores.", cost,
+			advice + " Ranks on one host then reach it directly, with loads and stores.", cost, "",
 		})
 	}
 	return findings
@@ -79,14 +79,14 @@ func (a *analysis) flushedPuts(explained map[*rank]time.Duration) (findings []fi
 				delays, calls, bytes = append(delays, delay{put.rank, min(took, put.rank.moving)}), calls+put.Calls, bytes+put.Bytes
 			}
 		}
-		if flush == nil {
+		cost, who := typical(delays)
+		if !a.costly(cost) {
 			continue
 		}
 		a.explain(explained, delays)
-		cost, who := typical(delays)
 		f := finding{
 			fmt.Sprintf("a flush after every small put: %v follows each %v", flush, s),
-			"Issue many and flush once, or join them into one larger put.", cost,
+			"Issue many and flush once, or join them into one larger put.", cost, "",
 		}
 		if flush == s {
 			f.Problem = fmt.Sprintf("a round trip for every small put: each %v waits until it is complete", s)

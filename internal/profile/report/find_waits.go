@@ -29,8 +29,46 @@ type arrival struct {
 	spread        time.Duration // the standard deviation of the work before one call
 }
 
+// inquiry is the search for late ranks.
+type inquiry struct {
+	*analysis
+	explained map[*rank]time.Duration // work for which another finding gives the reason
+	blamed    map[*rank]time.Duration // work that has been found to hold up a collective call, and so holds up nothing else
+}
+
 func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []finding) {
-	var groups [][]arrival
+	q := inquiry{a, explained, map[*rank]time.Duration{}}
+	var unexplained [][]arrival
+	for _, group := range a.collectiveCalls() {
+		f := q.blame(group, longestWait(group).site)
+		if f.Problem == "" {
+			unexplained = append(unexplained, group)
+			continue
+		}
+		findings = append(findings, f)
+		for _, r := range group {
+			q.blamed[r.rank] += r.work - group[len(group)-1].work
+		}
+	}
+	for _, group := range unexplained {
+		// A rank that is late for a broadcast may hold up only the call after that, so the whole run counts too.
+		f := q.blame(q.overWholeRun(group), longestWait(group).site)
+		findings = append(findings, cmp.Or(f, a.movingLoad(group)))
+	}
+	for _, s := range a.sites {
+		if !s.isLock() && s.waiting >= leastWait && !slices.ContainsFunc(s.uses, func(u use) bool { return u.Collectives != nil }) {
+			findings = append(findings, q.judgeWaits(s))
+		}
+	}
+	return slices.DeleteFunc(findings, func(f finding) bool { return f.cost < leastWait })
+}
+
+func longestWait(group []arrival) arrival {
+	return slices.MaxFunc(group, func(a, b arrival) int { return cmp.Compare(a.waiting, b.waiting) })
+}
+
+// collectiveCalls has the ranks of each call in which any waited for long.
+func (a *analysis) collectiveCalls() (groups [][]arrival) {
 	index := map[collectiveCall]int{}
 	for _, s := range a.sites {
 		for _, u := range s.uses {
@@ -49,27 +87,12 @@ func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []find
 			}
 		}
 	}
-	for _, group := range groups {
-		findings = append(findings, a.judgeCollective(group, explained))
-	}
-	for _, s := range a.sites {
-		if !s.isLock() && s.waiting >= leastWait && !slices.ContainsFunc(s.uses, func(u use) bool { return u.Collectives != nil }) {
-			findings = append(findings, a.judgeWaits(s, explained))
-		}
-	}
-	return slices.DeleteFunc(findings, func(f finding) bool { return f.cost < leastWait })
+	return slices.DeleteFunc(groups, func(group []arrival) bool { return longestWait(group).waiting < leastWait })
 }
 
-func (a *analysis) judgeCollective(group []arrival, explained map[*rank]time.Duration) finding {
-	longest := slices.MaxFunc(group, func(a, b arrival) int { return cmp.Compare(a.waiting, b.waiting) })
-	if longest.waiting < leastWait {
-		return finding{}
-	}
-	// A rank that is late for a broadcast may hold up only the call after that, so the whole run counts too.
-	f := cmp.Or(a.blame(group, longest.site, explained), a.blame(a.overWholeRun(group), longest.site, explained))
-	if f.Problem != "" {
-		return f
-	}
+// movingLoad is for ranks that have as much to do in all, but not before each call.
+func (a *analysis) movingLoad(group []arrival) finding {
+	longest := longestWait(group)
 	// The largest of n values lies no more than √(n-1) standard deviations above their mean.
 	var delays []delay
 	for _, r := range group {
@@ -83,25 +106,26 @@ func (a *analysis) judgeCollective(group []arrival, explained map[*rank]time.Dur
 	}
 	return finding{
 		fmt.Sprintf("an uneven load: %s waited %s in %v, for a different rank from call to call", who, duration(cost), longest.site),
-		"Even out the work of each step, or synchronise less often, or only with neighbours." + crowding(longest.rank), cost,
+		"Even out the work of each step, or synchronise less often, or only with neighbours." + crowding(longest.rank), cost, "",
 	}
 }
 
 // overWholeRun has every rank, with the waits of some and all the work of each.
-func (a *analysis) overWholeRun(some []arrival) []arrival {
+func (q inquiry) overWholeRun(some []arrival) []arrival {
 	waiting := map[*rank]time.Duration{}
 	for _, r := range some {
 		waiting[r.rank] += r.waiting
 	}
-	all := make([]arrival, len(a.ranks))
-	for i, r := range a.ranks {
-		all[i] = arrival{rank: r, work: r.work(), waiting: waiting[r]}
+	all := make([]arrival, len(q.ranks))
+	for i, r := range q.ranks {
+		all[i] = arrival{rank: r, work: r.work() - q.blamed[r], waiting: waiting[r]}
 	}
 	return all
 }
 
-// blame returns the zero finding unless the busiest rank accounts for waits that matter. If an earlier finding says why that rank is busy, this one has no cost.
-func (a *analysis) blame(group []arrival, s *site, explained map[*rank]time.Duration) finding {
+// blame sorts the group, the busiest first, and returns the zero finding unless that one accounts for waits that matter.
+// If an earlier finding says why that rank is busy, this one has no cost.
+func (q inquiry) blame(group []arrival, s *site) finding {
 	slices.SortStableFunc(group, func(a, b arrival) int { return cmp.Compare(b.work, a.work) })
 	busiest, idlest := group[0], group[len(group)-1]
 	var delays []delay
@@ -109,28 +133,30 @@ func (a *analysis) blame(group []arrival, s *site, explained map[*rank]time.Dura
 		delays = append(delays, delay{r.rank, min(r.waiting, busiest.work-r.work)})
 	}
 	cost, who := typical(delays)
-	if cost < leastWait || !a.matters(cost) {
+	gap := busiest.work - idlest.work
+	// On a crowded host the same work takes one rank longer than another.
+	if cost < leastWait || !q.matters(cost) || busiest.rank.Crowded && 3*gap < busiest.work {
 		return finding{}
 	}
-	gap := busiest.work - idlest.work
 	f := finding{
 		fmt.Sprintf("%s waited %s for rank %d in %v", who, duration(cost), busiest.rank.Rank, s),
 		fmt.Sprintf("Rank %d worked for %s, and no other for more than %s. Give some of its work to the others, or find its slow code with oriel run --cpuprofile.",
-			busiest.rank.Rank, duration(busiest.work), duration(group[1].work)), cost,
+			busiest.rank.Rank, duration(busiest.work), duration(group[1].work)),
+		cost, fmt.Sprint(busiest.rank.Rank, busiest.work),
 	}
 	if 2*(busiest.work-group[1].work) < gap {
 		f.Problem = fmt.Sprintf("an uneven load: rank %d worked for %s and rank %d for %s, so %s waited %s in %v",
 			busiest.rank.Rank, duration(busiest.work), idlest.rank.Rank, duration(idlest.work), who, duration(cost), s)
 		f.Advice = "Divide the work more evenly, or hand it out as ranks become free, with a win.Counter." + crowding(busiest.rank)
 	}
-	if 3*explained[busiest.rank] >= gap {
+	if 4*(q.explained[busiest.rank]-q.explained[idlest.rank]) >= gap {
 		f.cost = 0
 	}
 	return f
 }
 
 // judgeWaits is for a site that waits for messages, signals or another rank's Post or Complete.
-func (a *analysis) judgeWaits(s *site, explained map[*rank]time.Duration) finding {
+func (q inquiry) judgeWaits(s *site) finding {
 	var all []arrival
 	var long []delay
 	awaited := map[int]time.Duration{}
@@ -142,11 +168,11 @@ func (a *analysis) judgeWaits(s *site, explained map[*rank]time.Duration) findin
 			long = append(long, delay{u.rank, u.rank.scaled(u.LongWaiting)})
 		}
 	}
-	if f := a.blame(a.overWholeRun(all), s, explained); f.Problem != "" {
+	if f := q.blame(q.overWholeRun(all), s); f.Problem != "" {
 		return f
 	}
 	cost, who := typical(long)
-	if !a.matters(cost / 2) {
+	if !q.matters(cost / 2) {
 		return finding{}
 	}
 	var whom string
@@ -157,7 +183,7 @@ func (a *analysis) judgeWaits(s *site, explained map[*rank]time.Duration) findin
 	}
 	return finding{
 		fmt.Sprintf("%s waited %s%s in %v", who, duration(cost), whom, s),
-		"The ranks work in turns. Send the data sooner or in smaller pieces, or do other work until it has come.", cost,
+		"The ranks work in turns. Send the data sooner or in smaller pieces, or do other work until it has come.", cost, "",
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // A summary fits a screen.
 const columns, mostSites = 100, 16
 
-const noFindings = "No findings: no late rank, contended lock or slow way of moving data took a tenth of the run."
+const noFindings = "No findings: no late rank, contended lock or slow way of moving data took much of the run."
 
 func (a *analysis) writeSummary(w *bufio.Writer) {
 	for i, f := range a.findings {

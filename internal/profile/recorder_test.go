@@ -1,0 +1,97 @@
+package profile
+
+import (
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestCallsHaveTheirPublicNames(t *testing.T) {
+	for function, want := range map[string]string{
+		"win.(*Win).Fence": "win.Fence", "win.(*Of[...]).Put": "win.Put", "win.Load[...]": "win.Load", "win.(*Win).Fence-fm": "win.Fence",
+		"win.(*Mutex).Lock": "win.Mutex.Lock", "win.(*Win).put": "", "mpi.(*Comm).Bcast.func1": "", "mpi.Main": "", "backend.(*Team).Send": "",
+	} {
+		if name, ok := publicName(function); assert.Equal(t, want != "", ok, function) && ok {
+			assert.Equal(t, want, name)
+		}
+	}
+}
+
+func TestUnwindingAgreesWithFramePointers(t *testing.T) {
+	var found []position
+	for _, hasPointers := range []bool{true, false} {
+		fp, _ := frame()
+		if !hasPointers {
+			fp = nil
+		}
+		p, _ := locate(fp)
+		found = append(found, p)
+	}
+	assert.Contains(t, found[0].program.file, "testing.go") // a frame pointer leads to the caller
+	assert.Contains(t, found[1].program.file, "recorder_test.go")
+}
+
+func TestCountsStayExactWhenGoroutinesShareACounter(t *testing.T) {
+	r := New(Identity{Size: 2})
+	for i := range ownCounters {
+		r.counters[counterKey{class: -i}] = &counter{counterKey: counterKey{link: r.local.link}, site: r.siteAt(position{program: new(code)})}
+	}
+	var m Meter
+	m.Connect(r, Window{}, Route{Peer: 1, Engine: "tcp"})
+	var running sync.WaitGroup
+	for range 4 {
+		running.Go(func() {
+			for range 10_000 {
+				m.Begin(Put, 3).End()
+			}
+		})
+	}
+	running.Wait()
+	assert.Len(t, r.counters, ownCounters+1)
+	record := r.Record()
+	assert.Equal(t, []Peer{{Rank: 1, Engine: "tcp", Sent: 120_000}}, record.Peers)
+	assert.Equal(t, []int64{0, 0, 40_000}, record.Sizes)
+}
+
+func TestCountingAllocatesNothing(t *testing.T) {
+	var m Meter
+	m.Connect(New(Identity{Size: 1}), Window{}, Route{})
+	assert.Zero(t, testing.AllocsPerRun(10, func() {
+		for size := range 1000 {
+			m.Begin(Put, size).End()
+		}
+	}))
+}
+
+func TestTraceKeepsItsLongestEventsInBoundedRoom(t *testing.T) {
+	trace := newTrace(2)
+	var all []time.Duration
+	for i := range 200_000 {
+		all = append(all, time.Duration(i*7919%100_003))
+		trace.add(Event{Duration: all[i]})
+		require.LessOrEqual(t, len(trace.events), mostEvents)
+	}
+	kept := slices.DeleteFunc(all, func(d time.Duration) bool { return d < trace.shortest })
+	assert.Len(t, trace.events, len(kept))
+	assert.Greater(t, len(kept), mostEvents/3)
+}
+
+func TestAlignFindsTheOffsetByTheQuickestTrip(t *testing.T) {
+	const behind = time.Hour
+	first, other := New(Identity{Size: 2}), New(Identity{Size: 2})
+	trips, quickest := 0, time.Hour
+	require.NoError(t, other.Align(func() (int64, error) {
+		began := time.Now()
+		now := first.Time() + int64(behind)
+		if trips++; trips != 3 {
+			time.Sleep(4 * time.Millisecond) // the answer is slow to come back
+		}
+		quickest = min(quickest, time.Since(began))
+		return now, nil
+	}))
+	assert.InDelta(t, behind, other.Record().Offsets[0].Ahead, float64(quickest+time.Millisecond))
+}
