@@ -27,13 +27,14 @@ type arrival struct {
 	calls         int64
 	work, waiting time.Duration
 	spread        time.Duration // the standard deviation of the work before one call
+	blamed        time.Duration // its waits elsewhere that others' work has accounted for, and can't account for again
 }
 
 // inquiry is the search for late ranks.
 type inquiry struct {
 	*analysis
 	explained map[*rank]time.Duration // work for which another finding gives the reason
-	blamed    map[*rank]time.Duration // work that has been found to hold up a collective call, and so holds up nothing else
+	blamed    map[*rank]time.Duration // waits in collective calls that have been blamed on another rank's work
 }
 
 func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []finding) {
@@ -47,7 +48,7 @@ func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []find
 		}
 		findings = append(findings, f)
 		for _, r := range group {
-			q.blamed[r.rank] += r.work - group[len(group)-1].work
+			q.blamed[r.rank] += min(r.waiting, group[0].work-r.work)
 		}
 	}
 	for _, group := range unexplained {
@@ -83,7 +84,7 @@ func (a *analysis) collectiveCalls() (groups [][]arrival) {
 				if len(u.Collectives) == 1 {
 					waiting = u.Waiting // with a wait that has yet to end
 				}
-				groups[index[call]] = append(groups[index[call]], arrival{u.rank, s, c.Calls, c.Work, u.rank.scaled(waiting), spread})
+				groups[index[call]] = append(groups[index[call]], arrival{u.rank, s, c.Calls, c.Work, u.rank.scaled(waiting), spread, 0})
 			}
 		}
 	}
@@ -118,7 +119,7 @@ func (q inquiry) overWholeRun(some []arrival) []arrival {
 	}
 	all := make([]arrival, len(q.ranks))
 	for i, r := range q.ranks {
-		all[i] = arrival{rank: r, work: r.work() - q.blamed[r], waiting: waiting[r]}
+		all[i] = arrival{rank: r, work: r.work(), waiting: waiting[r], blamed: q.blamed[r]}
 	}
 	return all
 }
@@ -130,7 +131,7 @@ func (q inquiry) blame(group []arrival, s *site) finding {
 	busiest, idlest := group[0], group[len(group)-1]
 	var delays []delay
 	for _, r := range group[1:] {
-		delays = append(delays, delay{r.rank, min(r.waiting, busiest.work-r.work)})
+		delays = append(delays, delay{r.rank, min(r.waiting, max(busiest.work-r.work-r.blamed, 0))})
 	}
 	cost, who := typical(delays)
 	gap := busiest.work - idlest.work
