@@ -45,22 +45,23 @@ func kindOfAtomic(op kernel.Op, fetches bool) profile.Kind {
 	return profile.Fetch
 }
 
-func (p *profiledTarget) putBytes(offset int, src unsafe.Pointer, size int) (Ticket, error) {
-	step := p.meter.Begin(profile.Put, size)
+// putBytes, getBytes and atomic are for the steps that the meter's fast path has declined.
+func (p *profiledTarget) putBytes(at profile.Frame, offset int, src unsafe.Pointer, size int) (Ticket, error) {
+	step := p.meter.BeginAt(at, profile.Put, size)
 	ticket, err := p.PutBytes(offset, src, size)
 	step.End()
 	return ticket, err
 }
 
-func (p *profiledTarget) getBytes(offset int, dst unsafe.Pointer, size int) (Ticket, error) {
-	step := p.meter.Begin(profile.Get, size)
+func (p *profiledTarget) getBytes(at profile.Frame, offset int, dst unsafe.Pointer, size int) (Ticket, error) {
+	step := p.meter.BeginAt(at, profile.Get, size)
 	ticket, err := p.GetBytes(offset, dst, size)
 	step.End()
 	return ticket, err
 }
 
-func (p *profiledTarget) atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
-	step := p.meter.Begin(kindOfAtomic(op, result != nil), k.Size())
+func (p *profiledTarget) atomic(at profile.Frame, offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
+	step := p.meter.BeginAt(at, kindOfAtomic(op, result != nil), k.Size())
 	ticket, err := p.Atomic(offset, op, k, origin, compare, result)
 	step.End()
 	return ticket, err

@@ -8,6 +8,7 @@ import (
 	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/profile"
 )
 
 // Port is the interface of an engine: the operations on one rank's part of a region.
@@ -43,7 +44,10 @@ func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, err
 		return 0, nil
 	}
 	if t.profiled != nil {
-		return t.profiled.putBytes(offset, src, size)
+		if at, counted := t.profiled.meter.Count(profile.Put, size); !counted {
+			return t.profiled.putBytes(at, offset, src, size)
+		}
+		return t.profiled.PutBytes(offset, src, size)
 	}
 	data := layout.BytesAt(src, size)
 	return t.Put(Span{Offset: offset, Shape: data.Shape}, data)
@@ -60,7 +64,10 @@ func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, err
 		return 0, nil
 	}
 	if t.profiled != nil {
-		return t.profiled.getBytes(offset, dst, size)
+		if at, counted := t.profiled.meter.Count(profile.Get, size); !counted {
+			return t.profiled.getBytes(at, offset, dst, size)
+		}
+		return t.profiled.GetBytes(offset, dst, size)
 	}
 	data := layout.BytesAt(dst, size)
 	return t.Get(Span{Offset: offset, Shape: data.Shape}, data)
@@ -69,69 +76,99 @@ func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, err
 // Atomic applies op to one element, with an operand in the program's memory, which is nil
 // under NoOp. Unless result is nil, the earlier value is there once the operation is complete.
 func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
-	var operand kernel.Word
-	if origin != nil {
-		operand = kernel.Load(origin, k.Size())
+	size := k.Size()
+	a := t.mapped.Holding(offset, size)
+	if a == nil {
+		if t.profiled == nil {
+			return t.atomicByPort(offset, op, k, origin, compare, result)
+		}
+		// A further call would be a tenth of the operation's time, so it goes on here, with the Target within.
+		if at, counted := t.profiled.meter.Count(kindOfAtomic(op, result != nil), size); !counted {
+			return t.profiled.atomic(at, offset, op, k, origin, compare, result)
+		}
+		t = &t.profiled.Target
+		if a = t.mapped.Holding(offset, size); a == nil {
+			return t.atomicByPort(offset, op, k, origin, compare, result)
+		}
 	}
-	if result == nil && t.mapped.TryBatchUpdate(offset, op, k, operand.Lo) {
+	operand := operandAt(origin, size).Lo
+	if result == nil && t.mapped.TryBatchUpdate(a, offset, op, k, operand) {
 		return 0, nil
 	}
-	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
+	old, ok := t.mapped.TryUpdate(a, offset, op, k, operand, compare)
 	switch {
-	case !ok && t.profiled != nil:
-		return t.profiled.atomic(offset, op, k, origin, compare, result)
-	case !ok && t.observer != nil:
-		return t.observer.Atomic(offset, op, k, origin, compare, result)
 	case !ok:
-		return t.Update(offset, op, k, operand, compare, result)
+		return t.atomicByPort(offset, op, k, origin, compare, result)
 	case result == nil:
 		return 0, nil
 	}
-	kernel.Store(result, k.Size(), kernel.Word{Lo: old})
-	if direct.MayBePoll(op, operand.Lo, compare, old) {
+	kernel.Store(result, size, kernel.Word{Lo: old})
+	if direct.MayBePoll(op, operand, compare, old) {
 		return 0, t.mapped.Polled()
 	}
 	return 0, nil
 }
 
+func operandAt(origin unsafe.Pointer, size int) kernel.Word {
+	if origin == nil {
+		return kernel.Word{}
+	}
+	return kernel.Load(origin, size)
+}
+
+func (t *Target) atomicByPort(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
+	if t.observer != nil {
+		return t.observer.Atomic(offset, op, k, origin, compare, result)
+	}
+	return t.Update(offset, op, k, operandAt(origin, k.Size()), compare, result)
+}
+
 // Apply is an atomic by value that fetches nothing. A flush completes it.
 func (t *Target) Apply(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) error {
-	if t.mapped.TryBatchUpdate(offset, op, k, operand.Lo) {
-		return nil
-	}
-	if t.profiled != nil {
+	if a := t.mapped.Holding(offset, k.Size()); a != nil {
+		if t.mapped.TryBatchUpdate(a, offset, op, k, operand.Lo) {
+			return nil
+		}
+	} else if t.profiled != nil {
 		return t.profiled.apply(offset, op, k, operand)
 	}
 	return t.Signal(offset, op, k, operand)
 }
 
 // Signal is Apply for an element that somebody waits on, so on mapped memory it is never batched.
-func (t *Target) Signal(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) (err error) {
-	if _, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, 0); !ok {
-		_, err = t.Update(offset, op, k, operand, 0, nil)
+func (t *Target) Signal(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word) error {
+	if a := t.mapped.Holding(offset, k.Size()); a != nil {
+		if _, ok := t.mapped.TryUpdate(a, offset, op, k, operand.Lo, 0); ok {
+			return nil
+		}
 	}
+	_, err := t.Update(offset, op, k, operand, 0, nil)
 	return err
 }
 
 // Fetch is an atomic by value that is complete on return, with the earlier value.
 func (t *Target) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
-	old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare)
-	switch {
-	case !ok:
-		return t.Port.Fetch(offset, op, k, operand, compare)
-	case direct.MayBePoll(op, operand.Lo, compare, old), t.mapped.Failed():
-		return kernel.Word{Lo: old}, t.mapped.Polled()
+	if a := t.mapped.Holding(offset, k.Size()); a != nil {
+		switch old, ok := t.mapped.TryUpdate(a, offset, op, k, operand.Lo, compare); {
+		case !ok:
+		case direct.MayBePoll(op, operand.Lo, compare, old), t.mapped.Failed():
+			return kernel.Word{Lo: old}, t.mapped.Polled()
+		default:
+			return kernel.Word{Lo: old}, nil
+		}
 	}
-	return kernel.Word{Lo: old}, nil
+	return t.Port.Fetch(offset, op, k, operand, compare)
 }
 
 // FetchInto is a Fetch that a flush completes, after which the earlier value is at result.
-func (t *Target) FetchInto(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) (err error) {
-	if old, ok := t.mapped.TryUpdate(offset, op, k, operand.Lo, compare); ok {
-		kernel.Store(result, k.Size(), kernel.Word{Lo: old})
-	} else {
-		_, err = t.Update(offset, op, k, operand, compare, result)
+func (t *Target) FetchInto(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, result unsafe.Pointer) error {
+	if a := t.mapped.Holding(offset, k.Size()); a != nil {
+		if old, ok := t.mapped.TryUpdate(a, offset, op, k, operand.Lo, compare); ok {
+			kernel.Store(result, k.Size(), kernel.Word{Lo: old})
+			return nil
+		}
 	}
+	_, err := t.Update(offset, op, k, operand, compare, result)
 	return err
 }
 

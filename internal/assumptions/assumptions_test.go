@@ -133,6 +133,7 @@ func TestFastPathsInline(t *testing.T) {
 		"kernel":  "Move Supports CanAtomic",
 		"layout":  "lookUp Buffer.Dense Buffer.Element Data.Contiguous",
 		"pattern": "Dissemination Tree.Up Tree.Down",
+		"profile": "(*Meter).Count (*Recorder).Called Span.End",
 		"wait":    "(*Waiter).Completed (*Waiter).CompletedAtomic (*Waiter).Polled (*Door).WakeWatchers (*Door).WakeIdleProgress",
 	} {
 		output, err := goBuild(t, "amd64", "-gcflags=-m", "../"+pkg)

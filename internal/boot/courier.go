@@ -29,9 +29,10 @@ func (s supervised) Open(kind pmi.Profile, dir string) error {
 	return s.await().err
 }
 
+// Deliver sets no deadline, because the launcher may be stopped for any time. If the connection breaks, the reader sees that too.
 func (s supervised) Deliver(kind pmi.Profile, data []byte, last bool) {
 	for piece := range slices.Chunk(data, pmi.MaxPiece) {
-		tell(s.conn, "cmd=profile piece=%s", pmi.Encode(piece))
+		_ = s.conn.Send("cmd=profile piece=%s", pmi.Encode(piece))
 	}
-	tell(s.conn, "cmd=profile kind=%s last=%t", kind, last)
+	_ = s.conn.Send("cmd=profile kind=%s last=%t", kind, last)
 }

@@ -1,7 +1,47 @@
+#include "go_asm.h"
 #include "textflag.h"
 
 // func frame() (fp unsafe.Pointer, goroutine uintptr)
 TEXT ·frame(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ BP, fp+0(FP)
 	MOVQ R14, goroutine+8(FP)
+	RET
+
+// func count(recent unsafe.Pointer, size int) (at Frame, counted bool)
+TEXT ·count(SB), NOSPLIT|NOFRAME, $0-25
+	MOVQ recent+0(FP), AX
+	MOVQ (AX), AX
+	MOVQ size+8(FP), BX
+	MOVQ counter_steps(AX), SI
+	CMPQ R14, counter_owner(AX)
+	JNE  decline
+	CMPQ BX, counter_size(AX)
+	JNE  decline
+	CMPQ SI, counter_due(AX)
+	JGE  decline
+	MOVQ counter_depth(AX), CX
+	MOVQ BP, DX
+	JMP  deeper
+
+up:
+	MOVQ  stackFrame_caller(DX), DX
+	TESTQ DX, DX
+	JEQ   decline
+
+deeper:
+	DECQ CX
+	JGE  up
+	MOVQ stackFrame_pc(DX), DX
+	CMPQ DX, counter_pc(AX)
+	JNE  decline
+	INCQ SI
+	MOVQ SI, counter_steps(AX)
+	ADDQ BX, counter_bytes(AX)
+	MOVQ BP, at+16(FP)
+	MOVB $1, counted+24(FP)
+	RET
+
+decline:
+	MOVQ BP, at+16(FP)
+	MOVB $0, counted+24(FP)
 	RET

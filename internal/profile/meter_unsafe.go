@@ -49,7 +49,7 @@ type Meter struct {
 }
 
 // noCounter matches no step, so that an empty Meter needs no test of its own.
-var noCounter = counter{counterKey: counterKey{class: -1}}
+var noCounter = counter{size: -1}
 
 // Connect says what m counts for.
 func (m *Meter) Connect(r *Recorder, w Window, route Route) {
@@ -78,9 +78,10 @@ type counterKey struct {
 // much as a small operation. The runtime gives the number of a goroutine that has ended to another, which then takes over.
 type counter struct {
 	steps, bytes int64
-	due          int64   // the step to time next
-	pc           uintptr // the program's return address, and its depth from Begin
-	depth        int
+	due          int64 // the step after that is to be timed
+	// The fast path takes a step of this size, from this goroutine, with the program's return address at this depth.
+	size, depth int
+	owner, pc   uintptr
 	counterKey
 
 	recorder *Recorder
@@ -110,33 +111,53 @@ type Span struct {
 	blocked int64         // the site's, at the start
 }
 
-// Begin counts a step of size bytes, at the caller's site.
-//
-//go:norace
-func (m *Meter) Begin(k Kind, size int) Span {
-	fp, goroutine := frame()
-	// Fast path: the step is like the last one that was timed, and is not due for timing itself.
-	c := m.recent[k].Load()
-	if c.goroutine == goroutine && c.class == classOf(size) && c.pc == returnAddress(fp, c.depth) && c.steps < c.due {
-		c.steps++
-		c.bytes += int64(size)
-		return Span{counter: c}
-	}
-	return m.beginSlow(fp, counterKey{goroutine: goroutine, class: classOf(size), link: m.link, kind: k}, size)
+// Frame is where on its stack a goroutine has called Count. It is only compared: in a build
+// that inlines nothing the frame is gone by then, and a step that can't find it never takes the fast path.
+type Frame uintptr
+
+// Count is the fast path of Begin. It counts a step that is like the last one of its kind to be
+// timed, and is not due for timing itself. If it declines, the caller gives the frame to BeginAt.
+func (m *Meter) Count(k Kind, size int) (at Frame, counted bool) {
+	return count(unsafe.Pointer(&m.recent[k]), size)
 }
 
+// Begin counts a step of size bytes, at the caller's site.
+func (m *Meter) Begin(k Kind, size int) Span {
+	c := m.recent[k].Load()
+	if at, counted := count(unsafe.Pointer(&c), size); !counted {
+		return m.BeginAt(at, k, size)
+	}
+	return Span{counter: c}
+}
+
+// BeginAt is the slow path of Begin.
+//
 //go:norace
-func (m *Meter) beginSlow(fp unsafe.Pointer, key counterKey, size int) Span {
-	var depth int
-	key.position, depth = locate(fp)
-	c := m.recorder.counterFor(key, depth)
-	if !c.add(1, size) || key.kind == Call {
+func (m *Meter) BeginAt(at Frame, k Kind, size int) Span {
+	fp, goroutine := frame()
+	position, depth := locate(fp, at)
+	c := m.recorder.counterFor(counterKey{goroutine, classOf(size), position, m.link, k})
+	if !c.add(1, size) {
 		return Span{counter: c}
 	}
-	if c.goroutine != 0 && m.recent[key.kind].Load() != c {
-		m.recent[key.kind].Store(c)
+	if c.goroutine != 0 && depth >= 0 {
+		if c.size, c.depth = size, depth; m.recent[k].Load() != c {
+			m.recent[k].Store(c)
+		}
 	}
 	return Span{c, m.recorder.now(), c.site.blocked.Load()}
+}
+
+// countPortable is count for the stack at fp.
+//
+//go:norace
+func countPortable(c *counter, size int, fp unsafe.Pointer, goroutine uintptr) bool {
+	if c.owner != goroutine || c.size != size || c.steps >= c.due || c.pc != returnAddress(fp, c.depth) {
+		return false
+	}
+	c.steps++
+	c.bytes += int64(size)
+	return true
 }
 
 // add reports whether the step is to be timed.
@@ -152,7 +173,7 @@ func (c *counter) add(steps int64, size int) (due bool) {
 	return c.steps > c.due
 }
 
-func (r *Recorder) counterFor(key counterKey, depth int) *counter {
+func (r *Recorder) counterFor(key counterKey) *counter {
 	hash := mix(key.goroutine ^ key.program.pc<<8 ^ uintptr(unsafe.Pointer(key.link))<<3 ^ uintptr(key.class)<<4 ^ uintptr(key.kind))
 	slot := &r.recentCounters[hash%uintptr(len(r.recentCounters))]
 	if c := slot.Load(); c != nil && c.counterKey == key {
@@ -166,7 +187,7 @@ func (r *Recorder) counterFor(key counterKey, depth int) *counter {
 		c = r.counters[key]
 	}
 	if c == nil {
-		c = &counter{counterKey: key, pc: key.program.pc, depth: depth, recorder: r, site: r.siteAt(key.position)}
+		c = &counter{counterKey: key, owner: key.goroutine, pc: key.program.pc, recorder: r, site: r.siteAt(key.position)}
 		r.counters[key] = c
 	}
 	slot.Store(c)
@@ -209,7 +230,7 @@ func (s Span) settle(now time.Duration) {
 	c.mean += (typical - c.mean) / 4
 	c.timed, c.due = c.steps, c.steps
 	// The gap is random, or it could keep step with a batch. Locks and collective calls need all their times.
-	if gap := min(int64(sampleEvery/(c.mean+1)), c.steps/8, maxUntimed); gap > 0 && c.kind < Lock {
+	if gap := min(int64(sampleEvery/(c.mean+1)), c.steps/8, maxUntimed); gap > 0 && c.kind != Lock && c.kind != Collective {
 		c.due += rand.Int64N(2 * gap)
 	}
 	if took >= shortestCall && c.site.Call != "" {

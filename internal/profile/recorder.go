@@ -33,6 +33,7 @@ type site struct {
 	Place
 	index     int
 	blocked   atomic.Int64 // the time of all its waits, those for transfers too
+	transfers atomic.Int64 // the number of those
 	waiting   time.Duration
 	waits     int64 // those for another rank
 	longWaits int64
@@ -81,7 +82,7 @@ type Window struct{ made *site }
 // Window is that of the constructor which the caller is in.
 func (r *Recorder) Window() Window {
 	fp, _ := frame()
-	p, _ := locate(fp)
+	p, _ := locate(fp, 0)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return Window{r.siteAt(p)}
@@ -100,6 +101,8 @@ func (r *Recorder) Begin(k Kind) Span { return r.local.Begin(k, 0) }
 // Called counts a public call whose steps don't tell how often it was made. R may be nil.
 func (r *Recorder) Called() {
 	if r != nil {
-		r.Begin(Call)
+		r.called()
 	}
 }
+
+func (r *Recorder) called() { r.Begin(Call).End() }

@@ -56,6 +56,7 @@ func (s *site) record() Site {
 
 func (r *Record) addOpenWait(site int, start, took time.Duration) {
 	s := &r.Sites[site]
+	s.Calls = max(s.Calls, 1)
 	if s.Waiting += took; took >= longWait {
 		s.LongWaits++
 		s.LongWaiting += took
@@ -101,11 +102,12 @@ func (r *Recorder) addCounters(record *Record) {
 	}
 	record.Peers = slices.Collect(maps.Values(byPeer))
 	for i := range record.Sites {
-		record.Sites[i].sumSteps(&bySite[i].moving, r.sites[i].waits)
+		record.Sites[i].sumSteps(&bySite[i].moving, max(r.sites[i].waits, r.sites[i].transfers.Load()))
 	}
 }
 
 // sumSteps finds a site's calls and time from its steps. Apart from collective calls, no call takes two steps of its most frequent kind.
+// The calls of package req take no step, so they are known only by their waits.
 func (s *Site) sumSteps(moving *[kinds]time.Duration, waits int64) {
 	if s.Calls = cmp.Or(s.Steps[Call], s.Steps[Collective], slices.Max(s.Steps[:]), waits); s.Steps[Collective] > 0 {
 		s.Moving += moving[Collective]

@@ -38,18 +38,23 @@ func (p *position) visit(pc uintptr) bool {
 	return p.program.file != ""
 }
 
-// locate walks the stack from fp, which may be nil. Depth is the one at which returnAddress finds the program's frame.
+// locate walks the stack from fp, which may be nil. Depth is that of the program's return address above the frame from, or -1.
 //
 //go:norace
 //go:nocheckptr
-func locate(fp unsafe.Pointer) (p position, depth int) {
+func locate(fp unsafe.Pointer, from Frame) (p position, depth int) {
 	if fp == nil {
-		return unwind(), 0
+		return unwind(), -1
 	}
-	for f := (*stackFrame)(fp); !p.visit(f.pc) && f.caller != nil; f = f.caller {
-		depth++
+	depth = -1
+	for f := (*stackFrame)(fp); ; f = f.caller {
+		if depth >= 0 || Frame(unsafe.Pointer(f)) == from {
+			depth++
+		}
+		if p.visit(f.pc) || f.caller == nil {
+			return p, depth
+		}
 	}
-	return p, depth
 }
 
 // unwind is locate without frame pointers, which takes a hundred times as long.

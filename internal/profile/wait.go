@@ -33,7 +33,7 @@ func (w *waits) advance(now time.Duration) { w.total, w.since = w.until(now), ma
 // BeginWait begins a wait at the caller's site. One for a transfer needs no other rank's program, and counts as moving data.
 func (r *Recorder) BeginWait(transfer bool) Wait {
 	fp, _ := frame()
-	p, _ := locate(fp)
+	p, _ := locate(fp, 0)
 	if p.call == nil { // a goroutine of the library's own holds nobody up
 		return Wait{}
 	}
@@ -60,6 +60,7 @@ func (r *Recorder) EndWait(w Wait, peer int) {
 	now := r.now()
 	s, took := w.site, now-w.start
 	if w.transfer {
+		s.transfers.Add(1)
 		s.blocked.Add(int64(took))
 		return
 	}

@@ -21,7 +21,8 @@ func TestOnlyScatteredOperationsAreBatched(t *testing.T) {
 		port, count := newTarget(words).port(t, 0), 0
 		require.NoError(t, addFast(port, 0)) // which maps the memory
 		for i := 1; i <= operations; i++ {
-			if offset := i * step % words * 8; direct.MappedOf(port).TryBatchUpdate(offset, kernel.Sum, kernel.Int64, 1) {
+			mapped, offset := direct.MappedOf(port), i*step%words*8
+			if a := mapped.Holding(offset, 8); a != nil && mapped.TryBatchUpdate(a, offset, kernel.Sum, kernel.Int64, 1) {
 				count++
 			} else {
 				require.NoError(t, addFast(port, offset))

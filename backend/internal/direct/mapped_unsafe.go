@@ -47,13 +47,12 @@ func (m *Mapped) TryFlush() bool {
 }
 
 // TryUpdate applies op to an element for which the CPU has an atomic instruction, unless
-// its guard is taken or operations are in the batch.
+// its guard is taken or operations are in the batch. Holding has found the element in a, here and below.
 //
 //go:nocheckptr
-func (m *Mapped) TryUpdate(offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
+func (m *Mapped) TryUpdate(a *memory.Attachment, offset int, op kernel.Op, k kernel.Kind, operand, compare uint64) (old uint64, ok bool) {
 	size := k.Size()
-	a := m.Holding(offset, size)
-	if a == nil || !m.batch.Empty() {
+	if !m.batch.Empty() {
 		return 0, false
 	}
 	element, guard := a.Pointer(offset), a.Guards[0]
@@ -100,11 +99,7 @@ func (m *Mapped) TryBatchGet(dst, src unsafe.Pointer, size int) bool {
 // TryBatchUpdate has op applied to an element by the next flush, if that promises a gain.
 //
 //go:nocheckptr
-func (m *Mapped) TryBatchUpdate(offset int, op kernel.Op, k kernel.Kind, operand uint64) bool {
-	a := m.Holding(offset, k.Size())
-	if a == nil {
-		return false
-	}
+func (m *Mapped) TryBatchUpdate(a *memory.Attachment, offset int, op kernel.Op, k kernel.Kind, operand uint64) bool {
 	// While the batch is filling, an element near the last one joins it, or else it would have to be flushed.
 	element, p := a.Pointer(offset), m.batch.predictor()
 	if !p.gains(element) && (m.batch.Empty() || p.skips > 0) || !kernel.CanAtomic(k, element) {

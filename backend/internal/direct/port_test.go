@@ -58,8 +58,10 @@ func flushFast(p *direct.Port) error {
 }
 
 func addFast(p *direct.Port, offset int) error {
-	if _, ok := direct.MappedOf(p).TryUpdate(offset, kernel.Sum, kernel.Uint64, 1, 0); ok {
-		return nil
+	if a := direct.MappedOf(p).Holding(offset, 8); a != nil {
+		if _, ok := direct.MappedOf(p).TryUpdate(a, offset, kernel.Sum, kernel.Uint64, 1, 0); ok {
+			return nil
+		}
 	}
 	_, err := p.Fetch(offset, kernel.Sum, kernel.Uint64, one, 0)
 	return err

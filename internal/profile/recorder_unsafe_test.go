@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,11 +29,11 @@ func TestUnwindingAgreesWithFramePointers(t *testing.T) {
 		if !hasPointers {
 			fp = nil
 		}
-		p, _ := locate(fp)
+		p, _ := locate(fp, 0)
 		found = append(found, p)
 	}
 	assert.Contains(t, found[0].program.file, "testing.go") // a frame pointer leads to the caller
-	assert.Contains(t, found[1].program.file, "recorder_test.go")
+	assert.Contains(t, found[1].program.file, "recorder_unsafe_test.go")
 }
 
 func TestCountsStayExactWhenGoroutinesShareACounter(t *testing.T) {
@@ -55,6 +56,28 @@ func TestCountsStayExactWhenGoroutinesShareACounter(t *testing.T) {
 	record := r.Record()
 	assert.Equal(t, []Peer{{Rank: 1, Engine: "tcp", Sent: 120_000}}, record.Peers)
 	assert.Equal(t, []int64{0, 0, 40_000}, record.Sizes)
+}
+
+// The assembly must agree with its plain twin.
+func TestFastPathTakesOnlyStepsThatAreAlike(t *testing.T) {
+	fp, goroutine := frame()
+	if fp == nil {
+		t.Skip("Go keeps no frame pointers here")
+	}
+	alike := counter{due: 1, size: 8, depth: 1, owner: goroutine, pc: returnAddress(fp, 1)}
+	for name, change := range map[string]func(*counter){
+		"": func(*counter) {}, "due": func(c *counter) { c.steps++ }, "size": func(c *counter) { c.size++ }, "owner": func(c *counter) { c.owner++ },
+		"site": func(c *counter) { c.pc++ }, "depth": func(c *counter) { c.depth-- }, "too deep": func(c *counter) { c.depth = 100 },
+	} {
+		fast, plain := alike, alike
+		change(&fast)
+		change(&plain)
+		_, counted := count(unsafe.Pointer(new(&fast)), 8)
+		fp, _ = frame()
+		assert.Equal(t, name == "", counted, name)
+		assert.Equal(t, counted, countPortable(&plain, 8, fp, goroutine), name)
+		assert.Equal(t, plain, fast, name)
+	}
 }
 
 func TestCountingAllocatesNothing(t *testing.T) {
