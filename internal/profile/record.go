@@ -38,8 +38,11 @@ type Place struct {
 	Line int
 }
 
-// Nobody stands for a rank that is not known, and NoSite for a site.
-const Nobody, NoSite = -1, -1
+// These stand for a rank and a site that are not known.
+const (
+	Nobody = -1
+	NoSite = -1
+)
 
 // Site is all that a rank has done at one place.
 type Site struct {
