@@ -72,6 +72,7 @@ func watchOneContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, val
 	if err != nil {
 		return 0, false, err
 	}
+	p.waiter.Profile.Called()
 	mem, k, wanted := bytesOfValue(ivar), kindOf[T](), layout.ToWord(value).Lo
 	if how == block && !race.Enabled { // fast path: a handover that is over within a moment, before a poll would be
 		seen = peek(mem, 0, len(mem))
@@ -152,6 +153,7 @@ func (s *waitSet) met(i int) bool {
 func (s *waitSet) watch(call string, how blocking, done func() bool) error {
 	err := s.err
 	if err == nil && !s.empty() {
+		s.p.waiter.Profile.Called()
 		err = s.p.until(context.Background(), how, s.ivars, done)
 	}
 	return s.p.fail(call, err)
