@@ -8,6 +8,7 @@ import (
 
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/profile"
 	"github.com/oriel-rma/oriel/internal/profile/report"
 )
 
@@ -16,7 +17,8 @@ const largestProfile = 1 << 28
 // profiles takes what the ranks record, and writes it on the launcher's host. Ranks send their
 // records now and then as they run, so there is one even of a rank that is killed.
 type profiles struct {
-	size int
+	size    int
+	writing sync.WaitGroup
 
 	mu       sync.Mutex
 	dirs     map[pmi.Profile]string
@@ -66,27 +68,35 @@ func (p *profiles) take(rank int, request pmi.Line) error {
 		if p.records[rank] = data; request.Get("last") == "true" {
 			p.finished++
 		}
-		if p.finished == p.size { // the program may go on for long after Finalize
+		if p.finished == p.size { // the ranks need not wait, and their program may go on for long after Finalize
 			p.write("")
 		}
 	}
 	return nil
 }
 
+// write starts to write the report.
 func (p *profiles) write(failure string) {
-	job := report.Job{Size: p.size, Failure: failure, Records: report.Decode(slices.Concat(p.records...))}
-	p.err, p.records = cmp.Or(p.err, job.Write(p.dirs[pmi.Record])), nil
+	records, dir := p.records, p.dirs[pmi.Record]
+	p.records = nil
+	p.writing.Go(func() {
+		err := report.Job{Size: p.size, Failure: failure, Records: profile.Decode(slices.Concat(records...))}.Write(dir)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.err = cmp.Or(p.err, err)
+	})
 }
 
-// close writes the report of a job that has ended with some ranks short of Finalize. It returns the first error in writing any profile.
+// close follows the last request. It writes the report of a job that has ended with some ranks short of Finalize,
+// and returns the first error in writing any profile.
 func (p *profiles) close(status int, message string) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.writing.Wait() // for that of an earlier program of the same ranks
 	if status != 0 {
 		message = cmp.Or(message, fmt.Sprint("it ended with status ", status))
 	}
 	if p.records != nil {
 		p.write(message)
 	}
+	p.writing.Wait()
 	return p.err
 }

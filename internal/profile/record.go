@@ -16,7 +16,7 @@ type Record struct {
 	Locks []LockUse
 	Sizes []int64 // transfers of up to 1, 2, 4, 8 and so on bytes
 
-	Trace    []byte        // see Events
+	Trace    []Event
 	Shortest time.Duration // the trace has been thinned to events this long, unless it is 0
 }
 

@@ -14,7 +14,7 @@ func (r *Recorder) Record() *Record {
 	now := r.now()
 	record := &Record{
 		Identity: r.identity, Start: r.start.UnixNano(), Offsets: slices.Clone(r.offsets),
-		Elapsed: now, Waiting: r.waits.until(now), Shortest: r.trace.shortest,
+		Elapsed: now, Waiting: r.waits.until(now), Trace: slices.Clone(r.trace.events), Shortest: r.trace.shortest,
 	}
 	for _, s := range r.sites {
 		record.Sites = append(record.Sites, s.record())
@@ -26,9 +26,6 @@ func (r *Recorder) Record() *Record {
 	}
 	for _, use := range r.locks {
 		record.Locks = append(record.Locks, *use)
-	}
-	for _, e := range r.trace.events {
-		record.Trace = AppendEvent(record.Trace, e)
 	}
 	for _, w := range r.waits.open {
 		if w.site != nil {
@@ -61,7 +58,7 @@ func (r *Record) addOpenWait(site int, start, took time.Duration) {
 		s.LongWaits++
 		s.LongWaiting += took
 	}
-	r.Trace = AppendEvent(r.Trace, Event{WaitEvent, site, Nobody, start, took})
+	r.Trace = append(r.Trace, Event{WaitEvent, site, Nobody, start, took})
 }
 
 // addCounters sums the counters by site, by peer and by size.

@@ -1,8 +1,6 @@
 package profile
 
 import (
-	"encoding/binary"
-	"iter"
 	"slices"
 	"time"
 )
@@ -64,32 +62,4 @@ func (t *trace) thin() {
 	slices.Sort(durations)
 	t.shortest = durations[len(durations)/2-1] + 1
 	t.events = slices.DeleteFunc(t.events, func(e Event) bool { return e.Duration < t.shortest })
-}
-
-// AppendEvent adds an event to the Trace of a Record. Events are most of a record, and JSON would take ten times as long over them.
-func AppendEvent(trace []byte, e Event) []byte {
-	for _, field := range [...]int64{int64(e.Kind), int64(e.Site), int64(e.Peer), int64(e.Start), int64(e.Duration)} {
-		trace = binary.AppendVarint(trace, field)
-	}
-	return trace
-}
-
-// Events is those of the trace, up to the first that is not whole or makes no sense.
-func (r *Record) Events() iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		for rest := r.Trace; len(rest) > 0; {
-			var fields [5]int64
-			for i := range fields {
-				var n int
-				if fields[i], n = binary.Varint(rest); n <= 0 {
-					return
-				}
-				rest = rest[n:]
-			}
-			e := Event{EventKind(fields[0]), int(fields[1]), int(fields[2]), time.Duration(fields[3]), time.Duration(fields[4])}
-			if uint(e.Kind) > uint(WaitEvent) || uint(e.Site) >= uint(len(r.Sites)) || !yield(e) {
-				return
-			}
-		}
-	}
 }

@@ -129,7 +129,7 @@ func (p *profiles) update() <-chan time.Time {
 	if p.began.IsZero() {
 		p.began = time.Now()
 	} else if !p.over {
-		p.courier.Deliver(pmi.Record, report.Encode(recordOf(p.rt)), false)
+		p.courier.Deliver(pmi.Record, recordOf(p.rt).Encode(), false)
 	}
 	return time.After(min(max(time.Since(p.began)/4, soonest), latest) * time.Duration(1+p.boot.Size()/ranksPerUpdate))
 }
@@ -138,7 +138,7 @@ func (p *profiles) update() <-chan time.Time {
 func (p *profiles) finish() (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if record := report.Encode(recordOf(p.rt)); p.courier != nil {
+	if record := recordOf(p.rt).Encode(); p.courier != nil {
 		p.courier.Deliver(pmi.Record, record, true)
 	} else {
 		p.gathered, err = p.rt.GatherProfiles(record)
@@ -164,7 +164,7 @@ func (p *profiles) write() error {
 	case p.gathered == nil:
 		return p.err
 	}
-	return cmp.Or(p.err, report.Job{Size: p.boot.Size(), Records: report.Decode(p.gathered)}.Write(p.dir))
+	return cmp.Or(p.err, report.Job{Size: p.boot.Size(), Records: profile.Decode(p.gathered)}.Write(p.dir))
 }
 
 // save is for a rank that may be about to end without Finalize.
@@ -177,7 +177,7 @@ func (p *profiles) save() {
 	switch {
 	case p.dir == "" || p.over:
 	case p.courier != nil:
-		p.courier.Deliver(pmi.Record, report.Encode(recordOf(p.rt)), false)
+		p.courier.Deliver(pmi.Record, recordOf(p.rt).Encode(), false)
 	default:
 		id := sha256.Sum256(append([]byte("profile"), p.boot.Secret()...))
 		p.over, p.err = true, report.Pool(p.dir, hex.EncodeToString(id[:8]), recordOf(p.rt))

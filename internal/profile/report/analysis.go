@@ -76,6 +76,7 @@ func isSound(r *profile.Record, size int) bool {
 	isRank := func(rank int) bool { return uint(rank) < uint(size) }
 	isSite := func(site int) bool { return uint(site) < uint(len(r.Sites)) }
 	return isRank(r.Rank) &&
+		!slices.ContainsFunc(r.Trace, func(e profile.Event) bool { return !isSite(e.Site) || uint(e.Kind) > uint(profile.WaitEvent) }) &&
 		!slices.ContainsFunc(r.Peers, func(p profile.Peer) bool { return !isRank(p.Rank) }) &&
 		!slices.ContainsFunc(r.Sites, func(s profile.Site) bool { return s.Window != profile.NoSite && !isSite(s.Window) }) &&
 		!slices.ContainsFunc(r.Locks, func(l profile.LockUse) bool { return !isSite(l.Site) || !isSite(l.Window) })

@@ -6,9 +6,7 @@ package report
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -96,26 +94,11 @@ func replace(dir, name string, write func(*bufio.Writer)) error {
 	w := bufio.NewWriterSize(file, 32<<10)
 	write(w)
 	if err = cmp.Or(w.Flush(), file.Close()); err == nil {
+		_ = os.Remove(filepath.Join(dir, name)) // or ext4 would start to write the new file to its disk, which takes longer than all the rest
 		err = os.Rename(file.Name(), filepath.Join(dir, name))
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
 	}
 	return cannotWrite(dir, err)
-}
-
-// Encode returns a line, so that records can be joined.
-func Encode(r *profile.Record) []byte {
-	line, _ := json.Marshal(r) // it has no value that JSON lacks
-	return append(line, '\n')
-}
-
-// Decode returns the records that can be read.
-func Decode(lines []byte) (records []*profile.Record) {
-	for line := range bytes.Lines(lines) {
-		if r := new(profile.Record); json.Unmarshal(line, r) == nil {
-			records = append(records, r)
-		}
-	}
-	return records
 }

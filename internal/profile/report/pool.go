@@ -31,7 +31,7 @@ func Pool(dir, id string, record *profile.Record) error {
 	err := os.Mkdir(pool, 0o777)
 	if errors.Is(err, fs.ErrExist) {
 		name := strconv.Itoa(record.Rank)
-		_ = replace(pool, name, contents(Encode(record))) // it fails if this rank is too late
+		_ = replace(pool, name, contents(record.Encode())) // it fails if this rank is too late
 		await(poolTime+writeTime, func() bool { return isWritten(dir, id) })
 		_ = os.Remove(filepath.Join(pool, name))
 		_ = os.Remove(pool) // this record may have kept the first rank from doing so
@@ -51,8 +51,8 @@ func Pool(dir, id string, record *profile.Record) error {
 	})
 	job := Job{Size: record.Size, Records: []*profile.Record{record}, id: id}
 	for _, name := range names {
-		line, _ := os.ReadFile(filepath.Join(pool, name)) // the report says which ranks it lacks
-		job.Records = append(job.Records, Decode(line)...)
+		data, _ := os.ReadFile(filepath.Join(pool, name)) // the report says which ranks it lacks
+		job.Records = append(job.Records, profile.Decode(data)...)
 	}
 	return job.Write(dir)
 }

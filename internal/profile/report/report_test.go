@@ -68,7 +68,7 @@ func TestSummaryFitsAScreenAndStaysText(t *testing.T) {
 func TestRecordsThatAreMissingOrUnsoundAreNamed(t *testing.T) {
 	j := ring(4)
 	j.Records[2].Peers[0].Rank = 4
-	j.Records = Decode([]byte(string(Encode(j.Records[0])) + string(Encode(j.Records[2])) + "{broken\n" + string(Encode(j.Records[1]))))
+	j.Records = j.Records[:3]
 	assert.Contains(t, written(t, j, summaryFile), "There is no record of ranks 2 and 3.")
 	assert.Contains(t, written(t, Job{Size: 9, Failure: "it was killed"}, summaryFile), "no record of ranks 0, 1, 2, 3 and 5 more")
 }
@@ -134,7 +134,7 @@ func TestTraceAlignsClocksThatDifferAndDrift(t *testing.T) {
 	j.Records[2].Start, j.Records[3].Start = -int64(time.Hour), -int64(time.Hour)
 	j.Records[2].Offsets = []profile.Offset{{At: 0, Ahead: time.Hour}, {At: time.Second, Ahead: time.Hour - 2*ms}}
 	add := func(rank int, kind profile.EventKind, start, end time.Duration) {
-		j.Records[rank].Trace = profile.AppendEvent(j.Records[rank].Trace, profile.Event{Kind: kind, Peer: profile.Nobody, Start: start, Duration: end - start})
+		j.Records[rank].Trace = append(j.Records[rank].Trace, profile.Event{Kind: kind, Peer: profile.Nobody, Start: start, Duration: end - start})
 	}
 	add(0, profile.WaitEvent, 200*ms, 300*ms)
 	add(0, profile.FenceEpoch, 100*ms, 300*ms)

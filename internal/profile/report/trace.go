@@ -99,7 +99,7 @@ func appendMicroseconds(b []byte, nanoseconds int64) []byte {
 
 // sortedEvents has each event before those that it holds.
 func sortedEvents(r *profile.Record) []profile.Event {
-	return slices.SortedFunc(r.Events(), func(a, b profile.Event) int {
+	return slices.SortedFunc(slices.Values(r.Trace), func(a, b profile.Event) int {
 		if a.Start != b.Start {
 			return cmp.Compare(a.Start, b.Start)
 		}
