@@ -56,6 +56,7 @@ type message struct {
 type messagePool struct {
 	all, spare []*message
 	notices    chan Notice // nil until it is needed
+	notes      noteState
 }
 
 // keptBuffers is how many spare records keep a large buffer.

@@ -52,7 +52,10 @@ func (c *conn) repay(cost int) {
 }
 
 func (c *conn) serveEager(f *messageFrame) error {
-	if f.context == noticeContext {
+	if f.context >= noteContext {
+		if f.context == noteContext {
+			return c.gather(eagerLimit, (*conn).serveNote)
+		}
 		return c.gather(MaxNotice, (*conn).serveNotice)
 	}
 	size := int(f.length)
