@@ -89,6 +89,7 @@ type Space struct {
 	mu        sync.Mutex
 	byStart   map[int][]byte
 	byAddress []chunk
+	aliases   []*alias
 }
 
 func newSpace(b backing) *Space { return &Space{backing: b, byStart: map[int][]byte{}} }
@@ -196,6 +197,9 @@ func (s *Space) search(address int) (int, bool) {
 func (s *Space) Locate(mem []byte) Location {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if at := s.locateInAliases(mem); at.Valid() {
+		return at
+	}
 	i, exact := s.search(Address(mem))
 	if !exact {
 		i--
