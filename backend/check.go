@@ -19,7 +19,10 @@ type checker struct{ *check.Checker }
 
 func (rt *Runtime) newChecker() checker {
 	rt.waiter.Annotator.SetStrict() // conflicting operations get the checker's report, not the race detector's
-	return checker{check.New((*checkersTeam)(rt.last), rt.waiter)}
+	c := checker{check.New((*checkersTeam)(rt.last), (*checkersNetwork)(rt), rt.waiter)}
+	rt.orderObserver = c
+	rt.endpoint.HandleNotes(c.HandleNote)
+	return c
 }
 
 func (c checker) collective(t *Team, call Collective) error {
@@ -35,15 +38,54 @@ func (c checker) collective(t *Team, call Collective) error {
 func (c checker) program() { c.MarkProgram() }
 
 func (c checker) observe(r *region) Region {
-	return &checkedRegion{r, c.NewWindow((*checkersTeam)(r.team), checkersMemory{r})}
+	checked := &checkedRegion{region: r, alias: newAlias(r)}
+	checked.window = c.NewWindow((*checkersTeam)(r.team), checkersMemory{r, &checked.alias})
+	return checked
 }
 
 func (c checker) order(peer int) error { return c.DeliverPuts(peer) }
+
+func checkersLane(t *Team, lane Lane) check.Lane {
+	return check.Lane{Team: (*checkersTeam)(t), Context: t.envelope(lane, AnySource, AnyTag).Context, Background: lane == IbarrierLane}
+}
+
+func (c checker) send(t *Team, lane Lane, data layout.Data, dest, tag int) request.Request {
+	return c.Send(checkersLane(t, lane), dest, tag, func() request.Request {
+		return t.rt.endpoint.Send(t.envelope(lane, dest, tag), t.rank, data, forSend[lane])
+	})
+}
+
+func (c checker) expect(t *Team, lane Lane) func(*request.Status) {
+	return c.Expect(checkersLane(t, lane))
+}
+func (c checker) probed(t *Team, lane Lane, m request.Status) { c.Probed(checkersLane(t, lane), m) }
+func (c checker) nonblockingEnded(t *Team)                    { c.NonblockingEnded((*checkersTeam)(t)) }
+func (c checker) saw(address uintptr, size int) error         { return c.Saw(int(address), size) }
+func (c checker) finalize() func() error                      { return c.Finalize() }
+func (c checker) barrier(t *Team) error                       { return c.Announce((*checkersTeam)(t), "backend.Barrier", 0) }
+
+// checkersNetwork is a runtime as its checker sees it.
+type checkersNetwork Runtime
+
+func (n *checkersNetwork) Sibling(rank int) *check.Checker {
+	switch {
+	case rank == n.rank:
+		return n.orderObserver.(checker).Checker
+	case n.siblings != nil:
+		return n.siblings[rank].orderObserver.(checker).Checker
+	}
+	return nil
+}
+
+func (n *checkersNetwork) SendNote(rank int, note []byte, urgent bool) {
+	n.endpoint.SendNote(rank, note, urgent)
+}
 
 // checkedRegion is a Region that tells the checker of each call, and then makes it whatever the checker has found.
 type checkedRegion struct {
 	*region
 	window *check.Window
+	alias  alias
 }
 
 // Target leaves operations on device memory unchecked, since the checker reads and poisons their buffers with the CPU.
@@ -52,6 +94,29 @@ func (c *checkedRegion) Target(rank int) Target {
 		return c.region.Target(rank)
 	}
 	return newTarget(c.window.Port(rank))
+}
+
+// contextTarget is Target for a context other than the default, whose operations are completed apart from the region's.
+func (c *checkedRegion) contextTarget(rank int) Target {
+	if c.device != nil {
+		return c.region.Target(rank)
+	}
+	return newTarget(c.window.NewPort(rank))
+}
+
+func (c *checkedRegion) Memory(rank int) ([]byte, error) {
+	mem, err := c.region.Memory(rank)
+	if len(mem) > 0 {
+		err = c.window.Map(rank)
+	}
+	return c.alias.visible(mem), err
+}
+
+func (c *checkedRegion) Block() []byte {
+	for rank := 0; c.block != nil && rank < c.team.Size(); rank++ {
+		_ = c.window.Map(rank) // it fails only if the job has
+	}
+	return c.alias.visible(c.region.Block())
 }
 
 func (r *region) Declare(kernel.Kind) error { return nil }
@@ -83,27 +148,45 @@ func (c *checkedRegion) FlushLocalAll() error {
 	return cmp.Or(c.window.FlushLocalAll(), c.region.FlushLocalAll())
 }
 
+// Lock orders nothing under NoCheck, since no lock is taken. The same holds for the unlocks and LockAll.
 func (c *checkedRegion) Lock(rank int, t epoch.LockType, a epoch.Assert) error {
 	c.window.Lock()
-	return c.region.Lock(rank, t, a)
+	if err := c.region.Lock(rank, t, a); err != nil || a&epoch.NoCheck != 0 {
+		return err
+	}
+	return c.window.Locked(rank, t)
 }
 
 func (c *checkedRegion) LockContext(ctx context.Context, rank int, t epoch.LockType) error {
 	c.window.Lock()
-	return c.region.LockContext(ctx, rank, t)
+	if err := c.region.LockContext(ctx, rank, t); err != nil {
+		return err
+	}
+	return c.window.Locked(rank, t)
 }
 
 func (c *checkedRegion) Unlock(rank int, t epoch.LockType, a epoch.Assert) error {
-	return cmp.Or(c.window.Flush(rank), c.region.Unlock(rank, t, a))
+	err := c.window.Flush(rank)
+	if a&epoch.NoCheck == 0 {
+		err = cmp.Or(err, c.window.Unlocking(rank, t))
+	}
+	return cmp.Or(err, c.region.Unlock(rank, t, a))
 }
 
 func (c *checkedRegion) LockAll(a epoch.Assert) error {
 	c.window.Lock()
-	return c.region.LockAll(a)
+	if err := c.region.LockAll(a); err != nil || a&epoch.NoCheck != 0 {
+		return err
+	}
+	return c.window.LockedAll()
 }
 
 func (c *checkedRegion) UnlockAll(a epoch.Assert) error {
-	return cmp.Or(c.window.FlushAll(), c.region.UnlockAll(a))
+	err := c.window.FlushAll()
+	if a&epoch.NoCheck == 0 {
+		err = cmp.Or(err, c.window.UnlockingAll())
+	}
+	return cmp.Or(err, c.region.UnlockAll(a))
 }
 
 func (c *checkedRegion) Fence(a epoch.Assert) error {
@@ -115,7 +198,12 @@ func (c *checkedRegion) Start(targets []int) {
 	c.region.Start(targets)
 }
 
-func (c *checkedRegion) Complete() error { return cmp.Or(c.window.Complete(), c.region.Complete()) }
+func (c *checkedRegion) PostFrom(target int) request.Request {
+	c.window.AwaitsPost(target)
+	return c.region.PostFrom(target)
+}
+
+func (c *checkedRegion) Complete() error { return c.window.Complete(c.region.Complete) }
 
 func (c *checkedRegion) Post(origins []int, a epoch.Assert) {
 	c.window.Post(origins, a)
@@ -129,7 +217,13 @@ func (c *checkedRegion) Wait(block bool) (done bool, err error) {
 	return done, err
 }
 
-func (c *checkedRegion) Free() error { return c.window.Free(c.region.Free) }
+func (c *checkedRegion) Free() error {
+	err := cmp.Or(c.flushAdopters(), c.window.Free(c.region.Free))
+	if c.alias.mem != nil && c.released {
+		c.alias.undo()
+	}
+	return err
+}
 
 // checkersTeam is a team as its checker sees it.
 type checkersTeam Team
@@ -137,6 +231,7 @@ type checkersTeam Team
 // firstCheckTag is above the other tags of syncLane.
 const firstCheckTag = 1 << 20
 
+func (t *checkersTeam) ID() uint64          { return t.id }
 func (t *checkersTeam) Rank() int           { return t.rank }
 func (t *checkersTeam) Size() int           { return t.members.Len() }
 func (t *checkersTeam) Member(rank int) int { return t.members.At(rank) }
@@ -157,18 +252,37 @@ func (t *checkersTeam) Peek(source, tag int) (request.Status, bool) {
 func (t *checkersTeam) PeekAny(tag int) (request.Status, bool) { return t.Peek(AnySource, tag) }
 
 // checkersMemory is a region as its checker sees it.
-type checkersMemory struct{ *region }
+type checkersMemory struct {
+	*region
+	alias *alias
+}
 
 func (m checkersMemory) Port(rank int) Port { return m.peer(rank).port }
 func (m checkersMemory) ClaimWarning() bool { return !m.team.shared.warned.Swap(true) }
 func (m checkersMemory) Dynamic() bool      { return m.dynamic }
+
+func (m checkersMemory) InOrder(rank int) bool { return m.Engine(rank) == TCP }
+
+func (m checkersMemory) Own(offset, size int) layout.Data {
+	data, guards := m.table.Locate(Span{Offset: offset, Shape: layout.Shape{Type: layout.Basic(kernel.Uint8), Count: size}})
+	if guards == nil {
+		return layout.Data{}
+	}
+	mem, _ := data.Contiguous()
+	return layout.BytesData(m.alias.visible(mem))
+}
+
+func (m checkersMemory) Bounds() (start, end int) {
+	start = shm.Address(m.alias.visible(m.mem))
+	return start, start + len(m.mem)
+}
 
 func (m checkersMemory) Base(rank int) (address int, mapped bool) {
 	if m.dynamic {
 		return 0, rank == m.team.rank || m.rt.host.Private
 	}
 	mem, _ := m.Memory(rank) // the operation meets the same error
-	return shm.Address(mem), len(mem) > 0
+	return shm.Address(m.alias.visible(mem)), len(mem) > 0
 }
 
 // CheckRange lets an operation that is held back fail at its call, before its buffer is poisoned.

@@ -16,7 +16,7 @@ import (
 
 // Context is shmem's context: a stream of operations on a symmetric heap, which is ordered and completed apart from
 // all others. It has Targets of its own, each made at its first use. On Direct those share a batch and a stripe of
-// each guard, and on a stream they share a wire.Queue for each peer. Under an observer they are the regions' own.
+// each guard, and on a stream they share a wire.Queue for each peer. Under the checker the default context's are the regions' own.
 //
 // A PE is a rank of the context's team. Any number of goroutines may use a context at once.
 type Context struct {
@@ -267,7 +267,9 @@ func (c *Context) connect(s *segment, pe int) *view {
 func (c *Context) newTarget(s *segment, pe int) (_ Target, remote bool) {
 	rank := s.rank(c.HeapPE(pe))
 	r, unobserved := s.region.(*region)
-	switch {
+	switch checked, isChecked := s.region.(*checkedRegion); {
+	case isChecked && c != c.heap.byDefault:
+		return checked.contextTarget(rank), true
 	case !unobserved:
 		return s.region.Target(rank), true
 	case r.isDirect(rank):

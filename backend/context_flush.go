@@ -61,13 +61,13 @@ func (c *Context) Order(pe int) error {
 }
 
 func (c *Context) orderSlow(pe int) (err error) {
-	if c.team.rt.observer != nil {
+	if c.team.rt.observer != nil && c == c.heap.byDefault {
 		return c.team.Order(pe)
 	}
 	for _, v := range load(&c.views) {
 		if t := v.targets.Find(pe); t != nil {
-			if byRMA, ok := t.Unprofiled().Port.(interface{ AwaitTransfers() error }); ok {
-				err = cmp.Or(err, byRMA.AwaitTransfers())
+			if reordering, ok := t.Unprofiled().Port.(interface{ AwaitTransfers() error }); ok {
+				err = cmp.Or(err, reordering.AwaitTransfers())
 			}
 		}
 	}

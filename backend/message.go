@@ -64,7 +64,8 @@ func (t *Team) Send(lane Lane, data layout.Data, dest, tag int) (r request.Reque
 func (t *Team) Receive(lane Lane, data layout.Data, source, tag int) (r request.Request) {
 	step := t.receiving(lane, profile.Receive)
 	if t.observesOrder(lane) {
-		r = t.rt.orderObserver.receive(t, lane, data, source, tag)
+		ended := t.rt.orderObserver.expect(t, lane)
+		r = request.Then(t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane]), t.rt.waiter, ended)
 	} else {
 		r = t.rt.endpoint.Receive(t.envelope(lane, source, tag), data, forReceive[lane])
 	}
@@ -86,10 +87,11 @@ func (t *Team) SendEagerly(lane Lane, data layout.Data, dest, tag int) (sent boo
 // ReceiveNow is Receive and the wait for it.
 func (t *Team) ReceiveNow(lane Lane, data layout.Data, source, tag int) (request.Status, error) {
 	step := t.receiving(lane, profile.Receive)
-	if status, ok := t.rt.endpoint.TryReceive(t.envelope(lane, source, tag), data); ok {
-		t.matched(lane, status, true)
-		step.End()
-		return status, nil
+	if !t.observesOrder(lane) {
+		if status, ok := t.rt.endpoint.TryReceive(t.envelope(lane, source, tag), data); ok {
+			step.End()
+			return status, nil
+		}
 	}
 	step.Undo(0)
 	r := t.Receive(lane, data, source, tag)
@@ -104,7 +106,7 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 	if block {
 		r := t.rt.endpoint.StartProbe(from, forReceive[lane])
 		if err = r.Wait(); err == nil {
-			t.matched(lane, r.Status(), false)
+			t.probed(lane, r.Status())
 		}
 		return r.Status(), err == nil, err
 	}
@@ -115,7 +117,7 @@ func (t *Team) Probe(lane Lane, source, tag int, block bool) (status request.Sta
 		}
 	}
 	if found {
-		t.matched(lane, status, false)
+		t.probed(lane, status)
 	}
 	return status, found, err
 }

@@ -105,6 +105,7 @@ func (rt *Runtime) FreeMem(mem []byte) error {
 // Finalize ends this rank's part in the job, once every rank has come this far.
 func (rt *Runtime) Finalize() error {
 	defer rt.Close()
+	ended := rt.observeFinalize()
 	for _, t := range rt.liveTeams() {
 		if t.atFinalize != nil {
 			t.atFinalize()
@@ -118,7 +119,7 @@ func (rt *Runtime) Finalize() error {
 		return err
 	}
 	rt.Close()
-	return rt.boot.Close()
+	return cmp.Or(rt.boot.Close(), ended())
 }
 
 func (rt *Runtime) depart() error {
@@ -154,8 +155,8 @@ func (rt *Runtime) Close() {
 		_ = rt.network.Close() // every peer has had what it needs, or the job has failed
 	}
 	for _, t := range teams {
-		if t.atClose != nil {
-			t.atClose()
+		for _, f := range t.atClose {
+			f()
 		}
 	}
 	rt.host.Leave(rt.index)

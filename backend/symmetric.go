@@ -145,8 +145,8 @@ func (h *SymmetricHeap) Adopt(r Region, alignment int) ([]byte, error) {
 	if size > 0 {
 		s.objects.add(0, size)
 		h.segments.add(s)
-		if unobserved, ok := s.region.(*region); ok {
-			unobserved.adoptedBy(h)
+		if adoptable, ok := s.region.(interface{ adoptedBy(*SymmetricHeap) }); ok {
+			adoptable.adoptedBy(h)
 		}
 	}
 	return s.mem, nil

@@ -31,11 +31,12 @@ type Team struct {
 	exchangeTag int
 	regions     uint32 // made from this team so far
 
-	atFinalize, atClose func()
-	freed               atomic.Bool
-	connected           atomic.Bool             // ConnectLeaders has been called
-	inCollective        atomic.Uint32           // 1 from EnterCollective to LeaveCollective
-	call                *profile.CollectiveSpan // that call, under a profile
+	atFinalize   func()
+	atClose      []func()
+	freed        atomic.Bool
+	connected    atomic.Bool             // ConnectLeaders has been called
+	inCollective atomic.Uint32           // 1 from EnterCollective to LeaveCollective
+	call         *profile.CollectiveSpan // that call, under a profile
 }
 
 // membership is who is in a team, and where. It never changes, so a team's duplicates and regions share its slices.
@@ -120,7 +121,7 @@ func (t *Team) AtFinalize(f func()) {
 func (t *Team) AtClose(f func()) {
 	t.rt.mu.Lock()
 	defer t.rt.mu.Unlock()
-	t.atClose = f
+	t.atClose = append(t.atClose, f)
 }
 
 // Runtime is this rank's.

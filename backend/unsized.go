@@ -24,8 +24,13 @@ func (rt *Runtime) CheckRoom(size int) error {
 // may call it at once. A message that CheckRoom refuses is received, and dropped.
 func (t *Team) ReceiveWhole(lane Lane, source, tag int) ([]byte, request.Status, error) {
 	for {
+		ended := func(*request.Status) {}
+		if t.observesOrder(lane) {
+			ended = t.rt.orderObserver.expect(t, lane)
+		}
 		message, found := t.rt.endpoint.Claim(t.envelope(lane, source, tag))
 		if !found {
+			ended(nil)
 			if status, _, err := t.Probe(lane, source, tag, true); err != nil {
 				return nil, status, err
 			}
@@ -40,7 +45,7 @@ func (t *Team) ReceiveWhole(lane Lane, source, tag int) ([]byte, request.Status,
 		r := message.Receive(layout.BytesData(mem), forReceive[lane])
 		step.End()
 		err := r.Wait()
-		t.matched(lane, message.Status, true)
+		ended(&message.Status)
 		if refusal != nil {
 			err = refusal
 		}

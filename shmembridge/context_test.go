@@ -154,7 +154,7 @@ func largeTransfersKeepTheirOrder(r *rank) {
 		if !checking() { // which holds a put back until a call completes it
 			r.makeNoCall(flag)
 		}
-		r.ok(c.Quiet())
+		r.ok(errors.Join(c.Quiet(), shmem.WaitUntil(r.PE, flag, shmem.CmpEQ, 1))) // PE 1 has looked at what the next put changes
 		for _, b := range []shmem.Blocks{
 			{Count: 1, Len: size}, {Count: 2000, Len: 1000, DestStride: 1001, SourceStride: 1003}, {Count: 3, Len: 600_000, DestStride: 600_001, SourceStride: 700_000},
 		} {

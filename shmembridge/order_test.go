@@ -85,6 +85,9 @@ func fencedFlag(r *rank) {
 
 // If both PEs put and then get, they never both read the old value.
 func putThenGet(r *rank) {
+	if checking() { // it reports the races that this case is made of
+		return
+	}
 	const rounds = 100
 	flags, seen := malloc[int32](r, rounds), make([]int32, rounds)
 	for i := range flags {

@@ -78,7 +78,7 @@ func watchOneContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, val
 		seen = peek(mem, 0, len(mem))
 		if shmemop.Cmp(cmp).Holds(k, seen, wanted) || p.waiter.SpinOnElement(mem, &seen) && shmemop.Cmp(cmp).Holds(k, seen, wanted) {
 			cpu.Acquire()
-			return seen, true, nil
+			return seen, true, p.context.Saw(addressOf(ivar), len(mem))
 		}
 	}
 	err = p.until(ctx, how, mem, func() bool {
@@ -86,6 +86,9 @@ func watchOneContext[T Number](ctx context.Context, p *PE, ivar *T, cmp Cmp, val
 		met = shmemop.Cmp(cmp).Holds(k, seen, wanted)
 		return met
 	})
+	if err == nil {
+		err = p.context.Saw(addressOf(ivar), len(mem))
+	}
 	return seen, met, err
 }
 
@@ -99,7 +102,8 @@ type waitSet struct {
 	cmp    shmemop.Cmp
 	value  uint64
 	values []byte // if each element has its own
-	err    error  // why the set can't be used
+	how    blocking
+	err    error // why the set can't be used
 }
 
 func setOf[T Number](p *PE, ivars []T, status []int, cmp Cmp, value T) waitSet {
@@ -146,11 +150,16 @@ func (s *waitSet) met(i int) bool {
 	if s.values != nil {
 		wanted = peek(s.values, i*size, size)
 	}
-	return s.cmp.Holds(s.kind, s.p.observe(s.ivars, i*size, size), wanted)
+	met := s.cmp.Holds(s.kind, s.p.observe(s.ivars, i*size, size), wanted)
+	if met || s.how == poll { // a test that fails tells the program something too
+		_ = s.p.context.Saw(addressOf(&s.ivars[i*size]), size) // it fails only if the job has
+	}
+	return met
 }
 
 // watch is until for a set, as the call named. It does nothing if no element takes part.
 func (s *waitSet) watch(call string, how blocking, done func() bool) error {
+	s.how = how
 	err := s.err
 	if err == nil && !s.empty() {
 		s.p.waiter.Profile.Called()

@@ -2,7 +2,9 @@ package check
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"sort"
 
 	"github.com/oriel-rma/oriel/internal/interval"
 	"github.com/oriel-rma/oriel/internal/layout"
@@ -35,8 +37,9 @@ type access struct {
 	Mode mode
 	Runs []run // in order, and apart
 
-	id     uint64 // unique in its accessSet
-	shared bool   // it is the result of several accumulates
+	id        uint64 // unique in its accessSet
+	shared    bool   // it is the result of several accumulates
+	contested bool   // it is a buffer that two operations own, which has been reported
 }
 
 // runsOf is the memory of the first n packed bytes of a shape whose lowest byte is at base.
@@ -56,6 +59,51 @@ func runsOf(base int, shape layout.Shape, n int) []run {
 		}
 	}
 	return merged
+}
+
+func bounds(runs []run) run { return run{runs[0].Start, runs[len(runs)-1].End} }
+
+func shifted(runs []run, by int) []run {
+	moved := make([]run, len(runs))
+	for i, r := range runs {
+		moved[i] = run{r.Start + by, r.End + by}
+	}
+	return moved
+}
+
+// overlaps yields each run of a with each of b that shares a byte with it.
+func overlaps(a, b []run) iter.Seq2[run, run] {
+	return func(yield func(run, run) bool) {
+		for len(a) > 0 && len(b) > 0 {
+			switch {
+			case a[0].End <= b[0].Start:
+				a = endingAfter(a, b[0].Start)
+			case b[0].End <= a[0].Start:
+				b = endingAfter(b, a[0].Start)
+			case !yield(a[0], b[0]):
+				return
+			case a[0].End <= b[0].End:
+				a = a[1:]
+			default:
+				b = b[1:]
+			}
+		}
+	}
+}
+
+// endingAfter drops the runs that end by offset, of which the first is one.
+func endingAfter(runs []run, offset int) []run {
+	if len(runs) == 1 || runs[1].End > offset { // runs that interleave need no search
+		return runs[1:]
+	}
+	return runs[sort.Search(len(runs), func(i int) bool { return runs[i].End > offset }):]
+}
+
+func overlap(a, b []run) bool {
+	for range overlaps(a, b) {
+		return true
+	}
+	return false
 }
 
 // accessSet has an interval tree for each mode. Each method

@@ -22,12 +22,12 @@ func TestAccessSetAgreesWithComparingEveryPair(t *testing.T) {
 				end = start + rapid.IntRange(1, 12).Draw(t, "length")
 				a.Runs = append(a.Runs, run{start, end})
 			}
-			conflicts := func(b *access) bool { return a.Mode.conflictsWith(b.Mode) && overlap(a.Runs, b.Runs, 0) }
+			conflicts := func(b *access) bool { return a.Mode.conflictsWith(b.Mode) && overlap(a.Runs, b.Runs) }
 			other, both := l.conflict(a)
 			require.Equal(t, slices.ContainsFunc(held, conflicts), other != nil)
 			if other != nil {
 				require.Contains(t, held, other)
-				require.True(t, conflicts(other) && overlap(a.Runs, []run{both}, 0) && overlap(other.Runs, []run{both}, 0))
+				require.True(t, conflicts(other) && overlap(a.Runs, []run{both}) && overlap(other.Runs, []run{both}))
 			}
 			l.add(a)
 			if held = append(held, a); rapid.Bool().Draw(t, "remove") {

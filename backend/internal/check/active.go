@@ -34,22 +34,29 @@ func (w *Window) Fence(a epoch.Assert, fence func() error) error {
 // Free is Fence for the call that frees the region.
 func (w *Window) Free(free func() error) error {
 	w.open(false)
-	return w.closeFence("win.Free", w.checker.here(w.team), 0, free)
+	return w.closeFence("win.Free", w.checker.here(w.team), 0, func() error {
+		defer w.checker.ledger.close(w)
+		return free()
+	})
 }
 
 // closeFence delivers only after the collective check, so that no rank sees a put before it has entered the call.
+// The records go before the check, which carries this rank's clock.
 func (w *Window) closeFence(name string, here call, a epoch.Assert, proceed func() error) error {
 	mine := fenceSummary{Asserts: a, NoPut: w.noPut}
+	var failure error
 	for rank := range w.ports {
 		if accesses := w.ports[rank].accesses(); len(accesses) > 0 {
 			insert(&mine.Accesses, rank, accesses)
 		}
+		failure = cmp.Or(failure, w.ports[rank].tellAll())
 	}
-	met, err := w.checker.checkCollective(w.team, arrival{Name: name, Call: here, fenceSummary: mine}, w.checkFence)
-	err = cmp.Or(err, w.FlushAll())
-	if !met {
+	v, err := w.checker.checkCollective(w.team, arrival{Name: name, Call: here, fenceSummary: mine}, w.checkFence)
+	err = cmp.Or(err, failure, w.FlushAll())
+	if !v.Met {
 		return err
 	}
+	w.checker.timeline.extend(v.tick) // a get may have filled bytes of a window, which are anyone's in the next epoch
 	return cmp.Or(proceed(), err)
 }
 
@@ -126,16 +133,60 @@ func (p *port) OutsideEpoch(err error) error {
 func (w *Window) Start(targets []int) {
 	w.open(true)
 	w.targets = slices.Clone(targets)
+	for _, rank := range targets {
+		w.ports[rank].post.Store(postOwed)
+	}
 }
 
-// Complete tells each target what was done to it, and delivers it.
-func (w *Window) Complete() (err error) {
-	for _, rank := range w.targets {
-		w.checker.send(w.team, rank, accessesTag, w.ports[rank].accesses())
+// The states of the clock that a target sends with its Post.
+const (
+	postTaken = iota
+	postOwed
+	postAwaited // an operation has waited for the Post, or is doing so
+)
+
+// AwaitsPost says that the next operation on target follows that rank's Post.
+func (w *Window) AwaitsPost(target int) { w.ports[target].post.CompareAndSwap(postOwed, postAwaited) }
+
+// takePost acquires the clock of the target's Post, if that is due. The caller has the port's lock.
+func (p *port) takePost() error {
+	if !p.post.CompareAndSwap(postAwaited, postTaken) {
+		return nil
+	}
+	var posted clock
+	err := p.window.checker.receive(p.window.team, p.rank, postTag, &posted)
+	p.window.checker.acquire(posted)
+	return err
+}
+
+// completion is what an origin tells a target in Complete.
+type completion struct {
+	Accesses []*access
+	Clock    clock
+}
+
+// Complete delivers the epoch's operations, tells each target what was done to it, and calls complete.
+func (w *Window) Complete(complete func() error) (err error) {
+	accesses := make([][]*access, len(w.targets))
+	for i, rank := range w.targets {
+		accesses[i] = w.ports[rank].accesses()
 		err = cmp.Or(err, w.Flush(rank))
 	}
+	now := w.checker.timeline.release().clock()
+	for i, rank := range w.targets {
+		w.checker.send(w.team, rank, accessesTag, completion{accesses[i], now})
+	}
 	w.open(false)
-	return err
+	failure := complete()
+	for _, rank := range w.targets {
+		if p := &w.ports[rank]; failure == nil || errors.Is(failure, errs.RMARange) { // or else a Post may never come
+			w.AwaitsPost(rank)
+			p.mu.Lock()
+			err = cmp.Or(err, p.takePost())
+			p.mu.Unlock()
+		}
+	}
+	return cmp.Or(err, failure)
 }
 
 // exposure is the epoch of a Post.
@@ -147,6 +198,10 @@ type exposure struct {
 // Post notes the origins of an exposure epoch.
 func (w *Window) Post(origins []int, a epoch.Assert) {
 	w.exposure = exposure{origins: slices.Clone(origins)}
+	now := w.checker.timeline.release().clock()
+	for _, rank := range origins {
+		w.checker.send(w.team, rank, postTag, now)
+	}
 	if a&epoch.NoPut != 0 {
 		here := w.checker.here(w.team)
 		w.exposure.noPut = &here
@@ -156,9 +211,13 @@ func (w *Window) Post(origins []int, a epoch.Assert) {
 // Waited checks the epoch of Post, all of whose origins have completed.
 func (w *Window) Waited() (err error) {
 	origins := make([][]*access, len(w.exposure.origins))
+	var completed clock
 	for i, rank := range w.exposure.origins {
-		err = cmp.Or(err, w.checker.receive(w.team, rank, accessesTag, &origins[i]))
+		var theirs completion
+		err = cmp.Or(err, w.checker.receive(w.team, rank, accessesTag, &theirs))
+		origins[i], completed = theirs.Accesses, completed.join(theirs.Clock)
 	}
+	w.checker.acquire(completed)
 	w.checkExposure(w.team.Rank(), w.exposure.noPut, origins, func(fault error, _ ...int) { err = cmp.Or(err, fault) })
 	return err
 }

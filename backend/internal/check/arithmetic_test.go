@@ -25,7 +25,7 @@ func TestArithmeticOnTheWrongKindOfNumberGetsOneWarning(t *testing.T) {
 				mine = mpi.Buf(make([]int32, 2))
 			}
 			integers, typed := mpi.Must(win.Create(mine, 4, nil, world)), mpi.Must(win.New[float32](1, nil, world))
-			innocent, bytes := mpi.Must(win.New[float64](1, nil, world)), mpi.Must(win.New[byte](8, nil, world))
+			innocent, bytes := mpi.Must(win.New[float64](2, nil, world)), mpi.Must(win.New[byte](8, nil, world))
 			windows := []*win.Win{floats, integers, typed.Win, innocent.Win, bytes.Win}
 			for _, w := range windows {
 				_ = w.LockAll()
@@ -39,7 +39,7 @@ func TestArithmeticOnTheWrongKindOfNumberGetsOneWarning(t *testing.T) {
 				}
 				mpi.Must(win.FetchOp(innocent.Win, 1, 1, 0, mpi.Bor))
 				mpi.Must(win.CompareSwap(innocent.Win, 0, 1, 1, 0))
-				mpi.Must(innocent.FetchOp(1, 1, 0, mpi.Sum))
+				mpi.Must(innocent.FetchOp(1, 1, 1, mpi.Sum))
 				mpi.Must(win.FetchOp(bytes.Win, 0.5, 1, 0, mpi.Sum))
 			}
 			for _, w := range windows {

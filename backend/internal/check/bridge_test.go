@@ -27,7 +27,7 @@ var bridgeMistakes = []mistake{
 		source := []int64{1, 2}
 		p.culprit(shmem.PutNBI(pe, sym, source, (p.rank+1)%ranks))
 		p.fix(pe.Quiet)
-		source[1] = -1
+		storeUnseen(&source[1], -1)
 		p.reporter(pe.Quiet())
 	}), mpi.ErrRMAConflict, everyone, `bytes 8\.\.16 of the buffer of shmembridge.PutNBI by rank \d @.*before shmembridge.Quiet`},
 
@@ -63,7 +63,7 @@ func nbiWaitsForQuietOrASignal(p *program, pe *shmem.PE, sym []int64) {
 	switch p.rank {
 	case 0:
 		p.ok(shmem.SignalOp(pe, &sym[2], 1, shmem.SignalSet, 1))
-		assert.Equal(p.t, poisoned, got[0])
+		assert.Equal(p.t, poisoned, unseen(got)[0])
 	case 1:
 		_, err := shmem.SignalWaitUntil(pe, &sym[2], shmem.CmpEQ, 1)
 		p.ok(err)

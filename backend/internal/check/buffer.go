@@ -53,7 +53,7 @@ func (b *buffer) changed() (r run, found bool) {
 		if b.snapshot != nil {
 			before = b.snapshot[done:][:len(now)]
 		}
-		if b.data.Pack(now, done); bytes.Equal(now, before) {
+		if packUnseen(b.data, now, done); bytes.Equal(now, before) {
 			continue
 		}
 		for i := range now {
@@ -88,6 +88,7 @@ func (c *Checker) claim(o *operation) (err error) {
 	for _, b := range o.buffers() {
 		if other, both := c.buffers.conflict(&b.access); other != nil {
 			start := addressOf(b.data)
+			other.contested, b.contested = true, true
 			err = errs.New(errs.RMAConflict,
 				"%v uses bytes %d..%d of its buffer while %v still owns them, and one of the two writes there; complete the earlier operation first",
 				b.By, both.Start-start, both.End-start, other.By)

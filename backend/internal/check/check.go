@@ -1,8 +1,11 @@
 // Package check is the layer that ORIEL_CHECK puts around the backend. It completes
 // every operation as late as the rules allow, and reports changed buffers,
-// conflicting accesses, broken assertions and collective calls that differ.
+// races, broken assertions and collective calls that differ.
 //
-// A port's lock may be held while an engine waits; the checker's own is taken last and never is.
+// The file order.go says what orders two accesses, ledger.go how a target finds the operations that
+// nothing orders, and replay.go how the race detector comes to find the loads and stores.
+//
+// A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a ledger's.
 package check
 
 import (
@@ -12,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/caller"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -22,21 +26,37 @@ type Checker struct {
 	serial   atomic.Uint64 // of operations, collective checks and stalls
 	detector detector
 
+	rank       int // in the job
+	network    Network
+	timeline   timeline
+	ledger     ledger
+	messages   messageClocks
+	questions  sync.Map // those that await their answers, by id
+	unreported sync.Map // the ports that have a race to report
+	finalizing atomic.Bool
+	returning  sync.Mutex // held while sources are replayed
+
 	mu        sync.Mutex
 	sites     map[stack]caller.Site
 	buffers   accessSet          // by address: those that operations own, in any window
 	holding   map[*port]struct{} // the ports that may hold puts back
 	sending   []request.Request
 	ibarriers map[Team]*ibarriers
+	mapped    []*Checker // in race builds, those in this process whose memory this rank has mapped
+	sources   []replay
 }
 
 // New returns the checker of a rank. Job is a team of all ranks, in order.
-func New(job Team, waiter *wait.Waiter) *Checker {
+func New(job Team, network Network, waiter *wait.Waiter) *Checker {
 	c := &Checker{
-		waiter: waiter, sites: map[stack]caller.Site{},
+		waiter: waiter, rank: job.Rank(), network: network, sites: map[stack]caller.Site{},
 		holding: map[*port]struct{}{}, ibarriers: map[Team]*ibarriers{},
 	}
 	c.detector = detector{checker: c, job: job, waiters: map[int]uint64{}}
+	c.timeline.now.Rank, c.ledger.timeline = c.rank, &c.timeline
+	if race.Enabled {
+		c.timeline.snapshots = make([]race.Token, keptSnapshots)
+	}
 	return c
 }
 
@@ -64,7 +84,7 @@ func (c *Checker) here(t Team) call {
 	return call{site, t.Rank()}
 }
 
-// DeliverPuts completes the puts to a rank of the job, in every window. What
+// DeliverPuts completes the puts to a rank of the job, on every window's own port. What
 // is wrong with them is left for the next flush to report.
 func (c *Checker) DeliverPuts(peer int) error {
 	var ports []*port
@@ -76,7 +96,7 @@ func (c *Checker) DeliverPuts(peer int) error {
 	}
 	c.mu.Unlock()
 	for _, p := range ports {
-		if err := p.deliverPuts(); err != nil {
+		if err := p.AwaitTransfers(); err != nil {
 			return err
 		}
 	}
@@ -84,6 +104,9 @@ func (c *Checker) DeliverPuts(peer int) error {
 }
 
 func (c *Checker) setHolding(p *port, holding bool) {
+	if p != &p.window.ports[p.rank] { // a context's signals deliver its own puts
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if holding {

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -16,18 +17,24 @@ import (
 const root = 0
 
 type arrival struct {
-	Round uint64
-	Name  string
-	Root  int `json:",omitempty"`
-	Call  call
+	Round     uint64
+	Name      string
+	Root      int `json:",omitempty"`
+	Call      call
+	Clock     clock
+	RaceBuild bool `json:",omitempty"`
 	fenceSummary
 }
 
 type verdict struct {
-	CalledOff bool       `json:",omitempty"`
-	Met       bool       `json:",omitempty"` // all ranks are in the same call
-	Class     errs.Class `json:",omitempty"`
-	Fault     string     `json:",omitempty"`
+	CalledOff  bool       `json:",omitempty"`
+	Met        bool       `json:",omitempty"` // all ranks are in the same call
+	Class      errs.Class `json:",omitempty"`
+	Fault      string     `json:",omitempty"`
+	Clock      clock      `json:",omitempty"` // for the member to acquire
+	RaceBuilds bool       `json:",omitempty"` // all ranks are
+
+	tick uint64 // at which this rank arrived
 }
 
 // blamer makes a fault the error of those ranks that have none yet.
@@ -43,60 +50,72 @@ func (c *Checker) Announce(t Team, name string, callsRoot int) error {
 	return err
 }
 
-// checkCollective reports whether all ranks are in the same call, which they must then go on with, error or not.
-func (c *Checker) checkCollective(t Team, mine arrival, j judge) (met bool, err error) {
+// checkCollective says whether all ranks are in the same call, which they must then go on with, error or not.
+func (c *Checker) checkCollective(t Team, mine arrival, j judge) (v verdict, err error) {
 	if err := c.detector.readNotices(); err != nil {
-		return false, err
+		return v, err
 	}
-	if t.Rank() == root {
-		return c.checkAsRoot(t, mine, j)
+	now := c.timeline.release()
+	if mine.Clock = now.clock(); t.Rank() == root {
+		v, err = c.checkAsRoot(t, mine, j)
+	} else {
+		v, err = c.checkAsMember(t, mine)
 	}
+	c.acquire(v.Clock)
+	v.tick = now.Tick
+	return v, err
+}
+
+func (c *Checker) checkAsMember(t Team, mine arrival) (verdict, error) {
 	for {
+		var v verdict
 		if deadlock, err := c.await(t, root, invitationTag, mine.Call, &mine.Round); deadlock != nil || err != nil {
-			return false, cmp.Or(deadlock, err)
+			return v, cmp.Or(deadlock, err)
 		}
 		c.send(t, root, arrivalTag, mine)
-		var v verdict
 		switch deadlock, err := c.await(t, root, verdictTag, mine.Call, &v); {
 		case err != nil:
-			return false, err
+			return verdict{}, err
 		case v.Class != 0:
-			return v.Met, errs.New(v.Class, "%s", v.Fault)
+			return v, errs.New(v.Class, "%s", v.Fault)
 		case !v.CalledOff:
-			return true, nil
+			return v, nil
 		case deadlock != nil:
-			return false, deadlock
+			return v, deadlock
 		}
 	}
 }
 
-func (c *Checker) checkAsRoot(t Team, mine arrival, j judge) (met bool, err error) {
+func (c *Checker) checkAsRoot(t Team, mine arrival, j judge) (common verdict, err error) {
 	all, deadlock, err := c.gather(t, mine)
 	if deadlock == nil && err == nil {
 		err = differ(all)
 	}
 	if _, failed := errors.AsType[*errs.RankError](err); failed {
-		return false, err // each member hears of it by itself, and with its cause
+		return common, err // each member hears of it by itself, and with its cause
 	}
-	met = deadlock == nil && err == nil
-	faults := make([]error, t.Size())
-	if met {
+	faults, clocks := make([]error, t.Size()), make([]clock, t.Size())
+	if common.Met = deadlock == nil && err == nil; common.Met {
 		j(all, func(fault error, ranks ...int) {
 			for _, rank := range ranks {
 				faults[rank] = cmp.Or(faults[rank], fault)
 			}
 		})
+		clocks = clocksAfter(all)
+		common.RaceBuilds = !slices.ContainsFunc(all, func(a arrival) bool { return !a.RaceBuild })
 	}
 	for rank := root + 1; rank < t.Size(); rank++ {
 		// A member that has not been heard may be in an Ibarrier, and read this only in its next call.
 		unheard := rank >= len(all) && !errors.Is(err, errs.ProcFailed)
-		v := verdict{CalledOff: deadlock != nil || unheard, Met: met}
+		v := common
+		v.CalledOff, v.Clock = deadlock != nil || unheard, clocks[rank]
 		if fault := cmp.Or(err, faults[rank]); fault != nil && !v.CalledOff {
 			v.Class, v.Fault = errs.ClassOf(fault), errs.Detail(fault)
 		}
 		c.send(t, rank, verdictTag, v)
 	}
-	return met, cmp.Or(deadlock, err, faults[root])
+	common.Clock = clocks[root]
+	return common, cmp.Or(deadlock, err, faults[root])
 }
 
 func (c *Checker) gather(t Team, mine arrival) (all []arrival, deadlock, err error) {

@@ -49,60 +49,87 @@ func inOrder(ops operations) []*operation {
 	return slices.SortedFunc(maps.Values(ops), func(a, b *operation) int { return cmp.Compare(a.ticket(), b.ticket()) })
 }
 
-// start takes a last look at an operation's buffers, and lets a get go.
-func (p *port) start(o *operation) {
-	if o.started {
-		return
+// takeBack takes a last look at the buffers of operations, and returns their replays.
+func (p *port) takeBack(ops []*operation) (replays []replay) {
+	for _, o := range ops {
+		if o.started {
+			continue
+		}
+		if o.started = true; p.window.checker.release(o) {
+			o.result.watched = false
+		}
+		for _, b := range o.buffers() {
+			if p.noteFault(o, p.window.verify(b, p.rank)); o.owned != 0 && b.watched && !b.contested {
+				replays = append(replays, b.replay(o.owned))
+			}
+		}
 	}
-	o.started = true
-	if p.window.checker.release(o) {
-		o.result.watched = false
-	}
-	for _, b := range o.buffers() {
-		p.noteFault(o, p.window.verify(b, p.rank))
-	}
-	if o.mode == read {
+	return replays
+}
+
+// start gives the buffers of operations back, and lets the gets go.
+func (p *port) start(ops ...*operation) {
+	gets := slices.DeleteFunc(slices.Clone(ops), func(o *operation) bool { return o.started || o.mode != read })
+	p.window.checker.ledger.replayBuffers(p.takeBack(ops))
+	failure := p.tellComplete(gets)
+	for _, o := range gets {
 		ticket, err := p.inner.Get(o.at, o.result.data)
-		if p.noteFault(o, err); ticket != 0 {
+		if p.noteFault(o, cmp.Or(err, failure)); ticket != 0 {
 			o.inner = p.inner.Request(ticket)
 		}
 	}
 }
 
-// settle completes an operation at the origin, unless it already is.
-func (p *port) settle(o *operation) {
-	if p.owning[o.ticket()] == nil {
-		return
+// settle completes operations at the origin, unless they already are.
+func (p *port) settle(ops ...*operation) {
+	ops = slices.DeleteFunc(slices.Clone(ops), func(o *operation) bool { return p.owning[o.ticket()] == nil })
+	p.start(ops...)
+	var swaps []record
+	var reads []run
+	for _, o := range ops {
+		err := o.inner.Wait()
+		if p.noteFault(o, err); err == nil && len(o.fetched) > 0 {
+			o.result.data.Unpack(o.fetched, 0)
+			reads = append(reads, o.target.Runs...)
+			if k := o.target.kind; o.swaps && swapped(k, wordOf(o.fetched, k), o.compare) {
+				swaps = append(swaps, o.target)
+			}
+		}
+		if o.fetches() { // its data has come, so it has happened at the target
+			p.retire(o)
+		}
+		delete(p.owning, o.ticket())
+		if o.mode != write {
+			o.origin, o.result, o.fetched = buffer{}, buffer{}, nil
+		}
 	}
-	p.start(o)
-	err := o.inner.Wait()
-	if p.noteFault(o, err); err == nil && len(o.fetched) > 0 {
-		o.result.data.Unpack(o.fetched, 0)
-	}
-	if o.fetches() { // its data has come, so it has happened at the target
-		p.retire(o)
-	}
-	delete(p.owning, o.ticket())
-	if o.mode != write {
-		o.origin, o.result, o.fetched = buffer{}, buffer{}, nil
+	if len(reads) > 0 {
+		p.noteFault(ops[0], p.tell(swaps, slices.Compact(reads)))
 	}
 }
 
 func (p *port) settleAll() {
-	all := inOrder(p.owning)
-	for _, o := range all {
-		p.start(o)
-	}
-	for _, o := range all {
-		p.settle(o)
-	}
+	p.window.checker.returnSources()
+	p.settle(inOrder(p.owning)...)
 	p.owning, p.backlog, p.backlogCost = nil, nil, 0
+}
+
+// tellAll sends the target every record that a flush would, and lets no put or get go.
+func (p *port) tellAll() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ops := inOrder(p.unflushed)
+	p.settle(slices.DeleteFunc(slices.Clone(ops), func(o *operation) bool { return !o.mode.atomic() })...)
+	if err := p.tellComplete(ops); err != nil || p.posted.Load() == 0 {
+		return err
+	}
+	return p.tell(nil, nil)
 }
 
 // retire is forget for an operation that may still conflict with another origin's.
 func (p *port) retire(o *operation) {
 	if p.forget(o) && p.window.active.Load() && p.finished[o.footprint] == nil {
-		insert(&p.finished, o.footprint, &o.target)
+		insert(&p.finished, o.footprint, &o.target.access)
 	}
 }
 
@@ -111,7 +138,7 @@ func (p *port) forget(o *operation) bool {
 	if p.unflushed[o.ticket()] == nil {
 		return false
 	}
-	p.touched.remove(&o.target)
+	p.touched.remove(&o.target.access)
 	delete(p.unflushed, o.ticket())
 	if p.accumulated[o.footprint] == o {
 		delete(p.accumulated, o.footprint)
@@ -121,9 +148,8 @@ func (p *port) forget(o *operation) bool {
 
 // deliver hands puts to the engine, and flushes it.
 func (p *port) deliver(puts ...*operation) (err error) {
-	for _, o := range puts {
-		p.settle(o)
-	}
+	p.settle(puts...)
+	err = p.tellComplete(puts)
 	for _, o := range puts {
 		_, failure := p.inner.Put(o.at, layout.BytesData(o.origin.snapshot))
 		err, o.origin = cmp.Or(err, failure), buffer{}
@@ -137,13 +163,15 @@ func (p *port) deliver(puts ...*operation) (err error) {
 	return err
 }
 
-func (p *port) deliverPuts() error {
+// AwaitTransfers delivers the puts, for a signal to follow. What is wrong with them is left for the next flush to report.
+func (p *port) AwaitTransfers() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	puts := inOrder(p.puts)
 	for _, o := range puts {
 		p.retire(o)
 	}
+	p.window.checker.keepSources(p.takeBack(puts))
 	return p.deliver(puts...)
 }
 
@@ -151,9 +179,11 @@ func (p *port) deliverPuts() error {
 func (p *port) Complete(t engine.Ticket) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.window.checker.returnSources()
 	o := cmp.Or(p.owning[t], p.unflushed[t])
 	if o != nil {
 		p.forget(o)
+		o.owned = 0 // the program has been in one call all the while
 		p.settle(o)
 	}
 	if p.puts[t] != nil {
@@ -181,7 +211,7 @@ func (p *port) Flush() error {
 	defer p.mu.Unlock()
 	p.unflushed, p.touched, p.accumulated, p.finished = nil, accessSet{}, nil, nil
 	p.settleAll()
-	err := cmp.Or(p.deliver(inOrder(p.puts)...), p.conflict, p.takeFaults())
+	err := cmp.Or(p.deliver(inOrder(p.puts)...), p.conflict, p.takeFaults(), p.takeRace())
 	p.conflict = nil
 	return err
 }
@@ -190,7 +220,7 @@ func (p *port) Flush() error {
 func (p *port) idle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.owning)+len(p.unflushed)+len(p.finished)+len(p.faults) == 0 && p.conflict == nil
+	return len(p.owning)+len(p.unflushed)+len(p.finished)+len(p.faults) == 0 && p.conflict == nil && p.race.Load() == nil && p.posted.Load() == 0
 }
 
 // accesses is all that this rank has done to the port's in the active epoch.
@@ -199,7 +229,7 @@ func (p *port) accesses() []*access {
 	defer p.mu.Unlock()
 	all := slices.Collect(maps.Values(p.finished))
 	for _, o := range p.unflushed {
-		all = append(all, &o.target)
+		all = append(all, &o.target.access)
 	}
 	slices.SortFunc(all, func(a, b *access) int { return cmp.Compare(a.id, b.id) })
 	return all
@@ -213,6 +243,7 @@ func (p *port) Request(t engine.Ticket) request.Request { return request.New(p, 
 func (p *port) advance(ticket uint64) (pending request.Request, done bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.window.checker.returnSources()
 	if o := p.owning[engine.Ticket(ticket)]; o != nil {
 		if p.start(o); !o.inner.Ready() {
 			return o.inner, false

@@ -11,10 +11,11 @@ type note struct {
 	Call  call
 }
 
-// ibarriers is what a rank knows of those on one team. Collective calls take turns, so it needs no lock.
+// ibarriers is what a rank knows of those on one team. Collective calls take turns, so only its relay needs a lock.
 type ibarriers struct {
 	count int
 	notes map[int]note // the last from each rank
+	relay relay
 }
 
 func (c *Checker) ibarriersOf(t Team, create bool) *ibarriers {
@@ -31,6 +32,7 @@ func (c *Checker) ibarriersOf(t Team, create bool) *ibarriers {
 func (c *Checker) AnnounceNonblocking(t Team) error {
 	state := c.ibarriersOf(t, true)
 	state.count++
+	state.relay.join(c.timeline.release().clock())
 	mine := note{state.count, c.here(t)}
 	for rank := range t.Size() {
 		if (rank == root) == (t.Rank() == root) {

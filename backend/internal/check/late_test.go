@@ -30,7 +30,7 @@ func TestCompletionIsLateButComes(t *testing.T) {
 // sees checks a word of rank 1's, between two barriers.
 func (p *program) sees(word int, want int64, when string) {
 	if p.ok(p.world.Barrier()); p.rank == 1 {
-		assert.Equal(p.t, want, p.mem[word], when)
+		assert.Equal(p.t, want, unseen(p.mem)[word], when)
 	}
 	p.ok(p.world.Barrier())
 }
@@ -71,9 +71,9 @@ func resultsArePoisoned(p *program) {
 	p.ok(p.GetAccumulate(values(1, 1), mpi.Buf(got[2:4]), target, 2, mpi.Sum))
 	r, err := p.Rget(mpi.Buf(got[4:]), target, 4, win.As(1, mpi.Int64))
 	p.ok(err)
-	assert.Equal(p.t, []int64{poisoned, poisoned, poisoned, poisoned, poisoned, 0}, got)
+	assert.Equal(p.t, []int64{poisoned, poisoned, poisoned, poisoned, poisoned, 0}, unseen(got))
 	p.ok(r.Wait())
-	assert.Equal(p.t, []int64{poisoned, poisoned, poisoned, poisoned, 5, 0}, got)
+	assert.Equal(p.t, []int64{poisoned, poisoned, poisoned, poisoned, 5, 0}, unseen(got))
 	p.ok(p.Fence())
 	assert.Equal(p.t, []int64{1, 2, 3, 4, 5, 0}, got)
 }
@@ -174,7 +174,7 @@ func TestFinalizeDeliversWhatIsLeft(t *testing.T) {
 		w, err := win.Create(mpi.Buf(mem), 8, nil, world)
 		if assert.NoError(t, err) && assert.NoError(t, w.Fence()) {
 			err = w.Put(values(7), 0, 1)
-			assert.Zero(t, mem[1])
+			assert.Zero(t, unseen(mem)[1])
 		}
 		return err
 	}, mpi.Check()))

@@ -12,6 +12,8 @@ import (
 // Team is a set of ranks, with messages that nobody but their checkers sees.
 // Those from one rank arrive in the order sent, whatever their teams and tags.
 type Team interface {
+	// ID is the same on every member.
+	ID() uint64
 	Rank() int
 	Size() int
 	// Member is a member's rank in the job.
@@ -30,6 +32,7 @@ const (
 	arrivalTag
 	verdictTag
 	ibarrierTag
+	postTag
 	accessesTag
 	detectorTag
 )

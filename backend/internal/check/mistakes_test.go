@@ -26,7 +26,7 @@ var changedBuffers = []mistake{
 			origin := make([]int64, 3)
 			p.culprit(p.Put(mpi.Buf(origin), 1, 0))
 			p.fix(p.flushLocal(1))
-			origin[1] = -1
+			storeUnseen(&origin[1], -1)
 		})
 	}, mpi.ErrRMAConflict, first, `bytes 8\.\.16 of the buffer of win.Put by rank 0 @, whose target is rank 1, changed before win.Unlock by rank 0 @`},
 
@@ -35,7 +35,7 @@ var changedBuffers = []mistake{
 			var result int64
 			p.culprit(p.Get(mpi.Val(&result), 1, 0))
 			p.fix(p.flushLocal(1))
-			result = 0
+			storeUnseen(&result, 0)
 		})
 	}, mpi.ErrRMAConflict, first, `bytes 0\.\.8 of the buffer of win.Get by rank 0 @`},
 
@@ -43,7 +43,7 @@ var changedBuffers = []mistake{
 		p.fenced(func() {
 			origin := []int64{1, 2}
 			p.culprit(p.Accumulate(mpi.Buf(origin), 1, 0, mpi.Sum))
-			origin[0] = pick[int64](p, 3, 1)
+			storeUnseen(&origin[0], pick[int64](p, 3, 1))
 		})
 	}, mpi.ErrRMAConflict, first, `bytes 0\.\.1 of the buffer of win.Accumulate by rank 0 @.*before win.Fence`},
 
@@ -52,7 +52,7 @@ var changedBuffers = []mistake{
 			origin := int64(1)
 			p.culprit(p.Accumulate(mpi.Val(&origin), 1, 0, mpi.Sum))
 			p.fix(p.flushLocal(1))
-			origin++
+			storeUnseen(&origin, 2)
 		})
 	}, mpi.ErrRMAConflict, first, `buffer of win.Accumulate by rank 0 @`},
 
@@ -61,7 +61,7 @@ var changedBuffers = []mistake{
 			var result int64
 			p.culprit(p.FetchAndOp(values(1), mpi.Val(&result), 1, 0, mpi.Sum))
 			p.fix(p.flush(1))
-			result = 0
+			storeUnseen(&result, 0)
 		})
 	}, mpi.ErrRMAConflict, first, `buffer of win.FetchAndOp by rank 0 @`},
 
@@ -71,7 +71,7 @@ var changedBuffers = []mistake{
 			r, err := p.Rput(mpi.Val(&origin), 1, 0)
 			p.ok(err)
 			p.fix(r.Wait)
-			origin++
+			storeUnseen(&origin, 1)
 			p.reporter(r.Wait())
 		})
 	}, mpi.ErrRMAConflict, first, `^req.Wait: .*buffer of win.Rput by rank 0 @`},
@@ -80,7 +80,7 @@ var changedBuffers = []mistake{
 		p.locked(func() {
 			origin := make([]int64, 3)
 			p.culprit(p.Put(mpi.Buf(origin).As(1, p.everyOther(2)), 1, 0))
-			origin[pick(p, 2, 1)] = -1
+			storeUnseen(&origin[pick(p, 2, 1)], -1)
 		})
 	}, mpi.ErrRMAConflict, first, `bytes 8\.\.16 of the buffer`},
 

@@ -2,10 +2,12 @@ package check
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/request"
 )
 
@@ -16,9 +18,11 @@ import (
 // and touched until it is complete at the target. The lock is held while
 // operations are completed, so a flush never overtakes another goroutine's.
 type port struct {
-	window *Window
-	rank   int
-	inner  engine.Port
+	window  *Window
+	rank    int
+	inner   engine.Port
+	id      uint64 // unique in its rank
+	inOrder bool   // operations reach the target after the notes that were sent before them
 	// elements is the kind of the part's, or Mixed if that is not known.
 	elements kernel.Kind
 
@@ -34,6 +38,11 @@ type port struct {
 
 	faults   []fault // for the calls that complete their operations at the origin
 	conflict error   // for the next flush
+
+	race   atomic.Pointer[error] // with another port's operation, for the next flush
+	posted atomic.Int32          // records that have been sent since the last question
+	post   atomic.Int32          // the state of the clock of the target's Post
+	mapped atomic.Bool           // this rank's loads and stores reach the part
 }
 
 type operations = map[engine.Ticket]*operation
@@ -55,11 +64,15 @@ type footprint struct {
 
 type operation struct {
 	footprint
-	target         access
+	target         record
 	origin, result buffer
 	fetched        []byte          // an accumulate's result, until it is complete
 	inner          request.Request // what brings the result
 	started        bool            // the program's buffers have been verified, and a get is under way
+	told           bool            // the target has its record
+	owned          uint64          // the tick from which it owns its buffers, if those are to be replayed
+	swaps          bool            // it is a compare-and-swap
+	compare        uint64
 }
 
 func (o *operation) ticket() engine.Ticket { return engine.Ticket(o.target.id) }
@@ -75,17 +88,17 @@ func atomicMode(op kernel.Op) mode {
 
 // Put implements engine.Port.
 func (p *port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
-	return p.issue(at, write, src, layout.Data{}, nil)
+	return p.issue(p.describe(at, write, src, layout.Data{}), nil)
 }
 
 // Get implements engine.Port.
 func (p *port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
-	return p.issue(at, read, layout.Data{}, dst, nil)
+	return p.issue(p.describe(at, read, layout.Data{}, dst), nil)
 }
 
 // Accumulate implements engine.Port.
 func (p *port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data) (engine.Ticket, error) {
-	return p.issue(at, atomicMode(op), src, result, func(src, fetched layout.Data) (engine.Ticket, error) {
+	return p.issue(p.describe(at, atomicMode(op), src, result), func(src, fetched layout.Data) (engine.Ticket, error) {
 		p.checkArithmetic(op, at.Type.Kind())
 		return p.inner.Accumulate(at, op, src, fetched)
 	})
@@ -94,21 +107,27 @@ func (p *port) Accumulate(at engine.Span, op kernel.Op, src, result layout.Data)
 // accumulator hands an accumulate to the engine, with buffers of the checker's own.
 type accumulator func(src, fetched layout.Data) (engine.Ticket, error)
 
-func (p *port) issue(at engine.Span, m mode, src, result layout.Data, apply accumulator) (engine.Ticket, error) {
-	if err := p.window.memory.CheckRange(p.rank, at); err != nil {
+func (p *port) issue(o *operation, apply accumulator) (engine.Ticket, error) {
+	if err := p.window.memory.CheckRange(p.rank, o.at); err != nil {
 		return 0, err
 	}
-	o := p.describe(at, m, src, result)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if apply != nil {
+	if err := p.takePost(); err != nil {
+		return 0, err
+	}
+	o.target = p.newRecord(o.target.access, o.at.Type.Kind())
+	if o.target.active = p.window.active.Load() && p == &p.window.ports[p.rank]; apply != nil {
 		if err := p.accumulate(o, apply); err != nil {
 			return 0, err
 		}
 	}
 	p.noteFault(o, p.window.checker.claim(o))
 	p.poisonResult(o)
-	p.noteConflict(&o.target)
+	if race.Enabled {
+		o.owned = p.window.checker.timeline.release().Tick
+	}
+	p.noteConflict(&o.target.access)
 	p.enter(o)
 	return o.ticket(), nil
 }
@@ -131,7 +150,7 @@ func (p *port) describe(at engine.Span, m mode, src, result layout.Data) *operat
 	if o.fetches() || o.size == 0 {
 		o.size = at.Bytes()
 	}
-	o.target = access{By: by, Mode: m, Runs: runsOf(at.Offset, at.Shape, o.size), id: id}
+	o.target.access = access{By: by, Mode: m, Runs: runsOf(at.Offset, at.Shape, o.size), id: id}
 	return o
 }
 
@@ -141,10 +160,15 @@ const maxBacklog, backlogOverhead = 8 << 20, 1 << 10
 
 func (p *port) accumulate(o *operation, apply accumulator) error {
 	if p.backlogCost > maxBacklog {
-		for _, earlier := range p.backlog {
-			p.settle(earlier)
-		}
+		p.settle(p.backlog...)
 		p.backlog, p.backlogCost = nil, 0
+	}
+	ahead := o.target
+	if o.told = true; o.swaps {
+		ahead = mayWrite(ahead)
+	}
+	if err := p.tellAhead(ahead); err != nil {
+		return err
 	}
 	k := o.at.Type.Kind()
 	o.fetched = make([]byte, o.result.size)
@@ -165,29 +189,14 @@ func (p *port) poisonResult(o *operation) {
 	if !o.fetches() {
 		return
 	}
-	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, o.target.Runs, base) {
+	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, shifted(o.target.Runs, base)) {
 		o.result.watched = false
 		return
 	}
 	o.result.poison()
-	if overlap(o.result.Runs, o.origin.Runs, 0) {
+	if overlap(o.result.Runs, o.origin.Runs) {
 		o.origin.watched = false
 	}
-}
-
-// overlap reports whether a has a byte of b, moved up by shift.
-func overlap(a, b []run, shift int) bool {
-	for len(a) > 0 && len(b) > 0 {
-		switch {
-		case a[0].End <= b[0].Start+shift:
-			a = a[1:]
-		case b[0].End+shift <= a[0].Start:
-			b = b[1:]
-		default:
-			return true
-		}
-	}
-	return false
 }
 
 func (p *port) enter(o *operation) {
@@ -204,7 +213,7 @@ func (p *port) enter(o *operation) {
 		insert(&p.accumulated, o.footprint, o)
 	}
 	insert(&p.unflushed, o.ticket(), o)
-	p.touched.add(&o.target)
+	p.touched.add(&o.target.access)
 }
 
 func (p *port) noteConflict(a *access) {
@@ -216,22 +225,37 @@ func (p *port) noteConflict(a *access) {
 	}
 }
 
-// visit checks an access that is complete on return, and so need not be kept.
-func (p *port) visit(offset, size int, m mode) {
-	a := &access{Mode: m, Runs: []run{{offset, offset + size}}}
+// visit checks an access that is complete on return against the port's own, and returns its record.
+func (p *port) visit(offset int, k kernel.Kind, m mode) record {
+	a := access{By: p.window.checker.here(p.window.team), Mode: m, Runs: []run{{offset, offset + k.Size()}}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if earlier, _ := p.touched.conflict(a); earlier != nil {
-		a.By = p.window.checker.here(p.window.team)
-		p.noteConflict(a)
-	}
+	p.noteConflict(&a)
+	return p.newRecord(a, k)
 }
 
 // Fetch implements engine.Port.
-func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (kernel.Word, error) {
+func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
 	p.checkArithmetic(op, k)
-	p.visit(offset, k.Size(), atomicMode(op))
-	return p.inner.Fetch(offset, op, k, operand, compare)
+	r := p.visit(offset, k, atomicMode(op))
+	switch op {
+	case kernel.NoOp:
+	case kernel.CompareSwap:
+		err = p.tellAhead(mayWrite(r))
+	default:
+		err = p.tellAhead(r)
+	}
+	if err == nil {
+		old, err = p.inner.Fetch(offset, op, k, operand, compare)
+	}
+	switch {
+	case err != nil:
+		return old, err
+	case op == kernel.NoOp && p.rank == p.window.team.Rank(): // it polls, as a wait does, whatever writes the element
+	case op == kernel.NoOp, op == kernel.CompareSwap && swapped(k, old, compare):
+		return old, p.tell([]record{r}, r.Runs)
+	}
+	return old, p.tell(nil, r.Runs)
 }
 
 // Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
@@ -240,6 +264,8 @@ func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word)
 	if op == kernel.Replace {
 		m = write
 	}
-	p.visit(offset, k.Size(), m)
+	if err := p.tellAhead(p.visit(offset, k, m)); err != nil {
+		return kernel.Word{}, err
+	}
 	return p.inner.Fetch(offset, op, k, value, 0)
 }

@@ -42,7 +42,9 @@ func (p *port) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Poi
 }
 
 func (p *port) update(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64, origin, result unsafe.Pointer) (engine.Ticket, error) {
-	return p.issue(engine.Element(offset, k), atomicMode(op), elementAt(origin, k), elementAt(result, k), func(_, fetched layout.Data) (engine.Ticket, error) {
+	o := p.describe(engine.Element(offset, k), atomicMode(op), elementAt(origin, k), elementAt(result, k))
+	o.swaps, o.compare = op == kernel.CompareSwap && o.fetches(), compare
+	return p.issue(o, func(_, fetched layout.Data) (engine.Ticket, error) {
 		p.checkArithmetic(op, k)
 		return p.inner.Update(offset, op, k, operand, compare, fetched.Ptr)
 	})

@@ -131,6 +131,21 @@ func pick[T any](p *program, wrong, right T) T {
 	return right
 }
 
+// unseen and storeUnseen are for accesses that race on purpose, which the race detector is to let pass.
+//
+//go:norace
+//go:noinline
+func unseen(words []int64) (values []int64) {
+	for _, word := range words { //nolint:staticcheck // The detector would see a copy of the whole.
+		values = append(values, word)
+	}
+	return values
+}
+
+//go:norace
+//go:noinline
+func storeUnseen(word *int64, value int64) { *word = value }
+
 func values(v ...int64) mpi.Buffer { return mpi.Buf(v) }
 
 // mistake is a program that has a twin.

@@ -130,6 +130,7 @@ func (b *background) Await(token uint64) error {
 
 // Finish implements request.Source. If the task is not over, Await has told why.
 func (b *background) Finish(token uint64) (request.Status, error) {
+	b.group.team.AnnounceEnd()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	err := b.failures[token]

@@ -1,0 +1,149 @@
+package check
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/oriel-rma/oriel/internal/wait"
+)
+
+// Network carries queries between the checkers of a job. Its ranks are the job's.
+type Network interface {
+	// Sibling is the checker of a rank in this process, or else nil.
+	Sibling(rank int) *Checker
+	// SendNote has the other checker's HandleNote called, before any later message or frame of an operation arrives there.
+	SendNote(rank int, note []byte, urgent bool)
+}
+
+// query is what one checker asks of another, whose program takes no part. Any of its parts may be empty.
+type query struct {
+	id     uint64 // 0 if it wants no answer
+	window uint64
+
+	records  []record
+	transfer *transfer
+	reads    []run // whose writers' clocks are wanted
+	maps     bool  // the sender's loads and stores reach the part from now on
+
+	clock        clock
+	give, take   lockClocks // those that clock is joined to, and those that are wanted
+	message      *envelope  // the message that clock belongs to
+	wantsCurrent bool       // the receiver's own clock is wanted
+}
+
+type answer struct {
+	id      uint64
+	clock   clock
+	mappers []int  // whose clocks have to be asked for too
+	report  string // the first race that the asker's records in this window have had since its last answer
+	data    []byte
+	missing bool // the transfer's memory is not attached
+}
+
+// serve answers a query from a rank of the job.
+func (c *Checker) serve(from int, q *query) (a answer) {
+	a.id = q.id
+	if q.message != nil {
+		c.messages.arrive(*q.message, q.clock)
+	}
+	if q.wantsCurrent {
+		a.clock = c.timeline.release().clock()
+	}
+	l := &c.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := l.windows[q.window]
+	if w == nil {
+		a.missing = true
+		return a
+	}
+	for _, r := range q.records {
+		if report := l.enter(w, r); report != "" && w.reports[from] == "" {
+			insert(&w.reports, from, report)
+		}
+	}
+	if q.transfer != nil {
+		a.data, a.missing = w.transfer(q.transfer)
+		return a
+	}
+	for _, r := range q.reads {
+		if start := addressOf(w.memory.Own(r.Start, 1)); start != 0 {
+			l.read(run{start, start + r.End - r.Start}, from == c.rank, &a)
+		}
+	}
+	if q.maps && !slices.Contains(w.mappers, from) {
+		w.mappers = append(w.mappers, from)
+	}
+	if q.give|q.take != 0 || q.maps {
+		a.clock = w.locks.exchange(q.give, q.take, q.clock)
+	} else if q.id != 0 {
+		a.report = w.reports[from]
+		delete(w.reports, from)
+	}
+	return a
+}
+
+// question is a query that is on its way.
+type question struct {
+	rank     int
+	answered atomic.Bool
+	answer
+}
+
+var forChecker = wait.Reason{Text: "the checker of another rank"}
+
+// post sends a query that wants no answer.
+func (c *Checker) post(rank int, q *query) {
+	if other := c.network.Sibling(rank); other != nil {
+		other.serve(c.rank, q)
+	} else {
+		c.network.SendNote(rank, encodeNote(q, nil), false)
+	}
+}
+
+// begin sends a query, whose answer finish waits for.
+func (c *Checker) begin(rank int, q *query) *question {
+	asked := &question{rank: rank}
+	q.id = c.serial.Add(1)
+	if other := c.network.Sibling(rank); other != nil {
+		asked.answer = other.serve(c.rank, q)
+		asked.answered.Store(true)
+		return asked
+	}
+	c.questions.Store(q.id, asked)
+	c.network.SendNote(rank, encodeNote(q, nil), true)
+	return asked
+}
+
+func (c *Checker) finish(asked *question) (answer, error) {
+	if !asked.answered.Load() {
+		if err := c.waiter.Until(forChecker, func() int { return asked.rank }, asked.answered.Load); err != nil {
+			return answer{}, err
+		}
+	}
+	return asked.answer, nil
+}
+
+func (c *Checker) ask(rank int, q *query) (answer, error) { return c.finish(c.begin(rank, q)) }
+
+// HandleNote takes a note from the checker of a rank of the job, and returns the reply to it, if any. It never waits.
+func (c *Checker) HandleNote(from int, note []byte) (reply []byte, err error) {
+	q, a, err := decodeNote(note, c.detector.job.Size())
+	switch {
+	case err != nil:
+		return nil, err
+	case q == nil:
+		asked, ok := c.questions.LoadAndDelete(a.id)
+		if !ok {
+			return nil, errors.New("it answers no question")
+		}
+		asked.(*question).answer = *a
+		asked.(*question).answered.Store(true)
+		return nil, nil
+	}
+	if answer := c.serve(from, q); q.id != 0 {
+		reply = encodeNote(nil, &answer)
+	}
+	return reply, nil
+}

@@ -1,0 +1,145 @@
+package check
+
+import (
+	"github.com/oriel-rma/oriel/internal/errs"
+	"github.com/oriel-rma/oriel/internal/kernel"
+	"github.com/oriel-rma/oriel/internal/race"
+)
+
+// This file is the origin's side of the ledger.
+
+// maxPosted is how many queries a port sends before it waits for an answer.
+const maxPosted = 256
+
+func (p *port) newRecord(a access, k kernel.Kind) record {
+	now := p.window.checker.timeline.release()
+	return record{access: a, kind: k, issued: now, done: now.Tick, port: p.id, releases: a.Mode.writes()}
+}
+
+// tell returns once the target has the records, and acquires from whoever has written the bytes of reads.
+// A race is kept for the next flush to report.
+func (p *port) tell(records []record, reads []run) error {
+	w := p.window
+	c := w.checker
+	p.posted.Store(0)
+	a, err := c.ask(w.team.Member(p.rank), &query{window: w.id, records: records, reads: reads})
+	switch {
+	case err != nil:
+		return err
+	case a.report != "":
+		report := errs.New(errs.RMAConflict, "%s", a.report)
+		if p.race.CompareAndSwap(nil, &report) {
+			c.unreported.Store(p, nil)
+		}
+	}
+	if len(reads) > 0 {
+		return c.acquireRead(a)
+	}
+	if w.replays && (p.rank == w.team.Rank() || w.ports[p.rank].mapped.Load()) {
+		c.catchUp(c.timeline.current())
+	}
+	return nil
+}
+
+// tellAhead makes sure that the target has a record before its operation, which is about to go there.
+func (p *port) tellAhead(r record) error {
+	if w := p.window; p.inOrder && p.posted.Load() < maxPosted {
+		w.checker.post(w.team.Member(p.rank), &query{window: w.id, records: []record{r}})
+		p.posted.Add(1)
+		return nil
+	}
+	return p.tell([]record{r}, nil)
+}
+
+// tellComplete sends the records of puts and gets that are about to be let go, unless they have been sent.
+func (p *port) tellComplete(ops []*operation) error {
+	var records []record
+	var done uint64
+	for _, o := range ops {
+		if o.told {
+			continue
+		}
+		if done == 0 {
+			done = p.window.checker.timeline.release().Tick
+		}
+		o.told, o.target.done = true, done
+		records = append(records, o.target)
+	}
+	if len(records) == 0 {
+		return nil
+	}
+	return p.tell(records, nil)
+}
+
+// takeRace returns, once, a race of this port's operations.
+func (p *port) takeRace() error {
+	if p.posted.Load() != 0 {
+		if err := p.tell(nil, nil); err != nil {
+			return err
+		}
+	}
+	if p.window.checker.finalizing.Load() {
+		return nil
+	}
+	if report := p.race.Swap(nil); report != nil {
+		p.window.checker.unreported.Delete(p)
+		return *report
+	}
+	return nil
+}
+
+// Finalize keeps races from the flushes that Finalize makes, whose errors nobody gets. What it returns follows the job's last barrier.
+func (c *Checker) Finalize() (ended func() error) {
+	c.finalizing.Store(true)
+	return c.finalized
+}
+
+// finalized replays what is left, and returns a race that no call has.
+func (c *Checker) finalized() error {
+	c.ledger.replayRest()
+	c.acquire(nil)
+	for p := range c.unreported.Range {
+		if report := p.(*port).race.Swap(nil); report != nil {
+			return *report
+		}
+	}
+	return nil
+}
+
+// mayWrite is the record that goes ahead of a compare-and-swap: one that fails is a read.
+func mayWrite(r record) record {
+	r.Mode = atomicRead
+	return r
+}
+
+func swapped(k kernel.Kind, old kernel.Word, compare uint64) bool {
+	return (old.Lo^compare)<<(64-8*uint(k.Size())) == 0
+}
+
+// maxSources is how many sources of signalled puts wait for their replay.
+const maxSources = 1024
+
+// keepSources puts off the replay of puts that a signal has delivered. Their sources are the
+// program's again after a flush, or once this rank has learnt anything, which may be that the signal was seen.
+func (c *Checker) keepSources(replays []replay) {
+	c.mu.Lock()
+	c.sources = append(c.sources, replays...)
+	full := len(c.sources) > maxSources
+	c.mu.Unlock()
+	if full {
+		c.returnSources()
+	}
+}
+
+func (c *Checker) returnSources() {
+	if !race.Enabled {
+		return
+	}
+	c.returning.Lock() // whoever finds none must still follow their stand-in
+	defer c.returning.Unlock()
+	c.mu.Lock()
+	sources := c.sources
+	c.sources = nil
+	c.mu.Unlock()
+	c.ledger.replayBuffers(sources)
+}
