@@ -17,6 +17,8 @@
 //     there. caller.TimerSetter looks for those.
 //   - On amd64 and arm64 every frame holds its caller's frame pointer and then its return address, and a
 //     register holds the running goroutine. Package profile finds a call's site, and its own counter, that way.
+//   - For the race detector, a goroutine that is started under runtime.RaceDisable follows nothing,
+//     and an atomic made there is no access. TestSuiteOfRaces in backend/internal/check tests that.
 //   - The compiler inlines the fast paths, and charges little for the call of a parameter.
 //     Only speed depends on that.
 package assumptions
