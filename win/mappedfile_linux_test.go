@@ -88,6 +88,9 @@ func TestInaccessibleWindowsEndTheJobWithAShortError(t *testing.T) {
 				want := fmt.Sprintf(`(from|to|by) rank %d .*reached (byte \d+|address 0x\w+) of rank 1's window from \S*mappedfile_linux_test.go:\d+; .*read-only`, c.origin)
 				var options []ranktest.Option
 				if c.byRMA && mode.Engine == backend.Fabric { // The fault is then the provider's, which may tell nobody.
+					if os.Getenv("FI_PROVIDER") != "tcp" {
+						t.Skip("other software providers copy the bytes in C, where Go can't recover from a signal")
+					}
 					want += "|the link to rank [01] on libfabric"
 					options = append(options, ranktest.Env("ORIEL_PEER_TIMEOUT=2s"))
 				}
