@@ -117,8 +117,8 @@ type detector struct {
 	notices  <-chan wire.Notice
 	ticks    <-chan time.Time
 
-	printed   string // the last report
-	endedFree bool   // a deadlock has ended a Free, so the job is broken already, and the next one fails it
+	printed   wait.Sleep // as it was at the last report that did not end the job
+	endedFree bool       // a deadlock has ended a Free, so the job is broken already, and the next one fails it
 
 	sleep wait.Sleep // of all of Ranks, at the last tick
 	still int        // ticks since that changed
@@ -240,9 +240,9 @@ func (d *detector) judge() {
 	case d.Checking || d.endedFree || found.Timer == "":
 		d.Fail(found.err())
 		return
-	case d.printed != found.text():
-		d.printed = found.text()
-		fmt.Fprintf(os.Stderr, "oriel: %s\n\tThe job goes on waiting, because %s may have set a timer that ends a wait.\n", d.printed, found.Timer)
+	case d.printed != before:
+		d.printed = before
+		fmt.Fprintf(os.Stderr, "oriel: %s\n\tThe job goes on waiting, because %s may have set a timer that ends a wait.\n", found.text(), found.Timer)
 	}
 	verdict.Kind = resume
 	d.carryOut(verdict, before)
