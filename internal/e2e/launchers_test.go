@@ -104,7 +104,7 @@ func newUser(t *testing.T) user {
 	}
 	// The repository is the files as they are now.
 	u.run(`go telemetry off && mkdir origin && cd origin && git init -q -b main
-		(cd "$CHECKOUT" && find . -name go.mod -o -name go.sum -o -name '*.[sh]' -o -name '*.go' ! -name '*_test.go' | tar -cT -) | tar -x
+		(cd "$CHECKOUT" && find . -name go.mod -o -name go.sum -o -name '*.[sh]' -o -name 'page.*' -o -name '*.go' ! -name '*_test.go' | tar -cT -) | tar -x
 		git add . && git -c user.name=test -c user.email= commit -q -m Oriel`)
 	return u
 }

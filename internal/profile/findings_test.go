@@ -71,15 +71,12 @@ func TestLateOnAnotherLine(t *testing.T) {
 }
 
 func TestLateMessage(t *testing.T) {
-	plant(t, 3, "rank 0 waited ~ for rank 2 in Recv at @$", func(world *mpi.Comm) {
-		switch world.Rank() {
-		case 0:
+	plant(t, 3, "ranks waited ~ for rank 2 in Recv at @$", func(world *mpi.Comm) {
+		workOn(world, 1, work/3)
+		if workOn(world, 2, work); world.Rank() == 2 {
+			_, _ = world.Send(mpi.Val(new(0)), 0, 0), world.Send(mpi.Val(new(0)), 1, 0)
+		} else {
 			_, _ = world.Recv(mpi.Val(new(0)), mpi.AnySource, 0) // TestLateMessage
-		case 1:
-			time.Sleep(work / 3)
-		case 2:
-			time.Sleep(work)
-			_ = world.Send(mpi.Val(new(0)), 0, 0)
 		}
 	}, auto)
 }
