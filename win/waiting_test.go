@@ -346,8 +346,8 @@ func TestWaitsEndWhenAPeerFails(t *testing.T) {
 			}
 			calls.Wait()
 			assert.NoError(t, locked.Lock(2, epoch.Shared, epoch.NoCheck))
-			for _, err := range []error{errorOf(locked.Rflush(2)), errorOf(locked.RflushAll()), errorOf(c.Add(0)), m.Free()} {
-				assert.ErrorIs(t, err, mpi.ErrProcFailed)
+			for i, err := range []error{errorOf(locked.Rflush(2)), errorOf(locked.RflushAll()), errorOf(c.Add(0)), m.Free()} {
+				assert.ErrorIs(t, err, mpi.ErrProcFailed, "call %d on rank %d", i, world.Rank())
 			}
 			return nil
 		})

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"sync/atomic"
 	"unsafe"
 
@@ -224,7 +225,8 @@ func (p *Port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	} else if err == nil {
 		err = p.e.waiter.Polled() // it has bypassed the ring, so nothing has waited
 	}
-	if err != nil {
+	// A live peer answers in a failed job too, and a program may be looping on a word that the failed rank was to change.
+	if err = cmp.Or(err, p.e.waiter.Job.Err()); err != nil {
 		return kernel.Word{}, err // the reply may yet come, so m is not reused
 	}
 	p.e.lock()
