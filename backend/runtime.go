@@ -104,7 +104,13 @@ func (rt *Runtime) FreeMem(mem []byte) error {
 
 // Finalize ends this rank's part in the job, once every rank has come this far.
 func (rt *Runtime) Finalize() error {
-	defer rt.Close()
+	defer func() {
+		if rt.network != nil && !rt.closed.Load() && rt.Failure() != nil {
+			rt.endpoint.SpreadFailure()
+			rt.boot.Linger()
+		}
+		rt.Close()
+	}()
 	ended := rt.observeFinalize()
 	for _, t := range rt.liveTeams() {
 		if t.atFinalize != nil {

@@ -29,6 +29,9 @@ func (j *inProcess) Contribute(value []byte) error {
 
 func (j *inProcess) Abort(status int) { j.table.Fail(errAborted(j.rank, status)) }
 
+// Linger has nothing to wait for, since ranks of one process see a failure at once.
+func (*inProcess) Linger() {}
+
 func (j *inProcess) Close() error {
 	j.table.Fail(errLeft(j.rank))
 	return nil

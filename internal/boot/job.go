@@ -46,6 +46,9 @@ type Job interface {
 	// Abort says that the job's failure has been reported, and that this rank is about
 	// to exit with status. It does not wait for the launcher.
 	Abort(status int)
+	// Linger gives the other ranks a moment to learn of the job's failure. It comes before this rank closes its
+	// connections, since a peer that had not heard would take their end for the cause.
+	Linger()
 	// Orphaned is closed if Oriel's launcher dies. Under any other it is nil.
 	Orphaned() <-chan struct{}
 	// Close leaves the job in good order.
@@ -135,6 +138,9 @@ func (*member) Courier() Courier          { return nil }
 func (*member) Report(string) bool        { return false }
 func (*member) Entrust(string) bool       { return false }
 func (*member) Orphaned() <-chan struct{} { return nil }
+
+// Linger can only allow some time, since another launcher can't tell who has heard.
+func (*member) Linger() { time.Sleep(100 * time.Millisecond) }
 
 func errLeft(rank int) error {
 	return errs.New(errs.ProcFailed, "rank %d left the job during start-up", rank)

@@ -12,7 +12,7 @@ import (
 
 const (
 	replyTime = time.Second            // how long past the start timeout a rank waits to hear who is missing
-	claimTime = 400 * time.Millisecond // how long it waits to hear who reports a failure
+	claimTime = 400 * time.Millisecond // how long it waits to hear who reports a failure, or that all know of it
 )
 
 // link is a rank's connection to one of Oriel's own servers: the launcher, or
@@ -26,6 +26,7 @@ type link struct {
 	replies  chan reply
 	reporter chan int // the rank that rank 0 has chosen to report the job's failure
 	closing  atomic.Bool
+	lingered atomic.Bool
 	lost     chan struct{} // closed if the connection ends before closing is set
 	done     chan struct{} // closed when the reader returns
 }
@@ -69,7 +70,7 @@ func (l *link) receiveReply() (r reply, err error) {
 		line, err = l.conn.Receive()
 	}
 	switch {
-	case err != nil || line.Cmd() == "finalize_ack":
+	case err != nil || line.Cmd() == "finalize_ack" || line.Cmd() == "linger_ack":
 	case line.Cmd() == "profile_dir_result":
 		if !line.OK() {
 			r.err = line.Err()

@@ -1,10 +1,12 @@
 package boot
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/boot/pmi"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -12,7 +14,7 @@ import (
 // supervised is a rank that Oriel's own launcher started.
 type supervised struct {
 	*link
-	givesGrace, takesReports, takesProfiles bool // an older launcher would take such a request for a fault
+	givesGrace, takesReports, takesProfiles, endsLingering bool // an older launcher would take such a request for a fault
 }
 
 func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Duration) (Job, error) {
@@ -26,7 +28,7 @@ func joinSupervised(conn *pmi.Conn, m member, welcome pmi.Line, timeout time.Dur
 		return nil, err
 	}
 	offers := func(name string) bool { return welcome.Get(name) == "1" }
-	return supervised{newLink(conn, m, "the launcher", timeout), offers("grace"), offers("report"), offers("profile")}, nil
+	return supervised{newLink(conn, m, "the launcher", timeout), offers("grace"), offers("report"), offers("profile"), offers("linger")}, nil
 }
 
 func (supervised) Supervised() bool            { return true }
@@ -60,6 +62,21 @@ func (s supervised) Report(message string) bool {
 		}
 	}
 	return s.takesReports
+}
+
+// Linger ends when the launcher has heard from every rank. One that is stopped, or cut off, is not waited for long.
+func (s supervised) Linger() {
+	if !s.endsLingering || s.lingered.Swap(true) {
+		return
+	}
+	tell(s.conn, "cmd=linger")
+	patience, cancel := awake.WithTimeout(context.Background(), claimTime)
+	defer cancel()
+	select {
+	case <-s.replies:
+	case <-s.done:
+	case <-patience.Done():
+	}
 }
 
 // Close waits for the launcher's word, so that it knows of the finalize before it sees the exit.

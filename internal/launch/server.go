@@ -164,6 +164,10 @@ func (s *server) respond(conn *pmi.Conn, rank int, request pmi.Line) (reply stri
 		}
 		s.monitor.aborted(rank, status)
 		return "", nil
+	case "linger": // the rank may say more before the answer is due
+		s.monitor.lingers(rank)
+		context.AfterFunc(s.monitor.allKnow, func() { _ = conn.Send("cmd=linger_ack") })
+		return "", nil
 	case "finalize":
 		s.monitor.finalized(rank)
 		return "cmd=finalize_ack rc=0", nil
@@ -192,7 +196,7 @@ func (s *server) welcome(rank int, request pmi.Line) string {
 		return "cmd=response_to_init rc=-1" + version
 	}
 	program := s.monitor.joined(rank)
-	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version + " grace=1 report=1 profile=1"
+	reply := "cmd=response_to_init rc=0" + version + " oriel=" + pmi.Version + " grace=1 report=1 profile=1 linger=1"
 	if s.listener == nil {
 		reply += " secret=" + pmi.Encode(s.secret(program))
 	}

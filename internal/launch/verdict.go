@@ -2,6 +2,7 @@ package launch
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"sync"
 	"syscall"
@@ -31,17 +32,21 @@ type record struct {
 	report   []byte // why, if it left that for the launcher to print
 	blames   int
 	because  string // what it knows of that rank's failure
+	knows    bool   // it needs no news of the job's failure
 	exit     *Exit
 	executed bool // still running when the launcher killed the job
 }
 
 // monitor decides from the ranks' words and exits whether the job has failed, and through whom.
 type monitor struct {
-	table  *pmi.Table
-	failed chan struct{} // closed at the first failure
+	table   *pmi.Table
+	failed  chan struct{}   // closed at the first failure
+	allKnow context.Context // ends when no rank needs news of the failure
+	tellAll context.CancelFunc
 
 	mu         sync.Mutex
 	ranks      []record
+	informed   int           // the ranks that know
 	joins      int           // the most of any rank
 	departed   int           // the rank with the fewest joins of those that exited
 	first      int           // the rank whose failure was seen first
@@ -55,6 +60,7 @@ func newMonitor(size int) *monitor {
 		table: pmi.NewTable(size), failed: make(chan struct{}),
 		ranks: make([]record, size), departed: nobody, first: nobody,
 	}
+	m.allKnow, m.tellAll = context.WithCancel(context.Background())
 	for rank := range m.ranks {
 		m.ranks[rank].blames = nobody
 	}
@@ -86,6 +92,24 @@ func (m *monitor) blamed(rank, culprit int, cause string) {
 	defer m.mu.Unlock()
 	if r := &m.ranks[rank]; r.blames == nobody && !r.aborted && culprit != rank {
 		r.blames, r.because = culprit, cause
+	}
+	m.inform(rank)
+	m.inform(culprit)
+}
+
+func (m *monitor) lingers(rank int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inform(rank)
+}
+
+// inform notes that a rank has heard of the job's failure, or caused it, or is gone.
+func (m *monitor) inform(rank int) {
+	if r := &m.ranks[rank]; !r.knows {
+		r.knows = true
+		if m.informed++; m.informed == len(m.ranks) {
+			m.tellAll()
+		}
 	}
 }
 
@@ -127,6 +151,7 @@ func (m *monitor) aborted(rank, status int) {
 			r.status = statusFailed
 		}
 	}
+	m.inform(rank)
 	m.judge(rank)
 }
 
@@ -138,6 +163,7 @@ func (m *monitor) exited(e Exit) {
 	if m.departed == nobody || m.ranks[rank].joins < m.ranks[m.departed].joins {
 		m.departed = rank
 	}
+	m.inform(rank)
 	m.judge(rank)
 }
 

@@ -28,3 +28,18 @@ func TestFirstStartErrorOutranksItsEffects(t *testing.T) {
 		assert.Equal(t, want, m.verdict(0).message)
 	}
 }
+
+func TestLingeringEndsWhenEveryRankKnows(t *testing.T) {
+	m := newMonitor(5)
+	for _, word := range []func(){
+		func() { m.blamed(0, 2, "its process ended") },
+		func() { m.lingers(0) },
+		func() { m.exited(Exit{Rank: 1, Code: 1}) },
+		func() { m.aborted(3, 1) },
+		func() { m.lingers(4) },
+	} {
+		assert.NoError(t, m.allKnow.Err())
+		word()
+	}
+	assert.Error(t, m.allKnow.Err())
+}

@@ -209,21 +209,16 @@ func (p *process) abort(r *Rank, status int, cause error) {
 	p.fail(r, status, cause)
 	p.profiles.save()
 	status = r.Runtime.Failure().Status
-	if !p.boot.Supervised() {
-		p.linger()
+	if p.boot.Linger(); !p.boot.Supervised() {
+		p.outlastGrace()
 		p.boot.Abort(status) // if this rank merely exited first, mpiexec would report the signal that it kills the rest with
 	}
 	os.Exit(status)
 }
 
-// linger lets the news of a failure get out before this process ends, and the other ranks have their
-// grace period. Another host would take a closed connection for the cause, and other launchers
-// kill every rank when one exits. Oriel's own sorts that out itself.
-func (p *process) linger() {
-	if p.boot.Size() == 1 {
-		return
-	}
-	if time.Sleep(leaveTime / 5); p.grace == 0 {
+// outlastGrace lets the other ranks have their grace period, since other launchers kill every rank when one exits.
+func (p *process) outlastGrace() {
+	if p.boot.Size() == 1 || p.grace == 0 {
 		return
 	}
 	allHere := make(chan struct{})
