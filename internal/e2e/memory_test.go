@@ -131,6 +131,9 @@ func TestTheFileSizeLimitIsNamed(t *testing.T) {
 	assert.Len(t, j.lines(`granted 8`), 2, "%s", j)
 }
 
+// oneArena keeps glibc from taking 64 MiB of what leaveAddresses has left for each thread that Go happens to start.
+const oneArena = "MALLOC_ARENA_MAX=1"
+
 // leaveAddresses lowers ulimit -v to what the process has and so many bytes more.
 func leaveAddresses(bytes int) error {
 	limit := uint64(statusBytes(os.Getpid(), "VmSize") + bytes)
@@ -207,7 +210,7 @@ func TestNewPeersNeedNoAddresses(t *testing.T) {
 	if race.Enabled {
 		t.Skip("the race detector needs terabytes of address space")
 	}
-	setup{env: []string{neverSpin}}.start(t, 6, "all-to-all", "300000", "4", "128").succeeds()
+	setup{env: []string{neverSpin, oneArena}}.start(t, 6, "all-to-all", "300000", "4", "128").succeeds()
 }
 
 func TestGrowingWindowsDoNotUseUpTheAddresses(t *testing.T) {
@@ -215,6 +218,6 @@ func TestGrowingWindowsDoNotUseUpTheAddresses(t *testing.T) {
 	if race.Enabled {
 		t.Skip("the race detector needs terabytes of address space")
 	}
-	setup{env: []string{neverSpin}}.start(t, 2, "outgrow", "processes", "800").succeeds()
-	setup{env: []string{neverSpin}}.start(t, 1, "outgrow", "goroutines", "400").succeeds()
+	setup{env: []string{neverSpin, oneArena}}.start(t, 2, "outgrow", "processes", "800").succeeds()
+	setup{env: []string{neverSpin, oneArena}}.start(t, 1, "outgrow", "goroutines", "400").succeeds()
 }
