@@ -85,9 +85,13 @@ const unwindTime = time.Second
 
 // Break ends with err the waits in a Free or a Close. The program may have deferred
 // several such calls, so it also ends those that follow them closely and have to sleep.
-func (w *Waiter) Break(err error) {
+// WasFreeing is what Freeing said during the deadlock. The rank may be between two such calls by now,
+// since other ranks have had their Break and gone on.
+func (w *Waiter) Break(err error, wasFreeing bool) {
 	w.sleepers.mu.Lock()
-	w.sleepers.deadlock = err
+	if w.sleepers.deadlock = err; wasFreeing {
+		w.sleepers.unwindUntil = now() + unwindTime
+	}
 	for _, p := range w.sleepers.taken() {
 		w.sleepers.breakIfFreeing(&p.value)
 	}

@@ -117,8 +117,9 @@ type detector struct {
 	notices  <-chan wire.Notice
 	ticks    <-chan time.Time
 
-	printed   wait.Sleep // as it was at the last report that did not end the job
-	endedFree bool       // a deadlock has ended a Free, so the job is broken already, and the next one fails it
+	printed   wait.Sleep   // as it was at the last report that did not end the job
+	freeing   map[int]bool // the ranks that were in a Free or a Close, at the last look
+	endedFree bool         // a deadlock has ended a Free, so the job is broken already, and the next one fails it
 
 	sleep wait.Sleep // of all of Ranks, at the last tick
 	still int        // ticks since that changed
@@ -134,7 +135,7 @@ func Watch(c Config) {
 	ticker := time.NewTicker(c.Ranks[0].Waiter.Period(tick))
 	defer ticker.Stop()
 	self := c.Ranks[0]
-	d := &detector{Config: c, ctx: self.Waiter.Context(), self: self, notices: self.Endpoint.Notices(), ticks: ticker.C}
+	d := &detector{Config: c, ctx: self.Waiter.Context(), self: self, notices: self.Endpoint.Notices(), ticks: ticker.C, freeing: map[int]bool{}}
 	for bit := 1; len(c.Ranks) == 1 && self.Number&bit == 0 && self.Number+bit < c.Size; bit *= 2 {
 		d.children = append(d.children, self.Number+bit)
 	}
@@ -276,7 +277,7 @@ func (d *detector) carryOut(order notice, before wait.Sleep) notice {
 			r.Waiter.Rouse()
 			conditions = append(conditions, r.Waiter.Roused)
 		case order.Freeing:
-			r.Waiter.Break(order.err())
+			r.Waiter.Break(order.err(), d.freeing[r.Number])
 		}
 	}
 	if order.Kind == resume {
@@ -316,6 +317,7 @@ func (d *detector) describe(answer *notice) {
 	answer.Timer = fmt.Sprintf("%.*s", maxLine, caller.TimerSetter())
 	for _, r := range d.Ranks {
 		own := notice{Freeing: r.Waiter.Freeing()}
+		d.freeing[r.Number] = own.Freeing
 		for _, line := range r.Waiter.Blocked() {
 			own.Lines = append(own.Lines, fmt.Sprintf("rank %d: %.*s", r.Number, maxLine, line))
 		}
