@@ -70,7 +70,9 @@ func plainName(name string) string { return strings.ToUpper(strings.TrimSpace(na
 // distance counts the bytes to add, drop, change or swap with a neighbour that turn a into b.
 func distance(a, b string) int {
 	width := len(b) + 1
-	d := make([]int, (len(a)+1)*width) // between each prefix of a and each of b
+	var room [1024]int // enough for the names that every start-up compares
+	size := (len(a) + 1) * width
+	d := slices.Grow(room[:0], size)[:size] // between each prefix of a and each of b
 	for at := range d {
 		i, j := at/width, at%width
 		switch {

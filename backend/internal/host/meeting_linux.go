@@ -254,9 +254,13 @@ func (m *Meeting) Open(ranks []int, self int) (*Host, error) {
 		return nil, err
 	}
 	h.links = m.links
-	for rank, conn := range m.links.conns {
-		index, _ := slices.BinarySearch(ranks, rank)
-		m.links.watchers.Go(func() { h.watch(conn, self, index, rank) })
+	err = m.links.watch(func(rank int) {
+		if index, _ := slices.BinarySearch(ranks, rank); !h.ranks[index].left.Load() {
+			h.Fail(self, Failure{Rank: rank, Status: 1, Cause: "its process ended before Finalize"})
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return h, nil
 }
@@ -268,25 +272,4 @@ func (m *Meeting) Close() {
 	}
 	m.links.close()
 	m.space.Close()
-}
-
-// links is the connections between the convener and the others, by the rank at the other end.
-type links struct {
-	conns    map[int]*net.UnixConn
-	watchers sync.WaitGroup
-}
-
-// watch reads a connection on which nothing more is sent.
-func (h *Host) watch(conn *net.UnixConn, self, index, rank int) {
-	_, err := conn.Read(make([]byte, 1))
-	if !errors.Is(err, net.ErrClosed) && !h.ranks[index].left.Load() {
-		h.Fail(self, Failure{Rank: rank, Status: 1, Cause: "its process ended before Finalize"})
-	}
-}
-
-func (l *links) close() {
-	for _, conn := range l.conns {
-		_ = conn.Close()
-	}
-	l.watchers.Wait()
 }
