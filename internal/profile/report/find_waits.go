@@ -46,7 +46,7 @@ func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []find
 			unexplained = append(unexplained, group)
 			continue
 		}
-		findings = append(findings, f)
+		findings = append(findings, a.orMovingLoad(f, group))
 		for _, r := range group {
 			q.blamed[r.rank] += min(r.waiting, group[0].work-r.work)
 		}
@@ -54,7 +54,7 @@ func (a *analysis) lateRanks(explained map[*rank]time.Duration) (findings []find
 	for _, group := range unexplained {
 		// A rank that is late for a broadcast may hold up only the call after that, so the whole run counts too.
 		f := q.blame(q.overWholeRun(group), longestWait(group).site)
-		findings = append(findings, cmp.Or(f, a.movingLoad(group)))
+		findings = append(findings, a.orMovingLoad(f, group))
 	}
 	for _, s := range a.sites {
 		if !s.isLock() && s.waiting >= leastWait && !slices.ContainsFunc(s.uses, func(u use) bool { return u.Collectives != nil }) {
@@ -89,6 +89,14 @@ func (a *analysis) collectiveCalls() (groups [][]arrival) {
 		}
 	}
 	return slices.DeleteFunc(groups, func(group []arrival) bool { return longestWait(group).waiting < leastWait })
+}
+
+// orMovingLoad is f, unless a load that moves accounts for far more of the waits. One rank may have had a little more to do besides.
+func (a *analysis) orMovingLoad(f finding, group []arrival) finding {
+	if moving := a.movingLoad(group); f.Problem == "" || f.cost > 0 && moving.cost > 2*f.cost {
+		return moving
+	}
+	return f
 }
 
 // movingLoad is for ranks that have as much to do in all, but not before each call.

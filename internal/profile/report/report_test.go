@@ -169,3 +169,20 @@ func TestPoolWritesOnceAndLeavesNothingElse(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, entries, 3)
 }
+
+// Each rank works in one step of three, and rank 2 has a little more to do after the last.
+func TestLoadThatMovesIsNotHiddenByASmallerCause(t *testing.T) {
+	const step, extra = 160 * time.Millisecond, 90 * time.Millisecond
+	j := ring(3)
+	for rank, r := range j.Records {
+		fence := &r.Sites[0]
+		fence.Calls, fence.Waiting = 3, 2*step
+		fence.Collectives[0] = profile.CollectiveUse{Members: profile.Members{Size: 3}, Number: 1, Calls: 3, Work: step, Squares: float64(step) * float64(step)}
+		if r.Elapsed, r.Waiting = 3*step+extra, 2*step+extra; rank == 2 {
+			r.Waiting = 2 * step
+		}
+	}
+	findings := analyse(j).findings
+	require.NotEmpty(t, findings)
+	assert.Contains(t, findings[0].Problem, "for a different rank from call to call")
+}
