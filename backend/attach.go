@@ -19,6 +19,7 @@ func (r *region) Attach(mem []byte) error {
 		return errs.New(errs.RMAAttach, "addresses %#x..%#x overlap the attachment at %#x..%#x; detach that first",
 			a.Start, a.End, other.Start, other.End)
 	}
+	r.rt.keep(mem, r)
 	r.tally(location).Add(1)
 	r.rt.waiter.Annotator.Sync()
 	return nil
@@ -32,6 +33,7 @@ func (r *region) Detach(mem []byte) error {
 	if a == nil {
 		return errs.New(errs.RMAAttach, "no attachment begins at %#x; give Detach the memory that Attach was given", shm.Address(mem))
 	}
+	r.rt.drop(a.Mem, r)
 	r.team.controlBlock(r.team.rank).attachCounters.Detaches.Add(1)
 	r.tally(r.rt.host.Space.Locate(a.Mem)).Add(-1)
 	r.rt.waiter.Annotator.Sync()

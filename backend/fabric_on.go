@@ -3,6 +3,7 @@
 package backend
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/oriel-rma/oriel/backend/internal/fabric"
@@ -16,28 +17,63 @@ func surveyFabric() Availability {
 	if err != nil {
 		return Availability{Fabric, false, err.Error()}
 	}
-	return Availability{Fabric, true, "libfabric, with the providers " + strings.Join(providers, ", ")}
+	return Availability{Fabric, true, fmt.Sprintf("libfabric %s, with the providers %s; between hosts, auto %s", fabric.Version(), strings.Join(providers, ", "), autoChoice())}
 }
 
-// listenFabric opens an endpoint, and names its provider.
-func (rt *Runtime) listenFabric(cfg config.Config, hardwareOnly bool) (network, string, error) {
-	c, err := fabric.Listen(fabric.Config{
-		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(), Iface: cfg.Iface,
-		HardwareOnly: hardwareOnly, Strict: fabric.StrictBuild,
-		Timeout: cfg.PeerTimeout, Wake: rt.wake, Owner: (*fabricOwner)(rt),
-	})
+// autoChoice says what Auto would try on this host.
+func autoChoice() string {
+	cfg, _ := config.Load() // A bad variable is reported elsewhere.
+	wish := fabric.Config{Iface: cfg.Iface, HardwareOnly: true, Strict: fabric.StrictBuild}
+	provider, err := fabric.Provider(wish)
 	if err != nil {
-		return nil, "", err
+		return "takes TCP, since " + err.Error()
 	}
-	return c, c.Provider(), nil
+	cards, _, _ := fabric.Cards(wish) // It fails only if Provider does.
+	choice := "tries " + provider + " on " + strings.Join(cards, ", ")
+	if err := fabric.LockedMemory(); err != nil {
+		return choice + ", but " + err.Error()
+	}
+	return choice
 }
 
-// fabricOwner is the runtime as its Fabric transport sees it.
+func (rt *Runtime) fabricConfig(cfg config.Config) fabric.Config {
+	return fabric.Config{
+		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.oneHost(), Iface: cfg.Iface,
+		HardwareOnly: rt.forced != Fabric, Strict: fabric.StrictBuild,
+		Timeout: cfg.PeerTimeout, Wake: rt.wake, Owner: (*fabricOwner)(rt),
+	}
+}
+
+// listenFabric opens an endpoint for a job on one host.
+func (rt *Runtime) listenFabric(cfg config.Config) error {
+	c, err := fabric.Listen(rt.fabricConfig(cfg))
+	if err == nil {
+		rt.network, rt.networkEngine = c, Fabric
+	}
+	return err
+}
+
+// fabricOwner is the runtime as its Fabric transport sees it. The transport may start before the runtime has a host and a waiter.
 type fabricOwner Runtime
 
-func (o *fabricOwner) Completed()    { o.waiter.Door.WakeWaiters() }
-func (o *fabricOwner) WakeWatchers() { o.waiter.Door.WakeWatchers() }
-func (o *fabricOwner) Err() error    { return (*Runtime)(o).Err() }
+func (o *fabricOwner) Completed() {
+	if o.serving.Load() {
+		o.waiter.Door.WakeWaiters()
+	}
+}
+
+func (o *fabricOwner) WakeWatchers() {
+	if o.serving.Load() {
+		o.waiter.Door.WakeWatchers()
+	}
+}
+
+func (o *fabricOwner) Err() error {
+	if o.waiter == nil {
+		return nil
+	}
+	return (*Runtime)(o).Err()
+}
 
 // remoteKey is how peers reach a part by RMA, if they can.
 type remoteKey struct {
@@ -45,23 +81,36 @@ type remoteKey struct {
 	registered bool
 }
 
-type registration struct{ registered *fabric.Registration }
-
 // register opens this rank's part to RMA. Frames still reach one that the
 // provider refuses, as it does beyond the limit on locked memory.
-func (r *region) register() (remoteKey, error) {
+func (r *region) register() remoteKey {
 	if c, ok := r.rt.network.(*fabric.Transport); ok && len(r.mem) >= fabric.MinTransfer {
-		if r.registered, _ = c.Register(r.mem); r.registered != nil {
-			return remoteKey{r.registered.Remote, true}, nil
+		if remote, err := c.Expose(r.mem, r); err == nil {
+			return remoteKey{remote, true}
 		}
 	}
-	return remoteKey{}, nil
+	return remoteKey{}
 }
 
 func (r *region) unregister() {
-	if r.registered != nil && r.rt.Failure() == nil { // or else peers may still be using it
-		r.rt.network.(*fabric.Transport).Unregister(r.registered)
-		r.registered = nil
+	switch c, ok := r.rt.network.(*fabric.Transport); {
+	case ok && r.dynamic:
+		c.DropAll(r)
+	case ok && r.rt.Failure() == nil: // or else peers may still be using it
+		c.Drop(r.mem, r)
+	}
+}
+
+// keep lets transfers from and into mem share one registration. Owner must drop it before its pages are released.
+func (rt *Runtime) keep(mem []byte, owner any) {
+	if c, ok := rt.network.(*fabric.Transport); ok {
+		c.Keep(mem, owner)
+	}
+}
+
+func (rt *Runtime) drop(mem []byte, owner any) {
+	if c, ok := rt.network.(*fabric.Transport); ok {
+		c.Drop(mem, owner)
 	}
 }
 

@@ -45,7 +45,7 @@ func TestFabricUsesRMAAndOrdersIt(t *testing.T) {
 		}
 		require.NoError(t, region.Free())
 	}, ranktest.Only(func(m ranktest.Mode) bool {
-		return m.Engine == backend.Fabric || m.Hosts > 1 && fabric.StrictBuild
+		return m.Engine == backend.Fabric || m.Hosts > 1 && (fabric.StrictBuild || ranktest.Rig() != "")
 	}))
 }
 

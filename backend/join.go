@@ -1,12 +1,13 @@
 package backend
 
 // A rank that is a process learns of the others in rounds of the launcher's allgather: one for where they
-// run, one more for their addresses if there is a network, and between those a vote if all have libfabric. In each round
+// run, one more for their addresses if there is a network, and others to agree on Fabric if all have libfabric. In each round
 // only a host's convener takes the values. It leaves a table in shared memory, so a rank's cost does not grow with the job.
 
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/oriel-rma/oriel/backend/internal/host"
@@ -38,7 +39,7 @@ type place struct {
 type census struct {
 	neighbours int
 	oneMachine bool // it has one host, or several that reach each other over loopback
-	fabric     bool // every rank's build has libfabric
+	withFabric int  // how many ranks' builds have libfabric
 }
 
 // Join starts the runtime of a rank that is a process.
@@ -71,11 +72,16 @@ func (j joining) join(cfg config.Config) (addresses addressBook, err error) {
 	if err := j.findPlaces(cfg); err != nil {
 		return nil, err
 	}
-	if j.needsNetwork() {
-		if err := j.listen(cfg, j.unanimous); err != nil {
+	if !j.oneHost() && j.forced != TCP {
+		if err := j.startFabric(&cfg); err != nil {
 			return nil, err
 		}
-		if addresses, err = j.gatherAddresses(); err != nil {
+	}
+	if j.needsNetwork() && j.network == nil {
+		if err := j.listen(cfg); err != nil {
+			return nil, err
+		}
+		if addresses, err = j.gatherAddresses(j.network.Address(), nil); err != nil {
 			return nil, err
 		}
 	}
@@ -122,7 +128,7 @@ func (j joining) findPlaces(cfg config.Config) error {
 
 // tabulatePlaces runs on the convener self, whose value is mine.
 func tabulatePlaces(values [][]byte, self int, mine peerInfo) ([]byte, error) {
-	whole := census{oneMachine: true, fabric: true}
+	whole := census{oneMachine: true}
 	places, next := make([]place, len(values)), map[int32]place{}
 	var neighbours []int
 	for rank, value := range values {
@@ -141,7 +147,9 @@ func tabulatePlaces(values [][]byte, self int, mine peerInfo) ([]byte, error) {
 		if theirs.Convener == mine.Convener {
 			neighbours = append(neighbours, rank)
 		}
-		whole.fabric = whole.fabric && theirs.Fabric
+		if theirs.Fabric {
+			whole.withFabric++
+		}
 		whole.oneMachine = whole.oneMachine && (int(theirs.Convener) != rank || theirs.Machine == mine.Machine)
 	}
 	whole.neighbours = len(neighbours)
@@ -175,27 +183,49 @@ func (mine peerInfo) check(self, rank int, value []byte) (theirs peerInfo, err e
 	return theirs, nil
 }
 
-// unanimous reports whether every rank gives the same vote.
-func (j joining) unanimous(vote []byte) (bool, error) {
-	table, err := j.round(vote, func(votes [][]byte) ([]byte, error) {
-		if slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) }) {
-			return []byte{0}, nil
+// objection is why a rank can't go on as the others propose. All ranks get the same one.
+type objection string
+
+func (o objection) Error() string { return string(o) }
+
+// vote is a round to which a rank may bring an error instead. It then returns the objection of the lowest such rank.
+// The last byte of each value, and of the table, says which it is.
+func (j joining) vote(value []byte, mine error, tabulate func(values [][]byte) []byte) ([]byte, error) {
+	const agrees, objects = 0, 1
+	if value = append(slices.Clip(value), agrees); mine != nil {
+		text := errs.Detail(mine)
+		value = append([]byte(text[:min(len(text), boot.MaxValue-1)]), objects)
+	}
+	table, err := j.round(value, func(votes [][]byte) ([]byte, error) {
+		values := make([][]byte, len(votes))
+		for rank, vote := range votes {
+			if len(vote) == 0 || vote[len(vote)-1] != agrees {
+				return fmt.Appendf(nil, "rank %d: %s%c", rank, bytes.TrimSuffix(vote, []byte{objects}), objects), nil
+			}
+			values[rank] = vote[:len(vote)-1]
 		}
-		return []byte{1}, nil
+		return append(tabulate(values), agrees), nil
 	})
-	return err == nil && table[0] == 1, err
+	if err != nil {
+		return nil, err
+	}
+	table, verdict := table[:len(table)-1], table[len(table)-1]
+	if verdict == objects {
+		return nil, objection(table)
+	}
+	return table, nil
 }
 
-// gatherAddresses makes a table of where each address starts, where the last one ends, and the addresses.
-func (j joining) gatherAddresses() (addressBook, error) {
-	table, err := j.round(j.network.Address(), func(addresses [][]byte) ([]byte, error) {
+// gatherAddresses is a vote. Its table has where each address starts, where the last one ends, and the addresses.
+func (j joining) gatherAddresses(address []byte, mine error) (addressBook, error) {
+	table, err := j.vote(address, mine, func(addresses [][]byte) []byte {
 		starts := make([]int32, len(addresses)+1)
 		for rank, address := range addresses {
 			starts[rank+1] = starts[rank] + int32(len(address))
 		}
 		table := make([]byte, shm.SizeOf[int32](len(starts))+int(starts[len(addresses)]))
 		copy(store(table, starts...), bytes.Join(addresses, nil))
-		return table, nil
+		return table
 	})
 	if err != nil {
 		return nil, err

@@ -1,7 +1,8 @@
 package backend
 
 import (
-	"errors"
+	"fmt"
+	"os"
 
 	"github.com/oriel-rma/oriel/backend/internal/tcp"
 	"github.com/oriel-rma/oriel/backend/internal/transport"
@@ -33,13 +34,21 @@ func (rt *Runtime) needsNetwork() bool {
 // addressBook gives each rank's Address.
 type addressBook func(rank int) []byte
 
+func (addresses addressBook) all(size int) [][]byte {
+	all := make([][]byte, size)
+	for rank := range all {
+		all[rank] = addresses(rank)
+	}
+	return all
+}
+
 // listenAll opens the networks of ranks that are all in this process, if they need any.
 func listenAll(runtimes []*Runtime, cfg config.Config) (addressBook, error) {
 	if !runtimes[0].needsNetwork() {
 		return nil, nil
 	}
 	for rank, rt := range runtimes {
-		if err := rt.listen(cfg, nil); err != nil {
+		if err := rt.listen(cfg); err != nil {
 			for _, earlier := range runtimes[:rank] {
 				_ = earlier.network.Close() // it has carried nothing
 			}
@@ -49,20 +58,14 @@ func listenAll(runtimes []*Runtime, cfg config.Config) (addressBook, error) {
 	return func(rank int) []byte { return runtimes[rank].network.Address() }, nil
 }
 
-// listen opens the network. It is the one place that picks among them. Unanimous is needed only if no network is forced.
-func (rt *Runtime) listen(cfg config.Config, unanimous func(vote []byte) (bool, error)) (err error) {
+// listen opens the network, unless startFabric has.
+func (rt *Runtime) listen(cfg config.Config) (err error) {
 	switch {
 	case cfg.Cluster != nil:
 		rt.network, rt.networkEngine = cfg.Cluster.Listen(rt.rank, rt.wake), TCP
 		return nil
 	case rt.forced == Fabric:
-		rt.network, _, err = rt.listenFabric(cfg, false)
-	case rt.forced != TCP && rt.census.fabric:
-		rt.network, err = rt.agreeOnHardware(cfg, unanimous)
-	}
-	if rt.network != nil || err != nil {
-		rt.networkEngine = Fabric
-		return err
+		return rt.listenFabric(cfg)
 	}
 	listener, err := tcp.Listen(tcp.Config{
 		Rank: rt.rank, Size: rt.Size(), Secret: rt.boot.Secret(), Loopback: rt.census.oneMachine,
@@ -74,15 +77,20 @@ func (rt *Runtime) listen(cfg config.Config, unanimous func(vote []byte) (bool, 
 	return err
 }
 
-// agreeOnHardware returns a Fabric network if every rank has opened the same
-// hardware provider, and otherwise nil.
-func (rt *Runtime) agreeOnHardware(cfg config.Config, unanimous func(vote []byte) (bool, error)) (network, error) {
-	opened, provider, _ := rt.listenFabric(cfg, true) // to force the engine is the way to learn why not
-	agreed, err := unanimous([]byte("provider " + provider))
-	if opened != nil && !agreed {
-		return nil, errors.Join(err, opened.Close())
+// warnOfTCP tells the user, once for the job, why a build with libfabric does without it.
+func (rt *Runtime) warnOfTCP(why string) {
+	if rt.rank == 0 {
+		fmt.Fprintf(os.Stderr, "oriel: warning: the hosts use TCP, not Fabric: %s\n", why)
 	}
-	return opened, err
+}
+
+// allHaveFabric warns if only some ranks' builds have libfabric.
+func (rt *Runtime) allHaveFabric() bool {
+	n := rt.census.withFabric
+	if 0 < n && n < rt.Size() {
+		rt.warnOfTCP(fmt.Sprintf("only %d of the %d ranks were built with -tags ofi", n, rt.Size()))
+	}
+	return n == rt.Size()
 }
 
 // wake is for the network, which may hear from a peer before this rank is ready.
@@ -92,18 +100,13 @@ func (rt *Runtime) wake() {
 	}
 }
 
+// startNetwork gets no addresses if startFabric has done its work.
 func (rt *Runtime) startNetwork(addresses addressBook) error {
-	switch c := rt.network.(type) {
-	case *tcp.Transport:
+	if c, ok := rt.network.(*tcp.Transport); ok {
 		return c.Start(addresses)
-	case interface {
-		Start(addresses [][]byte) error
-	}: // libfabric takes them all beforehand
-		all := make([][]byte, rt.Size())
-		for rank := range all {
-			all[rank] = addresses(rank)
-		}
-		return c.Start(all)
+	}
+	if c, ok := rt.network.(interface{ Start([][]byte) error }); ok && addresses != nil {
+		return c.Start(addresses.all(rt.Size())) // libfabric takes them all beforehand
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (t *Team) openRegion(r *region, toAllocate, unit int, localErr error) (Regi
 			r.mem, localErr = r.owned, err
 		}
 		if localErr == nil {
-			mine, localErr = r.publish(unit)
+			mine = r.publish(unit)
 		}
 		return mine, localErr
 	}
@@ -76,9 +76,9 @@ func (t *Team) nextRegionID() uint32 {
 }
 
 // publish lets peers reach this rank's part, and describes it.
-func (r *region) publish(unit int) (mine part, err error) {
+func (r *region) publish(unit int) part {
 	host := r.rt.host
-	mine = part{Part: Part{len(r.mem), unit}, id: r.id}
+	mine := part{Part: Part{len(r.mem), unit}, id: r.id}
 	if r.device != nil {
 		mine.Size, mine.onDevice = r.device.size, true
 	}
@@ -90,6 +90,6 @@ func (r *region) publish(unit int) (mine part, err error) {
 		r.table.Add(&memory.Attachment{End: len(r.mem), Mem: r.mem, Guards: host.Guards(location, r.rt.index)})
 	}
 	r.offerMemory(location)
-	mine.key, err = r.register()
-	return mine, err
+	mine.key = r.register()
+	return mine
 }

@@ -41,7 +41,6 @@ type region struct {
 
 	passive
 	generalActive
-	registration
 }
 
 // peer is how this rank reaches one part. It is made at first use, so a region costs nothing for a rank that this one leaves alone.

@@ -92,11 +92,15 @@ func (rt *Runtime) onNode(rank int) bool { return rt.node(rank) == rt.node(rt.ra
 func (rt *Runtime) door(rank int) *wait.Door { return rt.host.Door(int(rt.places[rank].index)) }
 
 // AllocMem returns zeroed memory in this rank's heap.
-func (rt *Runtime) AllocMem(size int) ([]byte, error) { return rt.heap.Alloc(size, true) }
+func (rt *Runtime) AllocMem(size int) ([]byte, error) {
+	mem, err := rt.heap.Alloc(size, true)
+	rt.keep(mem, rt)
+	return mem, err
+}
 
 // FreeMem undoes AllocMem.
 func (rt *Runtime) FreeMem(mem []byte) error {
-	if !rt.heap.Free(mem, true) {
+	if rt.drop(mem, rt); !rt.heap.Free(mem, true) {
 		return errs.New(errs.Base, "the memory at %#x is not from AllocMem, or is already freed", shm.Address(mem))
 	}
 	return nil

@@ -189,17 +189,20 @@ func runProcesses(t *testing.T, mode Mode, n int, o options) Result {
 	require.NoError(t, err)
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	command := append(strings.Fields(os.Getenv("ORIEL_TEST_EXEC")), self, "-test.run="+pattern)
+	env := slices.Concat(o.env, []string{
+		rankMarker + "=" + t.Name(),
+		casesVariable + "=" + selectedCases(t),
+		"GORACE=" + cmp.Or(os.Getenv("GORACE"), "halt_on_error=1 atexit_sleep_ms=0"),
+	})
+	if mode.Hosts > 1 && Rig() != "" {
+		return runOnGuests(t, n, o.deadline, env, command)
+	}
 	if mode.Hosts > 1 {
 		command = append(enterHosts(t, n), command...)
 	}
 	var output lockedBuffer
 	status, err := launch.Run(t.Context(), launch.Spec{
-		Ranks: n, Path: command[0], Args: command[1:], Stdout: &output, Stderr: &output, Timeout: o.deadline,
-		Env: slices.Concat(os.Environ(), o.env, []string{
-			rankMarker + "=" + t.Name(),
-			casesVariable + "=" + selectedCases(t),
-			"GORACE=" + cmp.Or(os.Getenv("GORACE"), "halt_on_error=1 atexit_sleep_ms=0"),
-		}),
+		Ranks: n, Path: command[0], Args: command[1:], Stdout: &output, Stderr: &output, Timeout: o.deadline, Env: append(os.Environ(), env...),
 	})
 	require.NoError(t, err)
 	return Result{Status: status, Output: output.buffer.String()}

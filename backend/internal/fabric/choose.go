@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// hardwareProviders are those that always drive a NIC of their own.
-var hardwareProviders = []string{"verbs", "efa", "cxi", "opx", "psm2", "gni"}
+// hardwareProviders are those that drive a card, best first. psm3 is last, because it runs on any maker's card.
+var hardwareProviders = []string{"efa", "cxi", "gni", "psm2", "opx", "verbs", "psm3"}
 
 // core is the provider under any layers: the tcp of "tcp;ofi_rxm".
 func (o offer) core() string {
@@ -20,11 +20,35 @@ func (o offer) core() string {
 	return core
 }
 
-func (o offer) isHardware() bool { return slices.Contains(hardwareProviders, o.core()) }
+// isRxD is true of the layer that fi_rxd(7) says is still under development. Over verbs a large transfer never ends.
+func (o offer) isRxD() bool { return strings.HasSuffix(o.provider, ";ofi_rxd") }
+
+// isHardware reports whether Auto may take o. psm3 also runs on sockets, and then names no RDMA device.
+func (o offer) isHardware() bool {
+	return slices.Contains(hardwareProviders, o.core()) && !o.isRxD() && (o.core() != "psm3" || o.card.rdma)
+}
+
+// isUsable leaves out efa-direct, which lacks the receive buffers and the message sizes that efa has on the same card.
+func (o offer) isUsable() bool { return o.core() != "shm" && o.fabric != "efa-direct" && !o.card.down }
+
+func (o offer) isNamed(name string) bool {
+	return o.isHardware() && (o.domain == name || o.card.name == name)
+}
+
+// Provider names the provider that config would try first.
+func Provider(config Config) (name string, err error) {
+	err = withOffers(config.Size, func(offers []offer) error {
+		if offers, err = choose(offers, config); err == nil {
+			name = offers[0].provider
+		}
+		return err
+	})
+	return name, err
+}
 
 // Providers names the providers that could carry a job, best first.
 func Providers() (names []string, err error) {
-	err = withOffers(false, func(offers []offer) error {
+	err = withOffers(largestUniverse, func(offers []offer) error {
 		between, _ := choose(offers, Config{})
 		within, err := choose(offers, Config{Loopback: true})
 		for _, o := range slices.Concat(between, within) {
@@ -49,10 +73,13 @@ func choose(all []offer, config Config) ([]offer, error) {
 	case config.Iface != "":
 		suits, wish = onInterface(all, config.Iface), "matches ORIEL_IFACE="+config.Iface
 	}
+	if config.HardwareOnly && !config.Strict {
+		wish = "drives an RDMA card and " + wish
+	}
 	var chosen []offer
 	var others []string
 	for _, o := range all {
-		if o.core() != "shm" && suits(o) && (o.isHardware() || !config.HardwareOnly || config.Strict) {
+		if o.isUsable() && suits(o) && (o.isHardware() || !config.HardwareOnly || config.Strict) {
 			chosen = append(chosen, o)
 		} else if name := o.provider + " on " + o.domain; !slices.Contains(others, name) {
 			others = append(others, name)
@@ -61,14 +88,20 @@ func choose(all []offer, config Config) ([]offer, error) {
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("no provider of libfabric %s; there are: %s", wish, strings.Join(others, ", "))
 	}
-	slices.SortStableFunc(chosen, func(a, b offer) int { return cmp.Compare(a.cost(), b.cost()) })
+	if slices.ContainsFunc(chosen, func(o offer) bool { return !o.isRxD() }) {
+		chosen = slices.DeleteFunc(chosen, offer.isRxD) // It is no stand-in for a provider that fails to open.
+	}
+	slices.SortStableFunc(chosen, compareOffers)
+	if i := slices.IndexFunc(chosen, func(o offer) bool { return o.isNamed(config.Card) }); i > 0 {
+		chosen[0], chosen[i] = chosen[i], chosen[0]
+	}
 	return chosen, nil
 }
 
-// onInterface tests for a domain's name, an interface's or a subnet. The last two
-// say nothing of a NIC that has no IP address.
+// onInterface tests for a card's name, an interface's or a subnet. The last two
+// say nothing of a card that has no IP address under any provider.
 func onInterface(all []offer, iface string) func(offer) bool {
-	if named := func(o offer) bool { return o.domain == iface && o.isHardware() }; slices.ContainsFunc(all, named) {
+	if named := func(o offer) bool { return o.isNamed(iface) }; slices.ContainsFunc(all, named) {
 		return named
 	}
 	subnet, _ := netip.ParsePrefix(iface) // A name gives a prefix that contains nothing.
@@ -82,18 +115,37 @@ func onInterface(all []offer, iface string) func(offer) bool {
 		}
 	}
 	return func(o offer) bool {
-		return o.domain == iface || subnet.Contains(o.ip) || slices.Contains(own, o.ip) || o.isHardware() && !o.ip.IsValid()
+		addressed := slices.ContainsFunc(all, func(other offer) bool { return other.card.name == o.card.name && other.ip.IsValid() })
+		return o.domain == iface || subnet.Contains(o.ip) || slices.Contains(own, o.ip) || o.isHardware() && !addressed
 	}
 }
 
-func (o offer) cost() int {
-	switch {
-	case o.isHardware():
-		return 0
-	case o.ip.IsLinkLocalUnicast():
-		return 3
-	case o.ip.Is6():
-		return 2
+// compareOffers puts the better first.
+func compareOffers(a, b offer) int {
+	return cmp.Or(cmp.Compare(a.providerCost(), b.providerCost()), cmp.Compare(a.addressCost(), b.addressCost()), cmp.Compare(b.hardwareSpeed(), a.hardwareSpeed()))
+}
+
+func (o offer) providerCost() int {
+	if o.isHardware() {
+		return slices.Index(hardwareProviders, o.core())
 	}
-	return 1
+	return len(hardwareProviders)
+}
+
+func (o offer) addressCost() int {
+	switch {
+	case o.ip.IsLinkLocalUnicast():
+		return 2
+	case o.ip.Is6():
+		return 1
+	}
+	return 0
+}
+
+// hardwareSpeed is 0 for the providers on sockets, which keep libfabric's order.
+func (o offer) hardwareSpeed() int {
+	if o.isHardware() {
+		return o.card.speed
+	}
+	return 0
 }

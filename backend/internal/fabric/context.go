@@ -13,13 +13,13 @@ const contextsOfAKind = contextCount / 3
 // opContext is the state of an operation, from before it is posted until it completes. Its
 // index names the op_context that libfabric is given, which has to lie in C memory.
 type opContext struct {
-	index  int
-	verb   verb
-	bytes  []byte
-	memory *memory // that bytes lies in
-	link   *link   // nil in a receive or a spare context
-	remote Remote
-	piece  uint64
+	index        int
+	verb         verb
+	bytes        []byte
+	registration *registration // that bytes lies in
+	link         *link         // nil in a receive or a spare context
+	remote       Remote
+	piece        uint64
 }
 
 type stack []*opContext
@@ -32,22 +32,22 @@ func (s *stack) pop() (top *opContext) {
 }
 
 func (c *Transport) makeContexts() error {
-	buffers, held := make([]byte, 2*contextsOfAKind*maxPacket), new(memory)
+	buffers := make([]byte, 2*contextsOfAKind*maxPacket+1)
+	c.sink, c.packets.users = buffers[len(buffers)-1:], 1
 	for i := range c.contexts {
 		s := &c.contexts[i]
 		switch s.index = i; i / contextsOfAKind {
 		case 0:
-			s.verb, s.bytes, s.memory = receive, buffers[i*maxPacket:][:c.packetSize], held
+			s.verb, s.bytes, s.registration = receive, buffers[i*maxPacket:][:c.packetSize], &c.packets
 			c.spareReceives.push(s)
 		case 1:
-			s.verb, s.bytes, s.memory = send, buffers[i*maxPacket:][:c.packetSize], held
+			s.verb, s.bytes, s.registration = send, buffers[i*maxPacket:][:c.packetSize], &c.packets
 			c.spareSends.push(s)
 		default:
-			s.verb, s.memory = write, new(memory)
 			c.sparePieces.push(s)
 		}
 	}
-	return c.hold(held, buffers, forPackets)
+	return c.hold(&c.packets.memory, buffers, forPackets|forTransfers)
 }
 
 // progress drives the provider once, and reports whether anything completed.
@@ -107,8 +107,7 @@ func (c *Transport) finish(s *opContext, err error) {
 	if err == nil {
 		l.endPiece(s.piece)
 	}
-	if s.bytes = nil; !c.release(s.memory) {
-		s.memory = new(memory)
-	}
+	c.giveBack(s.registration)
+	s.bytes, s.registration = nil, nil
 	c.sparePieces.push(s)
 }

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/oriel-rma/oriel/internal/errs"
 )
 
 const (
@@ -22,11 +20,6 @@ const (
 
 	// beats is how many times in a Timeout the driver looks for silent peers.
 	beats = 8
-
-	// How long Close waits for silent peers, in a sound job and in a failed one.
-	linger, lingerInFailure = 5 * time.Second, 200 * time.Millisecond
-	// lastWords is how long it waits for packets to peers that are closing too.
-	lastWords = 20 * time.Millisecond
 )
 
 // driver is the goroutine that makes progress when the owner doesn't: most providers
@@ -48,7 +41,7 @@ type driver struct {
 type sleep uint8
 
 const (
-	awake    sleep = iota // or about to be
+	working  sleep = iota // or about to be
 	napping               // briefly, and deaf to the provider
 	watching              // briefly
 	resting               // until an event or the next beat
@@ -73,7 +66,7 @@ func (c *Transport) Arm() {
 func (c *Transport) unlock() {
 	completed := c.completed
 	c.completed = false
-	if c.sleep != awake && (c.stopping || c.sleep == resting && c.inFlight > 0 || c.armed && (c.sleep == napping || c.hasNews())) {
+	if c.sleep != working && (c.stopping || c.sleep == resting && c.inFlight > 0 || c.armed && (c.sleep == napping || c.hasNews())) {
 		c.rouse()
 	}
 	c.mu.Unlock()
@@ -93,7 +86,7 @@ func (d *driver) rouse() {
 		binary.NativeEndian.PutUint64(one[:], 1)
 		_, _ = unix.Write(d.bell, one[:]) // It can't fill up.
 	}
-	d.sleep = awake
+	d.sleep = working
 }
 
 // hasNews reports whether there is something to read, or room after a short Write.
@@ -109,7 +102,7 @@ func (c *Transport) drive() {
 	defer timer.Stop()
 	for stirred := false; ; {
 		c.mu.Lock()
-		if c.sleep = awake; c.stopping {
+		if c.sleep = working; c.stopping {
 			c.mu.Unlock()
 			return
 		}
@@ -123,7 +116,7 @@ func (c *Transport) drive() {
 		}
 		wake := c.armed && (c.completed || c.hasNews())
 		c.armed = c.armed && !wake
-		next := awake
+		next := working
 		if !wake {
 			next = c.chooseSleep(moved)
 		}
@@ -140,7 +133,7 @@ func (c *Transport) drive() {
 			nap = firstNap
 		}
 		switch stirred = false; next {
-		case awake:
+		case working:
 			runtime.Gosched()
 		case napping:
 			timer.Reset(lastNap)
@@ -162,11 +155,11 @@ func (c *Transport) chooseSleep(moved bool) sleep {
 	case polled && !c.armed:
 		return napping
 	case moved:
-		return awake
+		return working
 	case c.waitFD < 0:
 		return watching
 	case !c.maySleep():
-		return awake
+		return working
 	case c.inFlight > 0 || len(c.busy) > 0:
 		return watching
 	}
@@ -203,58 +196,6 @@ func (c *Transport) checkPulses() {
 			l.fail(fmt.Errorf("an RMA transfer has made no progress for twice ORIEL_PEER_TIMEOUT=%v; is its memory a file that was truncated?", c.config.Timeout))
 		case l.silence > 1:
 			l.owe(wantsReply)
-		}
-	}
-}
-
-// Close implements transport.Transport. It waits for any Wake that is running.
-func (c *Transport) Close() (err error) {
-	c.closeOnce.Do(func() {
-		c.mu.Lock()
-		c.unusable, c.stopping = errs.New(errs.Other, "the Fabric transport is closed"), true
-		c.unlock()
-		if c.stopped != nil {
-			<-c.stopped
-		}
-		c.mu.Lock()
-		defer c.unlock()
-		if c.stopped != nil {
-			c.sayGoodbye()
-			err = unix.Close(c.bell)
-		}
-		for _, l := range c.open {
-			l.fail(c.unusable)
-		}
-		c.close()
-	})
-	return err
-}
-
-// sayGoodbye waits until each peer has all that was written to it, as closing the endpoint discards the rest.
-func (c *Transport) sayGoodbye() {
-	timeout := min(linger, c.config.Timeout)
-	if c.config.Owner.Err() != nil {
-		timeout = min(timeout, lingerInFailure)
-	}
-	listening := func(l *link) bool { return l.proven && !l.delivered && l.err() == nil }
-	for _, l := range c.open {
-		if l.err() == nil {
-			l.owe(goodbye)
-		}
-	}
-	for lastEvent := time.Now(); ; {
-		if c.progress() {
-			lastEvent = time.Now()
-			continue
-		}
-		silence := time.Since(lastEvent)
-		if silence > timeout || !slices.ContainsFunc(c.open, listening) && (c.inFlight == 0 || silence > lastWords) {
-			return
-		}
-		if c.maySleep() {
-			c.doze(c.waitFD, lastNap)
-		} else {
-			c.doze(-1, firstNap)
 		}
 	}
 }

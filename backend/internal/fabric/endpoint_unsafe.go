@@ -44,6 +44,7 @@ const maxFalseAlarms = 1024
 type endpoint struct {
 	c        *C.struct_shim_endpoint
 	provider string
+	card     string
 	name     []byte
 	waitFD   int // -1 if there is none
 
@@ -53,7 +54,8 @@ type endpoint struct {
 
 	falseAlarms int // times in a row that waitFD was ready, with no completion
 
-	held map[*memory]struct{}
+	held       map[*memory]struct{}
+	registered int // how many times memory has been
 }
 
 func openEndpoint(o offer, peers int) (*endpoint, error) {
@@ -61,7 +63,7 @@ func openEndpoint(o offer, peers int) (*endpoint, error) {
 	if c == nil {
 		return nil, errno(C.FI_ENOMEM)
 	}
-	e := &endpoint{c: c, provider: o.provider, held: map[*memory]struct{}{}}
+	e := &endpoint{c: c, provider: o.provider, card: o.card.name, held: map[*memory]struct{}{}}
 	if err := check(C.shim_open(c, o.info, C.size_t(peers))); err != nil {
 		defer e.close()
 		return nil, fmt.Errorf("%s on %s: %s: %w", o.provider, o.domain, C.GoString(c.step), err)
@@ -92,10 +94,11 @@ type memory struct {
 
 // hold pins mem and, if the provider needs it for that use, registers it.
 func (e *endpoint) hold(m *memory, mem []byte, use uint64) error {
-	if use == forPeers || e.local {
+	if use&forPeers != 0 || e.local {
 		if err := e.register(m, mem, use); err != nil {
-			return fmt.Errorf("can't register %d bytes (is ulimit -l high enough?): %w", len(mem), err)
+			return fmt.Errorf("can't register %d bytes: %w", len(mem), err)
 		}
+		e.registered++
 	}
 	m.pinner.Pin(&mem[0])
 	e.held[m] = struct{}{}
@@ -131,7 +134,7 @@ func (e *endpoint) release(m *memory) (released bool) {
 // post starts the operation in s.
 func (e *endpoint) post(s *opContext, destination uint64) error {
 	return check(C.shim_post(e.c, uint32(s.verb), C.int(s.index), C.uintptr_t(addressOf(s.bytes)), C.size_t(len(s.bytes)),
-		s.memory.mr, C.fi_addr_t(destination), C.uint64_t(s.remote.Address), C.uint64_t(s.remote.Key)))
+		s.registration.mr, C.fi_addr_t(destination), C.uint64_t(s.remote.Address), C.uint64_t(s.remote.Key)))
 }
 
 // poll drives the provider, and returns how many events there are to look at.

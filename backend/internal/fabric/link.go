@@ -63,7 +63,9 @@ func (l *link) use() {
 	}
 	l.open, l.c.open = true, append(l.c.open, l)
 	l.c.talking.Store(true)
-	if !l.proven {
+	if l.c.stopping {
+		l.owe(goodbye)
+	} else if !l.proven {
 		l.owe(wantsReply)
 	}
 }
@@ -82,7 +84,9 @@ func (l *link) fail(cause error) {
 	}
 	err := errs.New(errs.ProcFailed, "the link to rank %d on libfabric's %s has ended: %v", l.peer, l.c.provider, cause)
 	l.failure.Store(&err)
-	l.waiting = fifo.Queue[transfer]{}
+	for l.waiting.Len() > 0 {
+		l.dequeue()
+	}
 	l.c.completed = true
 	l.noteReadable()
 }
@@ -133,10 +137,13 @@ func (l *link) accept(h header, payload []byte) {
 		l.quiet = l.sent == 0 && l.arrived == 0 // there was only RMA, so no stream has ended
 		l.fail(errClosed)
 		l.owe(gotAll)
-	case h.flags&wantsReply != 0:
+	case h.flags&wantsReply != 0 && !l.saidGoodbye():
 		l.owe(0)
 	}
 }
+
+// saidGoodbye is true for good once it is, since every later packet repeats the goodbye.
+func (l *link) saidGoodbye() bool { return l.owed&goodbye != 0 }
 
 // owe sends a packet with those flags and our latest credit, now or when it can.
 func (l *link) owe(f flags) {
@@ -160,7 +167,7 @@ func (l *link) sendPacket(head, body []byte) {
 	s.link, s.bytes = l, append(append(s.bytes[:payloadAt], head...), body...)
 	length := len(head) + len(body)
 	header{l.sent, uint32(l.consumed), uint16(length), l.owed}.seal(s.bytes, l.c.config.Rank, l.ourKey)
-	l.sent, l.announced, l.owed, l.owesPacket = l.sent+uint64(length), l.consumed, 0, false
+	l.sent, l.announced, l.owed, l.owesPacket = l.sent+uint64(length), l.consumed, l.owed&goodbye, false
 	l.sending++
 	l.submit(s)
 }

@@ -4,6 +4,7 @@ package fabric
 
 import (
 	"cmp"
+	"errors"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
@@ -62,7 +63,9 @@ func isOneRun(s layout.Shape, n int) (one bool) {
 // Put implements engine.Port.
 func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 	if mem, ok := flat(at, src, src.Bytes()); ok {
-		return p.issue(write, at.Offset, mem)
+		if t, err := p.issue(write, at.Offset, mem); !errors.Is(err, errUnregistered) {
+			return t, err
+		}
 	}
 	return p.Port.Put(at, src)
 }
@@ -70,7 +73,9 @@ func (p *Port) Put(at engine.Span, src layout.Data) (engine.Ticket, error) {
 // Get implements engine.Port.
 func (p *Port) Get(at engine.Span, dst layout.Data) (engine.Ticket, error) {
 	if mem, ok := flat(at, dst, at.Bytes()); ok {
-		return p.issue(read, at.Offset, mem)
+		if t, err := p.issue(read, at.Offset, mem); !errors.Is(err, errUnregistered) {
+			return t, err
+		}
 	}
 	return p.Port.Get(at, dst)
 }
@@ -81,7 +86,7 @@ func (p *Port) issue(v verb, offset int, mem []byte) (engine.Ticket, error) {
 		p.link.Store(p.c.link(p.peer))
 		p.c.mu.Unlock()
 	}
-	piece, err := p.link.Load().issue(transfer{v, mem, Remote{p.part.Address + uint64(offset), p.part.Key}})
+	piece, err := p.link.Load().issue(transfer{verb: v, local: mem, remote: Remote{p.part.Address + uint64(offset), p.part.Key}})
 	if err != nil {
 		return 0, err
 	}

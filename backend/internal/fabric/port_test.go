@@ -36,13 +36,12 @@ func (*framePort) Flush() error                                          { retur
 // origin is rank 0, with a port on the memory of a rank 1 that makes no call.
 type origin struct {
 	*Port
-	rig
+	site
 	idleOwner
-	framePort    framePort
-	door         *wait.Door
-	deadline     time.Time
-	target       []byte
-	registration *Registration
+	framePort framePort
+	door      *wait.Door
+	deadline  time.Time
+	target    []byte
 }
 
 func (o *origin) Completed()            { o.door.WakeWaiters() }
@@ -66,11 +65,10 @@ func newOrigin(t *testing.T, size int, configure func(*Config)) *origin {
 		configure(config)
 	}
 	o.job(t, 2)
-	var err error
-	o.registration, err = o.transports[1].Register(o.target)
+	part, err := o.transports[1].Expose(o.target, o)
 	require.NoError(t, err)
 	w := wait.New(wait.Config{Door: o.door, Job: o, Annotator: new(race.Annotator), Sleepy: true, HostWatchers: new(atomic.Int32)})
-	o.Port = o.transports[0].NewPort(&o.framePort, w, 1, o.registration.Remote)
+	o.Port = o.transports[0].NewPort(&o.framePort, w, 1, part)
 	w.Start(o)
 	t.Cleanup(w.Stop)
 	return o
@@ -88,8 +86,8 @@ func TestTransfers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const most = perPeer*maxPiece + 1
 			o := newOrigin(t, most+8, func(config *Config) { config.Strict = strict })
-			if strict {
-				assert.EqualValues(t, addressOf(o.target), o.registration.Address, "virtual addresses were not demanded")
+			if onRig {
+				assert.EqualValues(t, addressOf(o.target), o.part.Address, "verbs demands virtual addresses")
 			}
 			for _, n := range []int{MinTransfer, strictMessage, strictMessage + 1, maxPiece + 1, most} {
 				want, got := transporttest.Bytes(n, n), make([]byte, n)
@@ -151,7 +149,7 @@ func TestSmallAndScatteredDataAreRequests(t *testing.T) {
 func TestFailedTransfersAreErrors(t *testing.T) {
 	for name, spoil := range map[string]func(*origin){
 		"DeadPeer":     func(o *origin) { kill(o.transports[1]) },
-		"Unregistered": func(o *origin) { o.transports[1].Unregister(o.registration) },
+		"Unregistered": func(o *origin) { o.transports[1].Drop(o.target, o) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOrigin(t, MinTransfer, impatient)
@@ -187,10 +185,32 @@ func TestTransfersAllocateNothing(t *testing.T) {
 		t.Skip("the race detector allocates")
 	}
 	o := newOrigin(t, MinTransfer, asIs)
-	at, data := span(0, make([]byte, MinTransfer))
+	once, kept := make([]byte, MinTransfer), make([]byte, MinTransfer)
+	o.c.Keep(kept, o)
 	assert.Zero(t, testing.AllocsPerRun(50, func() {
-		if _, err := o.Put(at, data); err != nil || o.Flush() != nil {
-			t.Fatal("the put failed")
+		for _, mem := range [...][]byte{once, kept} {
+			if _, err := o.Put(span(0, mem)); err != nil || o.Flush() != nil {
+				t.Fatal("the put failed")
+			}
 		}
 	}))
+}
+
+func TestWritesAreReadBack(t *testing.T) {
+	o := newOrigin(t, MinTransfer, func(config *Config) { config.Strict = !onRig })
+	mem := make([]byte, MinTransfer)
+	mem[MinTransfer-1] = 42
+	o.put(t, mem)
+	o.c.mu.Lock()
+	defer o.c.mu.Unlock()
+	assert.Equal(t, []byte{42}, o.c.sink)
+}
+
+// put completes a put of mem, and checks that it has arrived.
+func (o *origin) put(t *testing.T, mem []byte) {
+	t.Helper()
+	_, err := o.Put(span(0, mem))
+	require.NoError(t, err)
+	require.NoError(t, o.Flush())
+	require.True(t, bytes.Equal(mem, o.target[:len(mem)]), "other bytes arrived")
 }

@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -10,52 +11,20 @@ import (
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
-// maxPiece bounds an RMA operation, and with it how much memory is registered for
-// transfers at once, and how long a frame waits behind them.
+// maxPiece bounds an RMA operation, and with it how long a frame waits behind those of a link.
 const maxPiece = 1 << 20
 
 var forTransfer = wait.Reason{Text: "an RMA transfer to complete", Mode: wait.Transfer}
 
-// Remote is how peers name a place in registered memory.
-type Remote struct{ Address, Key uint64 }
-
-// Registration is memory that peers can write and read.
-type Registration struct {
-	Remote
-	memory memory
-}
-
-// Register opens mem, which is not empty, to whoever knows its Remote, until Unregister or Close.
-func (c *Transport) Register(mem []byte) (*Registration, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.unusable != nil {
-		return nil, c.unusable
-	}
-	r := &Registration{}
-	if err := c.hold(&r.memory, mem, forPeers); err != nil {
-		return nil, err
-	}
-	if r.Key = r.memory.key; c.virtual {
-		r.Address = uint64(addressOf(mem))
-	}
-	return r, nil
-}
-
-// Unregister undoes Register. No peer may have a transfer under way there.
-func (c *Transport) Unregister(r *Registration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.unusable == nil {
-		c.release(&r.memory)
-	}
-}
+// errUnregistered says that a transfer has not started, and has to go as frames.
+var errUnregistered = errors.New("the provider refuses to register the buffer")
 
 // transfer is what has yet to start of a write or a read.
 type transfer struct {
-	verb   verb
-	local  []byte
-	remote Remote
+	verb         verb
+	local        []byte
+	remote       Remote
+	registration *registration // of local
 }
 
 // transfers is a link's RMA. Transfers are cut into pieces, which are numbered from
@@ -83,14 +52,31 @@ func (l *link) issue(t transfer) (uint64, error) {
 	if c.unusable != nil {
 		return 0, c.unusable
 	}
-	l.numbered += uint64((len(t.local) + c.pieceSize - 1) / c.pieceSize)
+	if t.registration = c.borrow(t.local); t.registration == nil {
+		return 0, errUnregistered
+	}
+	l.enqueue(t)
 	if t.verb == write {
+		if c.readsBack {
+			c.packets.users++
+			l.enqueue(transfer{read, c.sink, Remote{t.remote.Address + uint64(len(t.local)-1), t.remote.Key}, &c.packets})
+		}
 		l.lastWrite = l.numbered
 	}
-	*l.waiting.Push() = t
 	l.use()
 	l.advance()
 	return l.numbered, nil
+}
+
+func (l *link) enqueue(t transfer) {
+	l.numbered += uint64((len(t.local) + l.c.pieceSize - 1) / l.c.pieceSize)
+	*l.waiting.Push() = t
+}
+
+// dequeue removes the first waiting transfer.
+func (l *link) dequeue() {
+	l.c.giveBack(l.waiting.Front().registration)
+	l.waiting.Pop()
 }
 
 func (l *link) startPieces() {
@@ -98,15 +84,11 @@ func (l *link) startPieces() {
 	for l.waiting.Len() > 0 && l.proven && l.started-l.ended.Load() < perPeer && len(c.sparePieces) > 0 {
 		t, s := l.waiting.Front(), c.sparePieces.pop()
 		n := min(len(t.local), c.pieceSize)
-		if err := c.hold(s.memory, t.local[:n], forTransfers); err != nil {
-			c.sparePieces.push(s)
-			l.fail(err)
-			return
-		}
 		l.started++
-		s.link, s.verb, s.bytes, s.remote, s.piece = l, t.verb, t.local[:n], t.remote, l.started
+		t.registration.users++
+		s.link, s.verb, s.bytes, s.registration, s.remote, s.piece = l, t.verb, t.local[:n], t.registration, t.remote, l.started
 		if t.local, t.remote.Address = t.local[n:], t.remote.Address+uint64(n); len(t.local) == 0 {
-			l.waiting.Pop()
+			l.dequeue()
 		}
 		l.submit(s)
 	}

@@ -1,6 +1,7 @@
 //go:build ofi && cgo && linux
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,14 @@
 
 #include "shim.h"
 
-#define API FI_VERSION(1, 9)
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+// EFA uses its device's RDMA from API 1.18 on. Later versions add to structures that older headers lack.
+#define OLDEST_API FI_VERSION(1, 9)
+#define BEST_API FI_VERSION(1, 18)
 
 // The library is loaded on first use: the constructors of what it links can take
 // 0.2 s, which a job on one host need not pay. Its other calls are inline.
 static struct {
+	__typeof__(fi_version) *version;
 	__typeof__(fi_getinfo) *getinfo;
 	__typeof__(fi_freeinfo) *freeinfo;
 	__typeof__(fi_dupinfo) *dupinfo;
@@ -23,47 +26,50 @@ static struct {
 	__typeof__(fi_strerror) *strerror;
 } lib;
 
-// Settings that hold unless the user has others.
-static const char *const defaults[][2] = {
-	// PSM would install signal handlers that can't run on a goroutine's stack.
-	{"IPATH_NO_BACKTRACE", "1"},
-	// Go gives pages back by raw system calls, which the cache's hooks in libc don't see.
-	{"FI_MR_CACHE_MAX_COUNT", "0"},
-	// On tcp, rxm would post 4,096 buffers of 16 KiB.
-	{"FI_OFI_RXM_MSG_RX_SIZE", "128"},
-};
+// Some providers install signal handlers when they load, and opx when its fabric opens. Those would run on a
+// goroutine's small stack, and take the faults that Go turns into panics. So Go's are put back afterwards.
+enum { STANDARD_SIGNALS = 32 };
+static struct sigaction handlers[STANDARD_SIGNALS];
+static pthread_mutex_t handlers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void save_handlers(void) {
+	pthread_mutex_lock(&handlers_lock);
+	for (int number = 1; number < STANDARD_SIGNALS; number++)
+		sigaction(number, NULL, &handlers[number]);
+}
+
+static void restore_handlers(void) {
+	for (int number = 1; number < STANDARD_SIGNALS; number++) {
+		struct sigaction now;
+		if (sigaction(number, NULL, &now) == 0 && now.sa_handler != handlers[number].sa_handler)
+			sigaction(number, &handlers[number], NULL);
+	}
+	pthread_mutex_unlock(&handlers_lock);
+}
 
 static const char *resolve(void) {
 	void *handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL);
 	if (handle && (lib.getinfo = dlsym(handle, "fi_getinfo")) && (lib.freeinfo = dlsym(handle, "fi_freeinfo")) &&
 	    (lib.dupinfo = dlsym(handle, "fi_dupinfo")) && (lib.fabric = dlsym(handle, "fi_fabric")) &&
-	    (lib.strerror = dlsym(handle, "fi_strerror"))) {
-		struct fi_info *list; // the first query loads the providers
-		if (shim_offers(false, &list) == 0)
-			lib.freeinfo(list);
+	    (lib.strerror = dlsym(handle, "fi_strerror")) && (lib.version = dlsym(handle, "fi_version")))
 		return NULL;
-	}
 	return strdup(dlerror());
 }
 
-// shim_load is called once, and returns why it failed. It leaves Go's signal handlers in place.
+// shim_load is called once, and returns why it failed.
 const char *shim_load(void) {
-	static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
-	struct sigaction handlers[COUNT(signals)];
-	for (size_t i = 0; i < COUNT(defaults); i++)
-		setenv(defaults[i][0], defaults[i][1], 0);
-	for (size_t i = 0; i < COUNT(signals); i++)
-		sigaction(signals[i], NULL, &handlers[i]);
+	save_handlers();
 	const char *failure = resolve();
-	for (size_t i = 0; i < COUNT(signals); i++)
-		sigaction(signals[i], &handlers[i], NULL);
+	restore_handlers();
 	return failure;
 }
 
+uint32_t shim_version(void) { return lib.version(); }
 const char *shim_strerror(int error) { return lib.strerror(error); }
 void shim_free_offers(struct fi_info *list) { lib.freeinfo(list); }
 
-int shim_offers(bool basic, struct fi_info **list) {
+// The first call of shim_offers loads the providers, which then read their settings.
+int shim_offers(struct fi_info **list) {
 	struct fi_info *hints = lib.dupinfo(NULL);
 	if (!hints)
 		return -FI_ENOMEM;
@@ -73,9 +79,10 @@ int shim_offers(bool basic, struct fi_info **list) {
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-	hints->domain_attr->mr_mode =
-		basic ? FI_MR_BASIC : FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-	int error = lib.getinfo(API, NULL, NULL, 0, hints, list);
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	save_handlers();
+	int error = lib.getinfo(lib.version() >= BEST_API ? BEST_API : OLDEST_API, NULL, NULL, 0, hints, list);
+	restore_handlers();
 	lib.freeinfo(hints);
 	return error;
 }
@@ -102,13 +109,10 @@ static int open_queue(struct shim_endpoint *e) {
 			return error; \
 	} while (0)
 
-// shim_open fills a zeroed e, which needs shim_close even after a failure.
-int shim_open(struct shim_endpoint *e, struct fi_info *offer, size_t peers) {
+static int open_endpoint(struct shim_endpoint *e, struct fi_info *offer, size_t peers) {
 	STEP("fi_dupinfo", (e->info = lib.dupinfo(offer)) ? 0 : -FI_ENOMEM);
 	e->info->tx_attr->op_flags = 0; // only writes need to wait for delivery
 	e->mr_mode = e->info->domain_attr->mr_mode;
-	if (e->mr_mode == FI_MR_BASIC)
-		e->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	struct fi_av_attr av = {.type = e->info->domain_attr->av_type, .count = peers};
 	e->name_length = sizeof e->name;
 	STEP("fi_fabric", lib.fabric(e->info->fabric_attr, &e->fabric, NULL));
@@ -121,6 +125,14 @@ int shim_open(struct shim_endpoint *e, struct fi_info *offer, size_t peers) {
 	STEP("fi_enable", fi_enable(e->ep));
 	STEP("fi_getname", fi_getname(&e->ep->fid, e->name, &e->name_length));
 	return 0;
+}
+
+// shim_open fills a zeroed e, which needs shim_close even after a failure.
+int shim_open(struct shim_endpoint *e, struct fi_info *offer, size_t peers) {
+	save_handlers();
+	int error = open_endpoint(e, offer, peers);
+	restore_handlers();
+	return error;
 }
 
 int shim_insert(struct shim_endpoint *e, const void *name, fi_addr_t *address) {

@@ -41,8 +41,9 @@ struct shim_memory {
 };
 
 const char *shim_load(void);
+uint32_t shim_version(void);
 const char *shim_strerror(int error);
-int shim_offers(bool basic, struct fi_info **list);
+int shim_offers(struct fi_info **list);
 void shim_free_offers(struct fi_info *list);
 
 int shim_open(struct shim_endpoint *e, struct fi_info *offer, size_t peers);

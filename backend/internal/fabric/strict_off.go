@@ -3,5 +3,5 @@
 package fabric
 
 // StrictBuild says whether every job's transport is Strict. The build tag ofistrict
-// sets it, so that whole test suites can run as they would on a NIC.
+// sets it, so that whole test suites can run as they would on a card.
 const StrictBuild = false

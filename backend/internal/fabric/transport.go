@@ -4,6 +4,8 @@ package fabric
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/oriel-rma/oriel/backend/internal/transport"
+	"github.com/oriel-rma/oriel/internal/awake"
 	"github.com/oriel-rma/oriel/internal/errs"
 )
 
@@ -21,12 +24,14 @@ type Config struct {
 
 	// Loopback says that the job is on one host: listen on loopback only, whatever Iface is.
 	Loopback bool
-	// Iface is ORIEL_IFACE: the name of an interface or a domain, a subnet in CIDR form, or empty.
+	// Iface is ORIEL_IFACE: the name of an interface or a card, a subnet in CIDR form, or empty.
 	Iface string
+	// Card is one of Cards, to be tried first, or empty.
+	Card string
 	// HardwareOnly refuses the providers that run on sockets.
 	HardwareOnly bool
-	// Strict is for tests. It has any provider count as a NIC, and demand what one does:
-	// its own keys, virtual addresses, registered local buffers and small messages.
+	// Strict is for tests. It has any provider count as a card, and demand what
+	// one does: registered local buffers, small messages and a read after each write.
 	Strict bool
 
 	// Timeout is ORIEL_PEER_TIMEOUT: a link breaks when its peer is silent for about this long.
@@ -55,6 +60,7 @@ type Transport struct {
 	config                Config
 	address               []byte
 	packetSize, pieceSize int
+	readsBack             bool        // a write is complete only once its last byte has been read back
 	talking               atomic.Bool // open is not empty
 	closeOnce             sync.Once
 
@@ -73,6 +79,10 @@ type Transport struct {
 	spareReceives, spareSends, sparePieces stack
 	inFlight                               int // sends and pieces
 
+	registrations
+	packets registration // their buffers, and sink
+	sink    []byte       // where a byte that is read back goes
+
 	driver
 }
 
@@ -85,12 +95,16 @@ func Listen(config Config) (*Transport, error) {
 			config.Rank, config.Size, len(config.Secret), config.Timeout)
 	}
 	var c *Transport
-	err := withOffers(config.Strict, func(offers []offer) error {
+	err := withOffers(config.Size, func(offers []offer) error {
+		setDefaults(jobDefaults(config.Secret))
 		offers, first := choose(offers, config)
 		for _, o := range offers {
 			var err error
 			if c, err = listenOn(o, config); err == nil {
 				return nil
+			}
+			if o.isHardware() {
+				err = withLockedMemory(err)
 			}
 			first = cmp.Or(first, err)
 		}
@@ -113,22 +127,25 @@ func listenOn(o offer, config Config) (*Transport, error) {
 	c := &Transport{
 		config: config, endpoint: e, address: e.newAddress(), links: make([]*link, config.Size),
 		packetSize: min(maxPacket, e.maxMessage), pieceSize: min(maxPiece, e.maxMessage),
-		unusable: errs.New(errs.Other, "the Fabric transport has not been started"),
+		// rxm accepts FI_DELIVERY_COMPLETE, but verbs completes a write when the target's card has it, which may be before its
+		// memory does. A rank that hears of the write by another way could then miss it. A read is ordered behind it, and waits.
+		readsBack: o.core() == "verbs" || config.Strict,
+		unusable:  errs.New(errs.Other, "the Fabric transport has not been started"),
 	}
 	if c.packetSize <= payloadAt {
-		err = fmt.Errorf("%s has messages of only %d bytes", e.provider, e.maxMessage)
+		err = fmt.Errorf("its messages have only %d bytes", e.maxMessage)
 	} else if err = c.makeContexts(); err == nil {
 		err = c.postReceives()
 	}
 	if err != nil {
 		e.close()
-		return nil, err
+		return nil, fmt.Errorf("%s on %s: %w", o.provider, o.domain, err)
 	}
 	return c, nil
 }
 
-// Provider is the name of the provider in use.
-func (c *Transport) Provider() string { return c.provider }
+// String names the provider and the card in use.
+func (c *Transport) String() string { return c.provider + " on " + c.card }
 
 // Address says where this rank listens, in under 512 bytes.
 func (c *Transport) Address() []byte { return c.address }
@@ -155,6 +172,34 @@ func (c *Transport) Start(addresses [][]byte) error {
 		return errs.New(errs.Other, "can't watch libfabric's endpoint: %v", err)
 	}
 	c.unusable = nil
+	return nil
+}
+
+// Greet returns once each of peers has answered, which shows that packets pass both ways. rxm
+// reports no failure to connect, but tries again for ever, so it is a lack of answers that tells.
+func (c *Transport) Greet(peers []int, timeout time.Duration) error {
+	patience, cancel := awake.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	for _, peer := range peers {
+		for {
+			c.mu.Lock()
+			l := c.link(peer)
+			l.use()
+			c.progress()
+			proven := l.proven
+			c.unlock()
+			if err := l.err(); err != nil {
+				return withLockedMemory(errors.New(errs.Detail(err)))
+			}
+			if proven {
+				break
+			}
+			if patience.Err() != nil {
+				return withLockedMemory(fmt.Errorf("%v had no answer from rank %d within %v", c, peer, timeout))
+			}
+			time.Sleep(lastNap)
+		}
+	}
 	return nil
 }
 

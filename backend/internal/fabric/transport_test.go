@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"syscall"
@@ -22,6 +23,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const testTimeout = 20 * time.Second
 
+// onRig says that this is a guest of .ci/rig. Jobs then run on its card, which verbs does not offer on loopback.
+var onRig = os.Getenv("ORIEL_TEST_RIG") != ""
+
+var closings = flag.Int("closings", 20, "how many jobs TestOpenAndClose runs")
+
 type idleOwner struct{}
 
 func (idleOwner) Completed()    {}
@@ -30,18 +36,18 @@ func (idleOwner) Err() error    { return nil }
 
 func configOf(rank, size int) Config {
 	return Config{
-		Rank: rank, Size: size, Secret: []byte("the secret of the job under test"), Loopback: true,
+		Rank: rank, Size: size, Secret: []byte("the secret of the job under test"), Loopback: !onRig, HardwareOnly: onRig,
 		Strict: StrictBuild, Timeout: time.Minute, Wake: func() {}, Owner: idleOwner{},
 	}
 }
 
-// rig makes jobs on loopback, with the provider that FI_PROVIDER names.
-type rig struct {
+// site makes jobs, with the provider that FI_PROVIDER names.
+type site struct {
 	configure  func(*Config)
 	transports []*Transport // of the last job
 }
 
-func (g *rig) connect(t *testing.T, wakes []transport.Wake) (transports []transport.Transport) {
+func (g *site) connect(t *testing.T, wakes []transport.Wake) (transports []transport.Transport) {
 	var addresses [][]byte
 	g.transports = nil
 	for rank, wake := range wakes {
@@ -59,13 +65,63 @@ func (g *rig) connect(t *testing.T, wakes []transport.Wake) (transports []transp
 	return transports
 }
 
-func TestContract(t *testing.T) { transporttest.Run(t, new(rig).connect) }
+func TestContract(t *testing.T) { transporttest.Run(t, new(site).connect) }
 
-func (g *rig) job(t *testing.T, size int) []*transporttest.Rank {
+func (g *site) job(t *testing.T, size int) []*transporttest.Rank {
 	return transporttest.NewJob(t, size, g.connect)
 }
 
-func impatient(config *Config) { config.Timeout = 400 * time.Millisecond }
+func impatient(config *Config) {
+	if config.Timeout = 400 * time.Millisecond; onRig {
+		config.Timeout *= 5 // an emulated guest can take that long to connect
+	}
+}
+
+// Both ends open at once, and close while the other's last packets may be on their way.
+func TestOpenAndClose(t *testing.T) {
+	for round := 0; round < *closings && !t.Failed(); round++ {
+		t.Run("", func(t *testing.T) {
+			transporttest.Each(new(site).job(t, 2), func(rank int, r *transporttest.Rank) {
+				message := map[int][]byte{1 - rank: transporttest.Bytes(round, 1000)}
+				r.Exchange(message, message)
+				assert.NoError(t, r.Close())
+			})
+		})
+	}
+}
+
+func TestCloseWaitsForThePeersLastPacket(t *testing.T) {
+	g := new(site)
+	ranks := g.job(t, 2)
+	transporttest.Transfer(ranks, 0, 1, []byte("open"))
+	c := g.transports[0]
+	c.mu.Lock()
+	l := c.links[1]
+	l.owe(goodbye)
+	l.accept(header{flags: goodbye}, nil)
+	assert.Equal(t, briefLinger, l.patience(), "the peer has yet to answer our goodbye")
+	sending := l.sending
+	l.accept(header{flags: wantsReply}, nil)
+	assert.Equal(t, sending, l.sending, "a packet followed our last")
+	c.unlock()
+	assert.Eventually(t, func() bool {
+		c.mu.Lock()
+		defer c.unlock()
+		return l.patience() == 0
+	}, testTimeout, time.Millisecond)
+}
+
+func TestGreet(t *testing.T) {
+	g := &site{configure: func(config *Config) {
+		if config.Rank == 2 {
+			config.Secret = []byte("that of another job")
+		}
+	}}
+	ranks := g.job(t, 3)
+	require.NoError(t, g.transports[0].Greet([]int{1, 1}, testTimeout))
+	assert.Empty(t, ranks[1].Ready(nil), "a greeting opens no stream")
+	assert.ErrorContains(t, g.transports[0].Greet([]int{1, 2}, 50*time.Millisecond), "no answer from rank 2")
+}
 
 // kill ends c as a crash would, with no goodbye.
 func kill(c *Transport) {
@@ -88,7 +144,7 @@ func readToEnd(r *transporttest.Rank, peer int) (got []byte, err error) {
 }
 
 func TestErrorFollowsLastByte(t *testing.T) {
-	ranks := new(rig).job(t, 2)
+	ranks := new(site).job(t, 2)
 	ranks[0].Exchange(map[int][]byte{1: []byte("last words")}, nil)
 	require.NoError(t, ranks[0].Close())
 	got, err := readToEnd(ranks[1], 0)
@@ -100,7 +156,7 @@ func TestErrorFollowsLastByte(t *testing.T) {
 }
 
 func TestSilenceIsFailureOnlyOfTheDead(t *testing.T) {
-	g := &rig{configure: impatient}
+	g := &site{configure: impatient}
 	ranks := g.job(t, 3)
 	transporttest.Transfer(ranks, 0, 1, []byte("to the living"))
 	transporttest.Transfer(ranks, 0, 2, []byte("to the doomed"))
@@ -113,7 +169,7 @@ func TestSilenceIsFailureOnlyOfTheDead(t *testing.T) {
 }
 
 func TestAnotherSecretIsNotServed(t *testing.T) {
-	g := &rig{configure: func(config *Config) {
+	g := &site{configure: func(config *Config) {
 		if impatient(config); config.Rank == 0 {
 			config.Secret = []byte("that of another job")
 		}
@@ -130,7 +186,7 @@ func TestAnotherSecretIsNotServed(t *testing.T) {
 }
 
 func TestUnprovenPacketsChangeNothing(t *testing.T) {
-	g := new(rig)
+	g := new(site)
 	ranks := g.job(t, 3)
 	c := g.transports[1]
 	packet := func(rank int, secret []byte, from, to int, addresses [][]byte) []byte {
@@ -188,7 +244,7 @@ func TestStartRefusesStrangeAddresses(t *testing.T) {
 }
 
 func TestIdleCostsLittle(t *testing.T) {
-	g := new(rig)
+	g := new(site)
 	ranks := g.job(t, 2)
 	if g.transports[0].provider == "sockets" {
 		t.Skip("that provider's own threads spin")
@@ -208,7 +264,7 @@ func TestIdleCostsLittle(t *testing.T) {
 
 func TestCloseFreesDescriptors(t *testing.T) {
 	count := func() int {
-		t.Run("", func(t *testing.T) { transporttest.Transfer(new(rig).job(t, 2), 0, 1, []byte("open")) })
+		t.Run("", func(t *testing.T) { transporttest.Transfer(new(site).job(t, 2), 0, 1, []byte("open")) })
 		open, err := os.ReadDir("/proc/self/fd")
 		require.NoError(t, err)
 		return len(open)
@@ -217,7 +273,7 @@ func TestCloseFreesDescriptors(t *testing.T) {
 }
 
 func TestLoadingLeavesSignalsToGo(t *testing.T) {
-	require.NoError(t, load())
+	require.NoError(t, load(largestUniverse))
 	var nowhere *int
 	assert.Panics(t, func() { *nowhere = 1 })
 }
