@@ -51,17 +51,21 @@ func Providers() (names []string, err error) {
 	err = withOffers(largestUniverse, func(offers []offer) error {
 		between, _ := choose(offers, Config{})
 		within, err := choose(offers, Config{Loopback: true})
-		for _, o := range slices.Concat(between, within) {
-			if !slices.Contains(names, o.provider) {
-				names = append(names, o.provider)
-			}
-		}
-		if len(names) > 0 {
+		if names = providersOf(slices.Concat(between, within)); len(names) > 0 {
 			return nil
 		}
 		return err
 	})
 	return names, err
+}
+
+func providersOf(offers []offer) (names []string) {
+	for _, o := range offers {
+		if !slices.Contains(names, o.provider) {
+			names = append(names, o.provider)
+		}
+	}
+	return names
 }
 
 // choose returns the offers that suit config, best first.
@@ -74,12 +78,15 @@ func choose(all []offer, config Config) ([]offer, error) {
 		suits, wish = onInterface(all, config.Iface), "matches ORIEL_IFACE="+config.Iface
 	}
 	if config.HardwareOnly && !config.Strict {
-		wish = "drives an RDMA card and " + wish
+		if !slices.ContainsFunc(all, offer.isHardware) {
+			return nil, fmt.Errorf("libfabric finds no RDMA card that it can use, only the providers %s", strings.Join(providersOf(all), ", "))
+		}
+		all, wish = slices.DeleteFunc(slices.Clone(all), func(o offer) bool { return !o.isHardware() }), "drives an RDMA card and "+wish
 	}
 	var chosen []offer
 	var others []string
 	for _, o := range all {
-		if o.isUsable() && suits(o) && (o.isHardware() || !config.HardwareOnly || config.Strict) {
+		if o.isUsable() && suits(o) {
 			chosen = append(chosen, o)
 		} else if name := o.provider + " on " + o.domain; !slices.Contains(others, name) {
 			others = append(others, name)

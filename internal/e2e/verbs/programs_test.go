@@ -43,17 +43,21 @@ func TestMain(m *testing.M) {
 
 // registration is one that the kernel has for this process.
 type registration struct {
-	Card  string `json:"ifname"`
-	Bytes int    `json:"mrlen"`
-	ID    int    `json:"mrn"`
+	Card   string `json:"ifname"`
+	Bytes  int    `json:"mrlen"`
+	ID     int    `json:"mrn"`
+	Thread int    `json:"pid"`
 }
 
 func registrations() (all []registration) {
-	output := mpi.Must(exec.Command("/usr/bin/rdma", "--json", "resource", "show", "mr", "pid", strconv.Itoa(os.Getpid())).Output())
+	output := mpi.Must(exec.Command("/usr/bin/rdma", "--json", "resource", "show", "mr").Output())
 	if err := json.Unmarshal(output, &all); err != nil {
 		panic(err)
 	}
-	return all
+	return slices.DeleteFunc(all, func(r registration) bool {
+		_, err := os.Stat("/proc/self/task/" + strconv.Itoa(r.Thread))
+		return err != nil
+	})
 }
 
 // registrationsOf is those of as many bytes as mem has.

@@ -51,19 +51,19 @@ func locking(kib int) []string {
 	return []string{"/usr/bin/prlimit", fmt.Sprint("--memlock=", kib<<10), "/usr/bin/setpriv", "--bounding-set=-ipc_lock"}
 }
 
-// addCard gives both guests the card rxe1 on eth1, which is a device of that kind. It has the address subnet.(11+guest).
-func addCard(t *testing.T, kind, subnet string) {
+// addCard gives both guests the card rxe1 on an interface, which has the address subnet.(11+guest).
+func addCard(t *testing.T, iface, subnet string) {
 	onBoth := func(script string) {
 		output(t, exec.CommandContext(onRig(t), "sh", "-ec", "guest=0; "+script))
 		output(t, exec.CommandContext(onRig(t), "ssh", "guest1", "set -e; guest=1; "+script))
 	}
 	// Each card must answer ARP for its own address only.
-	onBoth(fmt.Sprintf(`echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore; ip link add eth1 mtu 9000 %s; ip address add %s.$((11 + guest))/24 dev eth1
-		ip link set eth1 up; rdma link add rxe1 type rxe netdev eth1`, kind, subnet))
-	t.Cleanup(func() { onBoth("rdma link delete rxe1; ip link delete eth1") })
+	onBoth(fmt.Sprintf(`echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore; ip address add %s.$((11 + guest))/24 dev %s
+		ip link set %[2]s mtu 9000 up; rdma link add rxe1 type rxe netdev %[2]s`, subnet, iface))
+	t.Cleanup(func() {
+		onBoth(fmt.Sprintf("rdma link delete rxe1; ip address flush dev %s; ip link set %[1]s down", iface))
+	})
 }
-
-const cabled, uncabled = "link eth0 type macvlan mode bridge", "type dummy"
 
 // warned checks that the job printed one warning, which matches pattern, and otherwise just the lines of want.
 func warned(t *testing.T, lines []string, pattern string, want ...string) {
@@ -100,7 +100,7 @@ func TestRegistrationsLastAsLongAsTheirPages(t *testing.T) {
 }
 
 func TestTwoCards(t *testing.T) {
-	addCard(t, cabled, "10.77.0")
+	addCard(t, "eth1", "10.77.0")
 	t.Run("ranks take them in turn", func(t *testing.T) {
 		assert.ElementsMatch(t, []string{"rank 0: fabric [rxe0]", "rank 1: fabric [rxe1]", "rank 2: fabric [rxe0]", "rank 3: fabric [rxe1]"}, output(t, job(t, 4, "put", nil)))
 	})
@@ -114,7 +114,7 @@ func TestTwoCards(t *testing.T) {
 }
 
 func TestACardThatReachesNothing(t *testing.T) {
-	addCard(t, uncabled, "10.78.0")
+	addCard(t, "dummy0", "10.78.0")
 	t.Run("means TCP", func(t *testing.T) {
 		lines := output(t, job(t, 2, "put", []string{impatient, "ORIEL_IFACE=rxe1"}))
 		warned(t, lines, "use TCP, not Fabric: rank 0: .*on rxe1 had no answer from rank 1", onTCP...)
@@ -125,7 +125,7 @@ func TestACardThatReachesNothing(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(string(text), "on rxe1 had no answer from rank 1"), "%s", text)
 	})
 	t.Run("is left out", func(t *testing.T) {
-		warned(t, output(t, job(t, 4, "put", []string{"ORIEL_PEER_TIMEOUT=8s"})), "all ranks use their host's first card.* no answer",
+		warned(t, output(t, job(t, 4, "put", []string{"ORIEL_PEER_TIMEOUT=8s"})), "all ranks use their host's first card.* rank 3",
 			"rank 0: fabric [rxe0]", "rank 1: fabric [rxe0]", "rank 2: fabric [rxe0]", "rank 3: fabric [rxe0]")
 	})
 }
