@@ -117,6 +117,8 @@ func engineTo(r *rank, peer int) backend.Engine {
 		return backend.Direct
 	case r.Engine != backend.Auto:
 		return r.Engine
+	case r.Hosts > 1 && lowerHalf(peer) != lowerHalf(r.me) && ranktest.Rig() != "":
+		return backend.Fabric
 	case r.Hosts > 1 && lowerHalf(peer) != lowerHalf(r.me):
 		return backend.TCP
 	case r.Processes && (r.kind == ordinary || r.kind == dynamicOrdinary):
