@@ -31,13 +31,14 @@ func (j joining) startFabric(cfg *config.Config) error {
 	if !j.allHaveFabric() {
 		return nil
 	}
-	wish := j.fabricConfig(*cfg)
+	// Ranks that have had their answers wait for the vote, which must not time out first.
+	wish, patience := j.fabricConfig(*cfg), min(longestGreeting, cfg.PeerTimeout, cfg.StartTimeout/2)
 	card, spread, err := j.takeCard(wish)
 	if err == nil {
-		err = j.tryFabric(wish, card)
+		err = j.tryFabric(wish, card, patience)
 	}
 	if why, ok := errors.AsType[objection](err); ok && spread {
-		if err = j.tryFabric(wish, ""); err == nil && j.rank == 0 {
+		if err = j.tryFabric(wish, "", patience); err == nil && j.rank == 0 {
 			fmt.Fprintf(os.Stderr, "oriel: warning: all ranks use their host's first card, since they failed on several: %s\n", why)
 		}
 	}
@@ -78,7 +79,7 @@ func (j joining) takeCard(wish fabric.Config) (card string, spread bool, err err
 }
 
 // tryFabric starts the network on every rank or on none.
-func (j joining) tryFabric(wish fabric.Config, card string) error {
+func (j joining) tryFabric(wish fabric.Config, card string, patience time.Duration) error {
 	wish.Card = card
 	c, mine := fabric.Listen(wish)
 	var address []byte
@@ -88,7 +89,7 @@ func (j joining) tryFabric(wish fabric.Config, card string) error {
 	addresses, err := j.gatherAddresses(address, mine)
 	if err == nil {
 		if mine = c.Start(addresses.all(j.Size())); mine == nil {
-			mine = c.Greet(j.toGreet(), min(wish.Timeout, longestGreeting))
+			mine = c.Greet(j.toGreet(), patience)
 		}
 		_, err = j.vote(nil, mine, func([][]byte) []byte { return nil })
 	}

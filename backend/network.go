@@ -19,10 +19,8 @@ type network interface {
 // Usable says why the engine that cfg asks for can't be had, if it can't.
 func Usable(cfg config.Config) error {
 	e, err := ParseEngine(cfg.Engine)
-	if e == Fabric {
-		if a := surveyFabric(); !a.Usable {
-			return errs.New(errs.Unsupported, "the engine fabric was asked for, but %s", a.Detail)
-		}
+	if e == Fabric && !hasFabric { // A build that has libfabric loads it only once it knows the job's size.
+		return errs.New(errs.Unsupported, "the engine fabric was asked for, but %s", surveyFabric().Detail)
 	}
 	return err
 }

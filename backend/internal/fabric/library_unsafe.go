@@ -46,6 +46,7 @@ var library struct {
 func load(jobSize int) error {
 	library.once.Do(func() {
 		setDefaults(defaults(jobSize))
+		setDefaults(jobDefaults(nil)) // To add a variable later would move the environment, which another job may be reading.
 		if failure := C.shim_load(); failure != nil {
 			library.err = fmt.Errorf("libfabric can't be loaded: %s", C.GoString(failure))
 		}

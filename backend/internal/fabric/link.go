@@ -183,7 +183,8 @@ func (l *link) submit(s *opContext) {
 // post reports false if s has to be posted again.
 func (l *link) post(s *opContext) bool {
 	err := l.c.post(s, l.c.destinations[l.peer])
-	if errors.Is(err, errAgain) && l.err() == nil {
+	// A peer that is leaving waits for our gotAll, though the link has ended.
+	if errors.Is(err, errAgain) && (l.err() == nil || s.verb == send && l.leaving && l.silence <= beats) {
 		return false
 	}
 	if err != nil {

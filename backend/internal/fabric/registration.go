@@ -97,16 +97,13 @@ func (c *Transport) forget(e *interval.Entry[*registration]) {
 // borrow returns a registration that covers mem, or nil if the provider refuses one, as
 // a card does for read-only memory and beyond the limit on locked memory.
 func (c *Transport) borrow(mem []byte) *registration {
-	start := int(addressOf(mem))
-	for e := range c.kept.All(start, start+1) {
-		if r := e.Value; e.End >= start+len(mem) && !r.refused {
-			if !r.isHeld {
-				r.isHeld = c.hold(&r.memory, r.bytes, forTransfers) == nil
-			}
-			if r.refused = !r.isHeld; r.isHeld {
-				r.users++
-				return r
-			}
+	if r := c.newestAround(mem); r != nil && !r.refused {
+		if !r.isHeld {
+			r.isHeld = c.hold(&r.memory, r.bytes, forTransfers) == nil
+		}
+		if r.refused = !r.isHeld; r.isHeld {
+			r.users++
+			return r
 		}
 	}
 	if len(c.spareRegistrations) == 0 {
@@ -118,6 +115,17 @@ func (c *Transport) borrow(mem []byte) *registration {
 		return nil
 	}
 	r.users, r.isHeld, c.spareRegistrations = 1, true, c.spareRegistrations[:last]
+	return r
+}
+
+// newestAround passes over older registrations. If a program frees memory that is still attached, one holds the pages of an earlier allocation.
+func (c *Transport) newestAround(mem []byte) (r *registration) {
+	start, newest := int(addressOf(mem)), uint64(0)
+	for e := range c.kept.All(start, start+1) {
+		if e.End >= start+len(mem) && e.ID > newest {
+			r, newest = e.Value, e.ID
+		}
+	}
 	return r
 }
 

@@ -68,6 +68,21 @@ func TestDroppedMemoryCanHaveNewPages(t *testing.T) {
 	assert.Equal(t, [2]int{2, 0}, o.counts())
 }
 
+func TestForgottenAttachmentHarmsNoLaterAllocation(t *testing.T) {
+	o := newOrigin(t, MinTransfer, asCard)
+	mem := mapped(t, MinTransfer, unix.PROT_READ|unix.PROT_WRITE)
+	for round := range 2 {
+		if o.c.Keep(mem, "allocation"); round == 0 {
+			o.c.Keep(mem, "attachment")
+		}
+		copy(mem, transporttest.Bytes(round, len(mem)))
+		o.put(t, mem)
+		o.c.Drop(mem, "allocation")
+		require.NoError(t, unix.Madvise(mem, unix.MADV_DONTNEED))
+	}
+	assert.Equal(t, [2]int{2, 1}, o.counts())
+}
+
 func TestTransferOutlivesTheWindowThatItComesFrom(t *testing.T) {
 	mem := transporttest.Bytes(1, 2*maxPiece)
 	o := newOrigin(t, len(mem), asCard)

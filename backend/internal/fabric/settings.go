@@ -18,16 +18,9 @@ const smallestUniverse, largestUniverse = 8, 64
 
 // defaults are libfabric's settings, unless the user has others.
 func defaults(jobSize int) map[string]string {
-	universe := max(jobSize, smallestUniverse)
-	if !slices.Contains([]string{"0", "false", "no", "off"}, strings.ToLower(os.Getenv("FI_OFI_RXM_USE_SRX"))) {
-		universe = min(universe, largestUniverse)
-	}
-	return map[string]string{
-		"FI_UNIVERSE_SIZE": strconv.Itoa(universe),
+	settings := map[string]string{
 		// Otherwise rxm locks 2 MiB more for each peer, and gives a receive buffer back to a connection that it has freed.
 		"FI_OFI_RXM_USE_SRX": "1",
-		// It would post 4,096 buffers of 16 KiB to that queue.
-		"FI_OFI_RXM_MSG_RX_SIZE": "512",
 		// Go gives pages back by raw system calls, which the cache's hooks in libc don't see.
 		"FI_MR_CACHE_MAX_COUNT": "0",
 		// A host's ranks have Oriel's shared memory, and EFA's would only add files and signal handlers.
@@ -37,6 +30,13 @@ func defaults(jobSize int) map[string]string {
 		// It would bind a thread to one core, and every thread that Go starts from that one.
 		"HFI_NO_CPUAFFINITY": "1", "PSM3_NO_CPUAFFINITY": "1",
 	}
+	universe := max(jobSize, smallestUniverse)
+	if !slices.Contains([]string{"0", "false", "no", "off"}, strings.ToLower(os.Getenv("FI_OFI_RXM_USE_SRX"))) {
+		universe = min(universe, largestUniverse)
+		settings["FI_OFI_RXM_MSG_RX_SIZE"] = "512" // rxm would post 4,096 buffers of 16 KiB to the shared queue
+	}
+	settings["FI_UNIVERSE_SIZE"] = strconv.Itoa(universe)
+	return settings
 }
 
 // jobDefaults are the settings that a provider reads each time that it opens a domain.

@@ -30,6 +30,7 @@ func openUnderTheSpy(t *testing.T, secret string) {
 	defer c.Close()
 	var nowhere *int
 	assert.Panics(t, func() { *nowhere = 1 })
+	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
 	<-terminations
 	assert.Empty(t, os.Getenv("FI_MR_CACHE_MAX_COUNT"), "a child would take it for the user's")
@@ -86,4 +87,5 @@ func TestUniverseFollowsTheJob(t *testing.T) {
 	assert.Equal(t, []string{"8", "40", "64"}, universes())
 	t.Setenv("FI_OFI_RXM_USE_SRX", "0")
 	assert.Equal(t, []string{"8", "40", "5000"}, universes(), "each peer then has a receive queue")
+	assert.NotContains(t, defaults(2), "FI_OFI_RXM_MSG_RX_SIZE")
 }

@@ -38,10 +38,13 @@ static void save_handlers(void) {
 		sigaction(number, NULL, &handlers[number]);
 }
 
+// Another goroutine may have called package signal meanwhile. That leaves one of these, which must stay.
+static int is_from_go(void (*handler)(int)) { return handler == SIG_IGN || handler == SIG_DFL || handler == handlers[SIGSEGV].sa_handler; }
+
 static void restore_handlers(void) {
 	for (int number = 1; number < STANDARD_SIGNALS; number++) {
 		struct sigaction now;
-		if (sigaction(number, NULL, &now) == 0 && now.sa_handler != handlers[number].sa_handler)
+		if (sigaction(number, NULL, &now) == 0 && !is_from_go(now.sa_handler))
 			sigaction(number, &handlers[number], NULL);
 	}
 	pthread_mutex_unlock(&handlers_lock);

@@ -34,5 +34,6 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *con
 	print_settings("fi_fabric");
 	signal(SIGSEGV, die);
 	signal(SIGTERM, die);
+	signal(SIGHUP, SIG_IGN); // as signal.Ignore would, in another goroutine
 	return REAL(fi_fabric)(attr, fabric, context);
 }
