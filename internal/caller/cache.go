@@ -1,0 +1,92 @@
+package caller
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// frame is what a frame pointer points to.
+type frame struct {
+	caller *frame
+	pc     uintptr // the return address
+}
+
+// node is one of a trie of the stacks that Cached has seen, by return address from the innermost frame outwards. A path
+// ends at the program's frame. So the program's size bounds the trie, and no walk goes on into frames of C.
+type node struct {
+	pc      uintptr
+	site    *Site // nil unless the path ends here
+	sibling *node
+	child   atomic.Pointer[node]
+}
+
+var (
+	stacks  node
+	growing sync.Mutex
+	unwound sync.Map // sites by whole stacks, where there are no frame pointers
+)
+
+func (n *node) find(pc uintptr) *node {
+	child := n.child.Load()
+	for child != nil && child.pc != pc {
+		child = child.sibling
+	}
+	return child
+}
+
+// Cached is Here for a caller that asks in every operation. From a place that has asked before, it only follows frame pointers.
+//
+//go:noinline
+//go:norace
+func Cached() *Site {
+	for f, n := callersFrame(), &stacks; f != nil; f = f.caller {
+		if n = n.find(f.pc); n == nil {
+			break
+		}
+		if n.site != nil {
+			return n.site
+		}
+	}
+	var stack [48]uintptr
+	depth := runtime.Callers(2, stack[:])
+	if f := callersFrame(); f != nil {
+		return remember(f, stack, depth)
+	}
+	site, known := unwound.Load(stack)
+	if !known {
+		site, _ = unwound.LoadOrStore(stack, new(Of(slices.Clone(stack[:depth]))))
+	}
+	return site.(*Site)
+}
+
+// remember adds the path from f. The stack is the same one by runtime.Callers, which adds inlined calls and leaves out wrappers.
+//
+//go:norace
+func remember(f *frame, whole [48]uintptr, depth int) *Site {
+	stack := slices.Clone(whole[:depth])
+	site, inLibrary := Of(stack), 0
+	for frames := runtime.CallersFrames(stack); inLibrary < len(stack)-1; inLibrary++ {
+		next, _ := frames.Next()
+		if _, ours := InLibrary(next); !ours {
+			break
+		}
+	}
+	growing.Lock()
+	defer growing.Unlock()
+	for n, passed := &stacks, 0; f != nil && n.site == nil; f = f.caller {
+		passed += slices.Index(stack[passed:], f.pc) + 1
+		next := n.find(f.pc)
+		if next == nil {
+			if next = (&node{pc: f.pc, sibling: n.child.Load()}); passed > inLibrary {
+				next.site = &site
+			}
+			n.child.Store(next)
+		}
+		if n = next; passed > inLibrary {
+			break
+		}
+	}
+	return &site
+}
