@@ -81,6 +81,23 @@ func (n *checkersNetwork) SendNote(rank int, note []byte, urgent bool) {
 	n.endpoint.SendNote(rank, note, urgent)
 }
 
+func (n *checkersNetwork) OnNode(rank int) bool { return (*Runtime)(n).onNode(rank) }
+
+func (n *checkersNetwork) Share(size int) (shm.Location, []byte) {
+	if n.siblings != nil || len(n.neighbours) == 1 || n.forced.networked() {
+		return shm.Location{}, nil
+	}
+	chunk, mem, err := n.host.Space.Grow(size, n.index)
+	if err != nil {
+		return shm.Location{}, nil // the checker is then only slower
+	}
+	return shm.Location{Chunk: chunk}, mem[:size]
+}
+
+func (n *checkersNetwork) Map(l shm.Location, size int) ([]byte, error) {
+	return n.host.Space.Map(l, size)
+}
+
 // checkedRegion is a Region that tells the checker of each call, and then makes it whatever the checker has found.
 type checkedRegion struct {
 	*region

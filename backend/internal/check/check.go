@@ -5,12 +5,12 @@
 // The file order.go says what orders two accesses, ledger.go how a target finds the operations that
 // nothing orders, and replay.go how the race detector comes to find the loads and stores.
 //
-// A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a ledger's.
+// A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a ledger's,
+// which comes before that of the ledger's shared part (shared.go).
 package check
 
 import (
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +27,7 @@ type Checker struct {
 	detector detector
 
 	rank       int // in the job
+	ranks      int // of the job
 	network    Network
 	timeline   timeline
 	ledger     ledger
@@ -37,7 +38,6 @@ type Checker struct {
 	returning  sync.Mutex // held while sources are replayed
 
 	mu        sync.Mutex
-	sites     map[stack]caller.Site
 	buffers   accessSet          // by address: those that operations own, in any window
 	holding   map[*port]struct{} // the ports that may hold puts back
 	sending   []request.Request
@@ -49,11 +49,13 @@ type Checker struct {
 // New returns the checker of a rank. Job is a team of all ranks, in order.
 func New(job Team, network Network, waiter *wait.Waiter) *Checker {
 	c := &Checker{
-		waiter: waiter, rank: job.Rank(), network: network, sites: map[stack]caller.Site{},
+		waiter: waiter, rank: job.Rank(), ranks: job.Size(), network: network,
 		holding: map[*port]struct{}{}, ibarriers: map[Team]*ibarriers{},
 	}
 	c.detector = detector{checker: c, job: job, waiters: map[int]uint64{}}
 	c.timeline.now.Rank, c.ledger.timeline = c.rank, &c.timeline
+	c.ledger.waiter, c.ledger.latest = waiter, new(latestRecord)
+	c.ledger.share(network, c.ranks)
 	if race.Enabled {
 		c.timeline.snapshots = make([]race.Token, keptSnapshots)
 	}
@@ -68,21 +70,8 @@ type call struct {
 
 func (c call) String() string { return fmt.Sprintf("%s by rank %d at %s", c.Call, c.Rank, c.Place) }
 
-type stack [24]uintptr
-
-// here is the call that this goroutine is in. Naming a stack costs far more than taking it, so names are kept.
-func (c *Checker) here(t Team) call {
-	var s stack
-	depth := runtime.Callers(2, s[:])
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	site, known := c.sites[s]
-	if !known {
-		site = caller.Of(append([]uintptr(nil), s[:depth]...))
-		c.sites[s] = site
-	}
-	return call{site, t.Rank()}
-}
+// here is the call that this goroutine is in.
+func (c *Checker) here(t Team) call { return call{*caller.Cached(), t.Rank()} }
 
 // DeliverPuts completes the puts to a rank of the job, on every window's own port. What
 // is wrong with them is left for the next flush to report.

@@ -1,8 +1,8 @@
 package check
 
 import (
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/race"
 )
@@ -57,9 +57,25 @@ func (s stamp) at(rank int) uint64 {
 }
 
 func (s stamp) clock() clock {
-	c := slices.Grow(slices.Clone(s.Known), s.Rank+1)[:max(len(s.Known), s.Rank+1)]
-	c[s.Rank] = s.Tick
+	c := make(clock, max(len(s.Known), s.Rank+1))
+	s.copyTo(c)
 	return c
+}
+
+// copyTo makes c, which reaches at least to s's own rank, the clock of s.
+func (s stamp) copyTo(c clock) {
+	clear(c[copy(c, s.Known):])
+	c[s.Rank] = s.Tick
+}
+
+// covers reports whether s's rank has nothing to learn from c. It knows its own ticks best.
+func (s stamp) covers(c clock) bool {
+	for rank, tick := range c {
+		if tick > s.Known.at(rank) && rank != s.Rank {
+			return false
+		}
+	}
+	return true
 }
 
 // keptSnapshots is how many ticks the race detector's clock is kept for. An older tick gets a later one's, which can only hide a race.
@@ -69,17 +85,32 @@ const keptSnapshots = 4096
 type timeline struct {
 	mu        sync.Mutex
 	now       stamp
-	snapshots []race.Token // by tick, in race builds
+	changes   atomic.Uint64 // counts the ticks, and all else after which a record needs a new stamp
+	snapshots []race.Token  // by tick, in race builds
 }
 
 // release ticks. Whoever acquires the stamp follows all that the rank has done so far.
 func (t *timeline) release() stamp {
+	now, _ := t.releaseCounted()
+	return now
+}
+
+// releaseCounted is release, and also returns the count of changes.
+func (t *timeline) releaseCounted() (stamp, uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.now.Tick++; race.Enabled {
 		t.snapshot(t.now.Tick).Release()
 	}
-	return t.now
+	return t.now, t.changes.Add(1)
+}
+
+// next is the least tick that the rank's later operations and releases can have.
+func (t *timeline) next() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.changes.Add(1)
+	return t.now.Tick + 1
 }
 
 // extend counts what the calling goroutine has done since a tick as done before it.
@@ -95,7 +126,10 @@ func (t *timeline) snapshot(tick uint64) *race.Token { return &t.snapshots[tick%
 func (t *timeline) learn(c clock) stamp {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.now.Known = t.now.Known.join(c)
+	if !t.now.covers(c) {
+		t.now.Known = t.now.Known.join(c)
+		t.changes.Add(1)
+	}
 	return t.now
 }
 

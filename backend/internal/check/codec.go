@@ -36,6 +36,33 @@ func decodeNote(note []byte, ranks int) (q *query, a *answer, err error) {
 	return q, a, nil
 }
 
+// encodeLogged appends records of a window to a log.
+func encodeLogged(log []byte, window uint64, records []record) []byte {
+	c := codec{data: log, ranks: math.MaxInt}
+	count := len(records)
+	number(&c, &window)
+	number(&c, &count)
+	for i := range records {
+		c.record(&records[i])
+	}
+	return c.data
+}
+
+// decodeLogged yields the records of a log, from a job of that many ranks.
+func decodeLogged(log []byte, ranks int, yield func(window uint64, r *record)) {
+	var r record
+	for c := (codec{data: log, reading: true, ranks: ranks}); len(c.data) > 0 && !c.bad; c.known = nil {
+		var window uint64
+		number(&c, &window)
+		for range c.length(0) {
+			r = record{}
+			if c.record(&r); !c.bad {
+				yield(window, &r)
+			}
+		}
+	}
+}
+
 func (c *codec) note(q **query, a **answer) {
 	optional(c, q, (*codec).query)
 	optional(c, a, (*codec).answer)
@@ -175,6 +202,17 @@ func (c *codec) query(q *query) {
 	number(c, &q.take)
 	optional(c, &q.message, (*codec).envelope)
 	c.flag(&q.wantsCurrent)
+	c.flag(&q.wantsSharing)
+}
+
+func (c *codec) sharing(s *sharing) {
+	number(c, &s.location.Chunk.Start)
+	number(c, &s.location.Chunk.Size)
+	number(c, &s.location.Chunk.Owner)
+	number(c, &s.location.Offset)
+	number(c, &s.base)
+	number(c, &s.unlocks)
+	c.require(s.unlocks == noUnlocks || uint(s.unlocks) < uint(windowsWithUnlocks(c.ranks)) || !c.reading)
 }
 
 func (c *codec) answer(a *answer) {
@@ -184,4 +222,5 @@ func (c *codec) answer(a *answer) {
 	c.text(&a.report)
 	c.bytes(&a.data)
 	c.flag(&a.missing)
+	optional(c, &a.sharing, (*codec).sharing)
 }

@@ -74,7 +74,9 @@ type ledger struct {
 	byAge     list.List
 	runs      int
 	serial    uint64
-	forgotten clock // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	forgotten clock         // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	latest    *latestRecord // it never changes
+	owned
 	replayer
 }
 
@@ -83,16 +85,18 @@ func (e *entry) precedes(issued stamp, owner int) bool {
 	return e.done <= issued.at(e.issued.Rank) || e.seen != 0 && e.seen <= issued.at(owner)
 }
 
-// enter adds a record for w, and describes a race that it has with an earlier one, if there is any.
-func (l *ledger) enter(w *Window, r record) (report string) {
+// enter adds a record for w. If it may race, it describes a race that it has with an earlier one, if there is any.
+func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 	memory := w.memory.Own(r.Runs[0].Start, 1)
 	if memory.Ptr == nil {
 		return "" // it has been detached, which the engine reports
 	}
 	shift := addressOf(memory) - r.Runs[0].Start
 	r.Runs = shifted(r.Runs, shift)
-	if other, both := l.rival(w, &r); other != nil {
-		report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
+	if mayRace {
+		if other, both := l.rival(w, &r); other != nil {
+			report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
+		}
 	}
 	e := l.renew(w, r)
 	e.memory, w.entered = memory, true
@@ -182,15 +186,17 @@ func (l *ledger) writers(bytes run, yield func(*entry)) {
 	}
 }
 
-// read adds to a what is learnt by an atomic read of these addresses, or by a wait. A put that the
+// read adds to a what a rank of the job learns by an atomic read of these addresses, or by a wait. A put that the
 // owner has seen is complete for the owner, though its origin may have yet to learn of that.
-func (l *ledger) read(bytes run, byOwner bool, a *answer) {
+func (l *ledger) read(bytes run, reader int, a *answer) {
 	a.clock = a.clock.join(l.forgotten)
 	var written bool
 	l.writers(bytes, func(e *entry) {
-		a.clock, written = e.releasedTo(a.clock), true
-		if byOwner && e.Mode == write && e.seen == 0 {
-			e.seen = l.timeline.current().Tick + 1
+		if written = true; e.issued.Rank != reader {
+			a.clock = e.releasedTo(a.clock)
+		}
+		if reader == e.window.checker.rank && e.Mode == write && e.seen == 0 {
+			e.seen = l.timeline.next()
 			l.makeDue(e)
 		}
 	})
@@ -204,11 +210,23 @@ func (l *ledger) read(bytes run, byOwner bool, a *answer) {
 	}
 }
 
+// addMapper notes that the loads and stores of a rank of the job reach w's part.
+func (l *ledger) addMapper(w *Window, rank int) {
+	if len(w.mappers) == 0 {
+		l.withShared(func(s *sharedLedger) { s.mapped++ })
+	}
+	if !slices.Contains(w.mappers, rank) {
+		w.mappers = append(w.mappers, rank)
+	}
+	l.latest.id.Store(0) // a repeated read has to ask the new mapper
+}
+
 // close forgets a window. Every later use of its memory follows the collective call that frees it.
 func (l *ledger) close(w *Window) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.windows, w.id)
+	l.unshare(w)
 	for at := l.byAge.Front(); at != nil && w.entered; {
 		e := at.Value.(*entry)
 		if at = at.Next(); e.window == w {

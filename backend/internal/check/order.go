@@ -54,7 +54,8 @@ func (c *Checker) acquireRead(a answer) error {
 func (c *Checker) Saw(address, size int) error {
 	var a answer
 	c.ledger.mu.Lock()
-	c.ledger.read(run{address, address + size}, true, &a)
+	c.ledger.visit(c.rank, nil, nil)
+	c.ledger.read(run{address, address + size}, c.rank, &a)
 	c.ledger.mu.Unlock()
 	return c.acquireRead(a)
 }

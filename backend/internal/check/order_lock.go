@@ -17,18 +17,44 @@ const (
 	everyExclusiveUnlock
 )
 
-type unlocks [4]clock
+// unlocks is the clocks of all lockClocks, side by side. They change in place, since they may lie in shared memory.
+type unlocks []uint64
 
-func (u *unlocks) exchange(give, take lockClocks, mine clock) (theirs clock) {
-	for i := range u {
-		if give&(1<<i) != 0 {
-			u[i] = u[i].join(mine)
+const unlockClocks = 4
+
+func (u unlocks) exchange(give, take lockClocks, mine clock) (theirs clock) {
+	ranks := len(u) / unlockClocks
+	if take != 0 {
+		theirs = make(clock, ranks)
+	}
+	for i := range unlockClocks {
+		gives, takes := give&(1<<i) != 0, take&(1<<i) != 0
+		if !gives && !takes {
+			continue
 		}
-		if take&(1<<i) != 0 {
-			theirs = theirs.join(u[i])
+		kept := u[i*ranks:][:ranks]
+		for rank := range kept {
+			if gives {
+				kept[rank] = max(kept[rank], mine.at(rank))
+			}
+			if takes {
+				theirs[rank] = max(theirs[rank], kept[rank])
+			}
 		}
 	}
 	return theirs
+}
+
+// exchangeUnlocks serves a query about locks. The caller has the ledger's lock.
+func (w *Window) exchangeUnlocks(q *query) (theirs clock) {
+	if w.sharing.unlocks != noUnlocks {
+		w.checker.ledger.withShared(func(*sharedLedger) { theirs = w.locks.exchange(q.give, q.take, q.clock) })
+		return theirs
+	}
+	if w.locks == nil {
+		w.locks = make(unlocks, unlockClocks*w.checker.ranks)
+	}
+	return w.locks.exchange(q.give, q.take, q.clock)
 }
 
 // Locked follows a lock that has been granted.
@@ -59,18 +85,28 @@ func (w *Window) UnlockingAll() error {
 }
 
 // askLocks sends one query to rank and the other, unless that is empty, to the window's rank 0.
-func (w *Window) askLocks(rank int, ofRank, ofRoot query) error {
+func (w *Window) askLocks(rank int, ofRank, ofRoot query) (err error) {
 	c := w.checker
-	ofRank.window, ofRoot.window = w.id, w.id
-	asked := c.begin(w.team.Member(rank), &ofRank)
-	var second answer
-	var failure error
-	if ofRoot.give|ofRoot.take != 0 {
-		second, failure = c.ask(w.team.Member(root), &ofRoot)
+	var theirs clock
+	var questions []*question
+	begin := func(rank int, q query) {
+		if known, ok := w.exchangeShared(rank, &q); ok {
+			theirs = theirs.join(known)
+			return
+		}
+		sent := q
+		sent.window = w.id
+		questions = append(questions, c.begin(w.team.Member(rank), &sent))
 	}
-	first, err := c.finish(asked)
+	if begin(rank, ofRank); ofRoot.give|ofRoot.take != 0 {
+		begin(root, ofRoot)
+	}
+	for _, asked := range questions {
+		a, failure := c.finish(asked)
+		theirs, err = theirs.join(a.clock), cmp.Or(err, failure)
+	}
 	if ofRank.take != 0 {
-		c.acquire(first.clock.join(second.clock))
+		c.acquire(theirs)
 	}
-	return cmp.Or(err, failure)
+	return err
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -39,10 +40,12 @@ type port struct {
 	faults   []fault // for the calls that complete their operations at the origin
 	conflict error   // for the next flush
 
-	race   atomic.Pointer[error] // with another port's operation, for the next flush
-	posted atomic.Int32          // records that have been sent since the last question
-	post   atomic.Int32          // the state of the clock of the target's Post
-	mapped atomic.Bool           // this rank's loads and stores reach the part
+	race   atomic.Pointer[error]      // with another port's operation, for the next flush
+	posted atomic.Int32               // records that have been sent since the last question
+	post   atomic.Int32               // the state of the clock of the target's Post
+	mapped atomic.Bool                // this rank's loads and stores reach the part
+	shared atomic.Pointer[sharedPart] // nil until it has been looked for
+	last   atomic.Pointer[lastFetch]  // nil unless it may be repeated
 }
 
 type operations = map[engine.Ticket]*operation
@@ -225,25 +228,32 @@ func (p *port) noteConflict(a *access) {
 	}
 }
 
-// visit checks an access that is complete on return against the port's own, and returns its record.
-func (p *port) visit(offset int, k kernel.Kind, m mode) record {
-	a := access{By: p.window.checker.here(p.window.team), Mode: m, Runs: []run{{offset, offset + k.Size()}}}
+// visit checks an access that is complete on return against the port's own, and gives it a record.
+func (p *port) visit(key fetchKey, m mode) *lastFetch {
+	f := &lastFetch{fetchKey: key, runs: [1]run{{key.offset, key.offset + key.kind.Size()}}}
+	a := access{By: call{*key.site, p.window.team.Rank()}, Mode: m, Runs: f.runs[:]}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.noteConflict(&a)
-	return p.newRecord(a, k)
+	now, changes := p.window.checker.timeline.releaseCounted()
+	f.record, f.changes = p.recordAt(now, a, key.kind), changes
+	return f
 }
 
 // Fetch implements engine.Port.
 func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
-	p.checkArithmetic(op, k)
-	r := p.visit(offset, k, atomicMode(op))
-	switch op {
-	case kernel.NoOp:
-	case kernel.CompareSwap:
-		err = p.tellAhead(mayWrite(r))
-	default:
-		err = p.tellAhead(r)
+	key := fetchKey{caller.Cached(), offset, op, k}
+	f := p.repeated(key)
+	repeats := f != nil
+	if !repeats {
+		p.checkArithmetic(op, k)
+		switch f = p.visit(key, atomicMode(op)); op {
+		case kernel.NoOp:
+		case kernel.CompareSwap:
+			err = p.tellAhead(mayWrite(f.record))
+		default:
+			err = p.tellAhead(f.record)
+		}
 	}
 	if err == nil {
 		old, err = p.inner.Fetch(offset, op, k, operand, compare)
@@ -251,11 +261,20 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	switch {
 	case err != nil:
 		return old, err
-	case op == kernel.NoOp && p.rank == p.window.team.Rank(): // it polls, as a wait does, whatever writes the element
-	case op == kernel.NoOp, op == kernel.CompareSwap && swapped(k, old, compare):
-		return old, p.tell([]record{r}, r.Runs)
+	case op == kernel.CompareSwap && swapped(k, old, compare):
+		p.last.Store(nil) // this record has the last one's id, though its tick may be known by now
+		return old, p.tell([]record{f.record}, f.record.Runs)
+	case repeats && f.isLatest():
+		return old, nil
+	case op == kernel.NoOp && p.rank != p.window.team.Rank(): // the owner polls as a wait does, whatever writes the element
+		err = p.tell([]record{f.record}, f.record.Runs)
+	default:
+		err = p.tell(nil, f.record.Runs)
 	}
-	return old, p.tell(nil, r.Runs)
+	if err == nil && !repeats {
+		p.allowRepeats(f)
+	}
+	return old, err
 }
 
 // Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
@@ -264,7 +283,7 @@ func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word)
 	if op == kernel.Replace {
 		m = write
 	}
-	if err := p.tellAhead(p.visit(offset, k, m)); err != nil {
+	if err := p.tellAhead(p.visit(fetchKey{caller.Cached(), offset, op, k}, m).record); err != nil {
 		return kernel.Word{}, err
 	}
 	return p.inner.Fetch(offset, op, k, value, 0)

@@ -2,9 +2,9 @@ package check
 
 import (
 	"errors"
-	"slices"
 	"sync/atomic"
 
+	"github.com/oriel-rma/oriel/backend/internal/shm"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
 
@@ -14,6 +14,12 @@ type Network interface {
 	Sibling(rank int) *Checker
 	// SendNote has the other checker's HandleNote called, before any later message or frame of an operation arrives there.
 	SendNote(rank int, note []byte, urgent bool)
+	// OnNode reports whether a rank synchronises with this one through shared memory.
+	OnNode(rank int) bool
+	// Share returns zeroed memory that lasts as long as the job, or nil if there is none or no other process is on the node.
+	Share(size int) (shm.Location, []byte)
+	// Map returns what another rank's Share has.
+	Map(l shm.Location, size int) ([]byte, error)
 }
 
 // query is what one checker asks of another, whose program takes no part. Any of its parts may be empty.
@@ -30,6 +36,7 @@ type query struct {
 	give, take   lockClocks // those that clock is joined to, and those that are wanted
 	message      *envelope  // the message that clock belongs to
 	wantsCurrent bool       // the receiver's own clock is wanted
+	wantsSharing bool       // so is the place of the part's shared state
 }
 
 type answer struct {
@@ -39,6 +46,7 @@ type answer struct {
 	report  string // the first race that the asker's records in this window have had since its last answer
 	data    []byte
 	missing bool // the transfer's memory is not attached
+	sharing *sharing
 }
 
 // serve answers a query from a rank of the job.
@@ -46,6 +54,7 @@ func (c *Checker) serve(from int, q *query) (a answer) {
 	a.id = q.id
 	if q.message != nil {
 		c.messages.arrive(*q.message, q.clock)
+		return a
 	}
 	if q.wantsCurrent {
 		a.clock = c.timeline.release().clock()
@@ -58,8 +67,19 @@ func (c *Checker) serve(from int, q *query) (a answer) {
 		a.missing = true
 		return a
 	}
+	if q.wantsSharing {
+		if l.shared != nil {
+			a.sharing = &w.sharing
+		}
+		return a
+	}
+	if q.give|q.take != 0 {
+		a.clock = w.exchangeUnlocks(q)
+		return a
+	}
+	l.visit(from, w, q.records)
 	for _, r := range q.records {
-		if report := l.enter(w, r); report != "" && w.reports[from] == "" {
+		if report := l.enter(w, r, true); report != "" && w.reports[from] == "" {
 			insert(&w.reports, from, report)
 		}
 	}
@@ -69,14 +89,11 @@ func (c *Checker) serve(from int, q *query) (a answer) {
 	}
 	for _, r := range q.reads {
 		if start := addressOf(w.memory.Own(r.Start, 1)); start != 0 {
-			l.read(run{start, start + r.End - r.Start}, from == c.rank, &a)
+			l.read(run{start, start + r.End - r.Start}, from, &a)
 		}
 	}
-	if q.maps && !slices.Contains(w.mappers, from) {
-		w.mappers = append(w.mappers, from)
-	}
-	if q.give|q.take != 0 || q.maps {
-		a.clock = w.locks.exchange(q.give, q.take, q.clock)
+	if q.maps {
+		l.addMapper(w, from)
 	} else if q.id != 0 {
 		a.report = w.reports[from]
 		delete(w.reports, from)
@@ -125,11 +142,17 @@ func (c *Checker) finish(asked *question) (answer, error) {
 	return asked.answer, nil
 }
 
-func (c *Checker) ask(rank int, q *query) (answer, error) { return c.finish(c.begin(rank, q)) }
+func (c *Checker) ask(rank int, q *query) (answer, error) {
+	if other := c.network.Sibling(rank); other != nil {
+		q.id = 1 // the answer needs no id to find its way
+		return other.serve(c.rank, q), nil
+	}
+	return c.finish(c.begin(rank, q))
+}
 
 // HandleNote takes a note from the checker of a rank of the job, and returns the reply to it, if any. It never waits.
 func (c *Checker) HandleNote(from int, note []byte) (reply []byte, err error) {
-	q, a, err := decodeNote(note, c.detector.job.Size())
+	q, a, err := decodeNote(note, c.ranks)
 	switch {
 	case err != nil:
 		return nil, err

@@ -12,13 +12,19 @@ import (
 const maxPosted = 256
 
 func (p *port) newRecord(a access, k kernel.Kind) record {
-	now := p.window.checker.timeline.release()
+	return p.recordAt(p.window.checker.timeline.release(), a, k)
+}
+
+func (p *port) recordAt(now stamp, a access, k kernel.Kind) record {
 	return record{access: a, kind: k, issued: now, done: now.Tick, port: p.id, releases: a.Mode.writes()}
 }
 
 // tell returns once the target has the records, and acquires from whoever has written the bytes of reads.
 // A race is kept for the next flush to report.
 func (p *port) tell(records []record, reads []run) error {
+	if p.tellShared(records, reads) {
+		return nil
+	}
 	w := p.window
 	c := w.checker
 	p.posted.Store(0)
