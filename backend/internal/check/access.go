@@ -63,10 +63,10 @@ func runsOf(base int, shape layout.Shape, n int) []run {
 
 func bounds(runs []run) run { return run{runs[0].Start, runs[len(runs)-1].End} }
 
-func shifted(runs []run, by int) []run {
-	moved := make([]run, len(runs))
-	for i, r := range runs {
-		moved[i] = run{r.Start + by, r.End + by}
+func appendShifted(moved, runs []run, by int) []run {
+	moved = slices.Grow(moved, len(runs))
+	for _, r := range runs {
+		moved = append(moved, run{r.Start + by, r.End + by})
 	}
 	return moved
 }

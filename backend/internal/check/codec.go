@@ -75,6 +75,10 @@ func number[N constraints.Integer](c *codec, n *N) {
 		c.data = binary.AppendUvarint(c.data, uint64(*n))
 		return
 	}
+	if len(c.data) > 0 && c.data[0] < 0x80 { // most take one byte
+		*n, c.data = N(c.data[0]), c.data[1:]
+		return
+	}
 	value, size := binary.Uvarint(c.data)
 	c.require(size > 0)
 	*n, c.data = N(value), c.data[max(size, 0):]

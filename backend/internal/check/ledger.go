@@ -74,6 +74,7 @@ type ledger struct {
 	byAge     list.List
 	runs      int
 	serial    uint64
+	shifted   []run         // scratch space for the record that is being entered
 	forgotten clock         // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
 	latest    *latestRecord // it never changes
 	owned
@@ -92,7 +93,8 @@ func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 		return "" // it has been detached, which the engine reports
 	}
 	shift := addressOf(memory) - r.Runs[0].Start
-	r.Runs = shifted(r.Runs, shift)
+	l.shifted = appendShifted(l.shifted[:0], r.Runs, shift)
+	r.Runs = l.shifted
 	if mayRace {
 		if other, both := l.rival(w, &r); other != nil {
 			report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
@@ -101,6 +103,9 @@ func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 	e := l.renew(w, r)
 	e.memory, w.entered = memory, true
 	l.await(e, r.issued)
+	if len(l.shifted) > maxEntries {
+		l.shifted = nil // one large type is no reason to keep its memory
+	}
 	for l.byAge.Len() > maxEntries || l.runs > maxRuns && l.byAge.Len() > 1 {
 		l.drop(l.byAge.Front().Value.(*entry))
 	}
@@ -146,6 +151,7 @@ func (l *ledger) renew(w *Window, r record) *entry {
 	}
 	l.serial++
 	e := &entry{record: r, key: key, window: w}
+	e.Runs = slices.Clone(r.Runs)
 	e.id, e.age = l.serial, l.byAge.PushBack(e)
 	insert(&l.byKey, key, e)
 	all := bounds(e.Runs)

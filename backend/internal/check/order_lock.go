@@ -94,9 +94,8 @@ func (w *Window) askLocks(rank int, ofRank, ofRoot query) (err error) {
 			theirs = theirs.join(known)
 			return
 		}
-		sent := q
-		sent.window = w.id
-		questions = append(questions, c.begin(w.team.Member(rank), &sent))
+		q.window = w.id
+		questions = append(questions, c.begin(w.team.Member(rank), &q))
 	}
 	if begin(rank, ofRank); ofRoot.give|ofRoot.take != 0 {
 		begin(root, ofRoot)

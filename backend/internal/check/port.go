@@ -170,7 +170,7 @@ func (p *port) accumulate(o *operation, apply accumulator) error {
 	if o.told = true; o.swaps {
 		ahead = mayWrite(ahead)
 	}
-	if err := p.tellAhead(ahead); err != nil {
+	if err := p.tellAhead([]record{ahead}); err != nil {
 		return err
 	}
 	k := o.at.Type.Kind()
@@ -192,7 +192,7 @@ func (p *port) poisonResult(o *operation) {
 	if !o.fetches() {
 		return
 	}
-	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, shifted(o.target.Runs, base)) {
+	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, appendShifted(nil, o.target.Runs, base)) {
 		o.result.watched = false
 		return
 	}
@@ -236,7 +236,7 @@ func (p *port) visit(key fetchKey, m mode) *lastFetch {
 	defer p.mu.Unlock()
 	p.noteConflict(&a)
 	now, changes := p.window.checker.timeline.releaseCounted()
-	f.record, f.changes = p.recordAt(now, a, key.kind), changes
+	f.records[0], f.changes = p.recordAt(now, a, key.kind), changes
 	return f
 }
 
@@ -250,9 +250,9 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 		switch f = p.visit(key, atomicMode(op)); op {
 		case kernel.NoOp:
 		case kernel.CompareSwap:
-			err = p.tellAhead(mayWrite(f.record))
+			err = p.tellAhead([]record{mayWrite(f.records[0])})
 		default:
-			err = p.tellAhead(f.record)
+			err = p.tellAhead(f.records[:])
 		}
 	}
 	if err == nil {
@@ -263,13 +263,13 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 		return old, err
 	case op == kernel.CompareSwap && swapped(k, old, compare):
 		p.last.Store(nil) // this record has the last one's id, though its tick may be known by now
-		return old, p.tell([]record{f.record}, f.record.Runs)
+		return old, p.tell(f.records[:], f.runs[:])
 	case repeats && f.isLatest():
 		return old, nil
 	case op == kernel.NoOp && p.rank != p.window.team.Rank(): // the owner polls as a wait does, whatever writes the element
-		err = p.tell([]record{f.record}, f.record.Runs)
+		err = p.tell(f.records[:], f.runs[:])
 	default:
-		err = p.tell(nil, f.record.Runs)
+		err = p.tell(nil, f.runs[:])
 	}
 	if err == nil && !repeats {
 		p.allowRepeats(f)
@@ -283,7 +283,7 @@ func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word)
 	if op == kernel.Replace {
 		m = write
 	}
-	if err := p.tellAhead(p.visit(fetchKey{caller.Cached(), offset, op, k}, m).record); err != nil {
+	if err := p.tellAhead(p.visit(fetchKey{caller.Cached(), offset, op, k}, m).records[:]); err != nil {
 		return kernel.Word{}, err
 	}
 	return p.inner.Fetch(offset, op, k, value, 0)

@@ -78,8 +78,8 @@ func (c *Checker) serve(from int, q *query) (a answer) {
 		return a
 	}
 	l.visit(from, w, q.records)
-	for _, r := range q.records {
-		if report := l.enter(w, r, true); report != "" && w.reports[from] == "" {
+	for i := range q.records {
+		if report := l.enter(w, q.records[i], true); report != "" && w.reports[from] == "" {
 			insert(&w.reports, from, report)
 		}
 	}
@@ -115,8 +115,13 @@ func (c *Checker) post(rank int, q *query) {
 	if other := c.network.Sibling(rank); other != nil {
 		other.serve(c.rank, q)
 	} else {
-		c.network.SendNote(rank, encodeNote(q, nil), false)
+		c.sendQuery(rank, *q, false)
 	}
+}
+
+// sendQuery takes a copy, so that the queries to ranks in this process can stay on the stack.
+func (c *Checker) sendQuery(rank int, q query, urgent bool) {
+	c.network.SendNote(rank, encodeNote(&q, nil), urgent)
 }
 
 // begin sends a query, whose answer finish waits for.
@@ -129,7 +134,7 @@ func (c *Checker) begin(rank int, q *query) *question {
 		return asked
 	}
 	c.questions.Store(q.id, asked)
-	c.network.SendNote(rank, encodeNote(q, nil), true)
+	c.sendQuery(rank, *q, true)
 	return asked
 }
 

@@ -47,14 +47,14 @@ func (p *port) tell(records []record, reads []run) error {
 	return nil
 }
 
-// tellAhead makes sure that the target has a record before its operation, which is about to go there.
-func (p *port) tellAhead(r record) error {
+// tellAhead makes sure that the target has an operation's one record before the operation, which is about to go there.
+func (p *port) tellAhead(records []record) error {
 	if w := p.window; p.inOrder && p.posted.Load() < maxPosted {
-		w.checker.post(w.team.Member(p.rank), &query{window: w.id, records: []record{r}})
+		w.checker.post(w.team.Member(p.rank), &query{window: w.id, records: records})
 		p.posted.Add(1)
 		return nil
 	}
-	return p.tell([]record{r}, nil)
+	return p.tell(records, nil)
 }
 
 // tellComplete sends the records of puts and gets that are about to be let go, unless they have been sent.

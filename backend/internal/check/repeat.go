@@ -44,7 +44,7 @@ type fetchKey struct {
 // lastFetch is an atomic by value, and its record.
 type lastFetch struct {
 	fetchKey
-	record  record
+	records [1]record
 	runs    [1]run
 	changes uint64        // of the rank's timeline, at the issue
 	latest  *latestRecord // the target's
@@ -73,7 +73,7 @@ func (p *port) allowRepeats(f *lastFetch) {
 	} else if part := w.ports[p.rank].shared.Load(); part != nil && part.ledger != nil && !p.inOrder {
 		f.latest = &part.ledger.latest
 	}
-	if f.id = recordID(f.record.issued); f.latest != nil && f.id != 0 {
+	if f.id = recordID(f.records[0].issued); f.latest != nil && f.id != 0 {
 		p.last.Store(f)
 	}
 }

@@ -74,7 +74,7 @@ func (l *ledger) await(e *entry, issued stamp) {
 		insert(&l.waiting, e.backlogKey(), b)
 	}
 	if e.done > b.known { // or else the program may already have gone on to use the bytes
-		e.awaited, b.entries[e] = &issued, struct{}{}
+		e.awaited, b.entries[e] = new(issued), struct{}{}
 	}
 }
 
