@@ -269,3 +269,20 @@ func TestTimeoutEndsAJobWhoseOutputIsStuck(t *testing.T) {
 	s.Stdout, s.Stderr, s.Timeout = stdout, io.Discard, 100*time.Millisecond
 	assert.Equal(t, 124, run(t, s).status)
 }
+
+func TestCheckedRanksGetALongerRaceHistory(t *testing.T) {
+	for _, c := range []struct {
+		env  []string
+		want string
+	}{
+		{[]string{"ORIEL_CHECK=1"}, "history_size=128"},
+		{[]string{"ORIEL_CHECK=1", "GORACE=halt_on_error=1"}, "halt_on_error=1 history_size=128"},
+		{[]string{"ORIEL_CHECK=1", "GORACE=history_size=2 exitcode=1"}, "history_size=2 exitcode=1"},
+		{[]string{"ORIEL_CHECK=0", "GORACE=halt_on_error=1"}, "halt_on_error=1"},
+		{[]string{}, "unset"},
+	} {
+		s := shell(1, `echo "${GORACE-unset}"`)
+		s.Env = c.env
+		assert.Equal(t, result{stdout: c.want + "\n"}, run(t, s), c.env)
+	}
+}

@@ -74,7 +74,7 @@ func (l *Local) Start(c Command) (s Streams, err error) {
 	if s.Stdout, s.Stderr = ours[0], ours[1]; c.Socket {
 		s.PMI = ours[2]
 	}
-	c.Env = lastOfEach(c.Env)
+	c.Env = withRaceHistory(lastOfEach(c.Env))
 	start := func() error { return l.start(c, l.dir, theirs) }
 	if l.cpus != nil {
 		err = onCPUs(l.cpus[l.started], start)
