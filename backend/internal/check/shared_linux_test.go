@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/oriel-rma/oriel/epoch"
-	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	"github.com/oriel-rma/oriel/win"
@@ -51,5 +50,5 @@ func TestOrderedOperationsOnANodeNeedNoAnswerFromTheTarget(t *testing.T) {
 			assert.EqualValues(t, 2*(ranks+2*turns), p.mem[1])
 		}
 		p.ok(p.Free())
-	}, deadline, ranktest.Only(func(m ranktest.Mode) bool { return m.String() == "processes-auto" && !race.Enabled }))
+	}, deadline, ranktest.Only(betweenProcesses))
 }

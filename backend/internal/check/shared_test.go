@@ -2,11 +2,13 @@ package check_test
 
 import (
 	"runtime"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/oriel-rma/oriel/epoch"
+	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/ranktest"
 	"github.com/oriel-rma/oriel/mpi"
 	shmem "github.com/oriel-rma/oriel/shmembridge"
@@ -32,27 +34,30 @@ func (p *program) raceOnce(pattern string) {
 }
 
 // Rank 1 follows the first of rank 0's two atomics, and so the first one's record can't stand for the second.
+// Its poll of another rank leaves a record, and that of its own memory leaves none.
 func TestARepeatedAtomicRacesWithWhatFollowsOnlyTheFirst(t *testing.T) {
 	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
-		p := start(t, world, true)
-		switch p.ok(p.LockAll()); p.rank {
-		case 0:
-			for range 2 {
-				p.ok(errorOf(win.FetchOp(p.Win, int64(1), 2, 0, mpi.Sum)))
-				awaitUnseen(p.mem)
+		for _, target := range []int{2, 1} {
+			p := start(t, world, true)
+			switch p.ok(p.LockAll()); p.rank {
+			case 0:
+				for range 2 {
+					p.ok(errorOf(win.FetchOp(p.Win, int64(1), target, 1, mpi.Sum)))
+					awaitUnseen(p.mem[:1])
+				}
+				p.ok(win.Store(p.Win, int64(1), 1, 0))
+			case 1:
+				for mpi.Must(win.Load[int64](p.Win, target, 1)) == 0 {
+					runtime.Gosched()
+				}
+				p.ok(win.Store(p.Win, int64(1), 0, 0))
+				awaitUnseen(p.mem[:1])
+				p.ok(p.Put(values(5), target, 1))
 			}
-			p.ok(win.Store(p.Win, int64(1), 1, 0))
-		case 1:
-			for mpi.Must(win.Load[int64](p.Win, 2, 0)) == 0 {
-				runtime.Gosched()
-			}
-			p.ok(win.Store(p.Win, int64(1), 0, 0))
-			awaitUnseen(p.mem)
-			p.ok(p.Put(values(5), 2, 0))
+			p.reporter(p.UnlockAll())
+			p.raceOnce(`win.FetchOp by rank 0 .* and win.Put by rank 1`)
+			p.ok(p.Free())
 		}
-		p.reporter(p.UnlockAll())
-		p.raceOnce(`win.FetchOp by rank 0 .* and win.Put by rank 1`)
-		p.ok(p.Free())
 	}, deadline, ranktest.Only(eachWayToTalk))
 }
 
@@ -106,28 +111,59 @@ func TestARaceIsFoundBehindMoreRecordsThanALogHolds(t *testing.T) {
 	}, deadline, ranktest.Only(eachWayToTalk))
 }
 
-// Shared memory has room for the summaries and the unlocks of fewer windows than these. The second round finds it free again.
+// Shared memory has room for the summaries and the unlocks of fewer windows than these, which all expose the same memory.
+// The second round finds that room free again.
 func TestLocksOrderAndRacesAreFoundInAnyNumberOfWindows(t *testing.T) {
 	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
 		for _, windows := range []int{400, 2} {
-			var all []*program
-			for range windows {
-				p := start(t, world, true)
-				p.ok(p.Lock(2, epoch.Exclusive))
-				p.ok(p.Put(values(1), 2, 0))
-				p.ok(p.Unlock(2))
-				all = append(all, p)
+			p, flag, data := start(t, world, true), windows, windows+1
+			mem, all := make([]int64, windows+2), make([]*win.Win, windows)
+			for i := range all {
+				w := mpi.Must(win.Create(mpi.Buf(mem), 8, nil, world))
+				p.ok(w.Lock(2, epoch.Exclusive))
+				p.ok(w.Put(values(1), 2, i))
+				p.ok(w.Unlock(2))
+				all[i] = w
 			}
-			p := all[windows-1]
-			p.ok(world.Barrier())
-			if p.ok(p.Lock(2, epoch.Shared)); p.rank < 2 {
-				p.ok(p.Put(values(1), 2, 1))
+			if p.ok(world.Barrier()); p.rank == 1 {
+				awaitUnseen(mem[flag:])
 			}
-			p.reporter(p.Unlock(2))
-			p.raceOnce(`both touch bytes 8\.\.16 of rank 2's window`)
-			for _, p := range all {
-				p.ok(p.Free())
+			if p.rank < 2 {
+				w := []*win.Win{all[windows-1], all[0]}[p.rank]
+				p.ok(w.LockAll())
+				p.ok(w.Put(values(1), 2, data))
+				if p.reporter(w.Flush(2)); p.rank == 0 {
+					p.ok(win.Store(w, int64(1), 1, flag))
+				}
+				p.ok(w.UnlockAll())
+			}
+			p.raceOnce(`win.Put by rank 0 .* and win.Put by rank 1`)
+			for _, w := range append(all, p.Win) {
+				p.ok(w.Free())
 			}
 		}
-	}, ranktest.Only(func(m ranktest.Mode) bool { return m.String() == "processes-auto" }))
+	}, ranktest.Only(betweenProcesses))
+}
+
+// betweenProcesses is the mode in which ledgers have a shared part. Race builds have none.
+func betweenProcesses(m ranktest.Mode) bool { return m.String() == "processes-auto" && !race.Enabled }
+
+// The store leaves no record, so the poll has to ask the rank that has mapped the flag.
+func TestAPollFollowsAStoreThroughAThirdRanksMapping(t *testing.T) {
+	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
+		world.SetErrhandler(mpi.ErrorsAreFatal)
+		pe := mpi.Must(shmem.Open(world))
+		sym := mpi.Must(shmem.Malloc[int64](pe, 2))
+		switch data, flag := &sym[0], &sym[1]; pe.MyPE() {
+		case 0:
+			_, _ = shmem.P(pe, data, 1, 2), pe.Quiet()
+			atomic.StoreInt64(&mpi.Must(shmem.RemotePtr(pe, sym, 2))[1], 1)
+		case 1:
+			for mpi.Must(shmem.AtomicFetch(pe, flag, 2)) == 0 {
+				runtime.Gosched()
+			}
+			assert.EqualValues(t, 1, mpi.Must(shmem.G(pe, data, 2)))
+		}
+		assert.NoError(t, pe.Close())
+	}, deadline, ranktest.Only(betweenProcesses))
 }
