@@ -53,6 +53,9 @@ var loopSteps = []loopStep{
 	{"FetchOp", true, func(n *neighbour, _ int) { _, _ = win.FetchOp(n.Win, int64(1), n.next, 0, mpi.Sum) }},
 	{"FetchOpSpread", true, func(n *neighbour, turn int) { _, _ = win.FetchOp(n.Win, int64(1), n.next, turn%100, mpi.Sum) }},
 	{"FetchOpShared", true, func(n *neighbour, _ int) { _, _ = win.FetchOp(n.Win, int64(1), 0, 0, mpi.Sum) }},
+	{"FetchOpScattered", true, func(n *neighbour, turn int) {
+		_, _ = win.FetchOp(n.Win, int64(1), (n.next+turn)%n.world.Size(), turn/4%100, mpi.Sum)
+	}},
 	{"PutSignalWaitUntil", false, func(n *neighbour, turn int) {
 		_ = shmem.PutSignal(n.pe, n.inbox, n.out, n.signal, 1, shmem.SignalAdd, n.next)
 		_ = shmem.WaitUntil(n.pe, n.signal, shmem.CmpGE, uint64(turn))

@@ -55,7 +55,7 @@ func decodeLogged(log []byte, ranks int, yield func(window uint64, r *record)) {
 		var window uint64
 		number(&c, &window)
 		for range c.length(0) {
-			r = record{}
+			r = record{access: access{By: r.By}} // the next is likely to be from the same call
 			if c.record(&r); !c.bad {
 				yield(window, &r)
 			}
@@ -113,11 +113,15 @@ func (c *codec) bytes(b *[]byte) {
 
 // text shares the strings that it reads, because a ledger keeps the same few in many entries.
 func (c *codec) text(s *string) {
-	if n := c.length(len(*s)); c.reading {
-		*s, c.data = unique.Make(string(c.data[:n])).Value(), c.data[n:]
-	} else {
+	n := c.length(len(*s))
+	if !c.reading {
 		c.data = append(c.data, *s...)
+		return
 	}
+	if *s != string(c.data[:n]) {
+		*s = unique.Make(string(c.data[:n])).Value()
+	}
+	c.data = c.data[n:]
 }
 
 func each[S ~[]T, T any](c *codec, list *S, item func(*codec, *T)) {

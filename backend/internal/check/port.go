@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
-	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -45,7 +44,7 @@ type port struct {
 	post   atomic.Int32               // the state of the clock of the target's Post
 	mapped atomic.Bool                // this rank's loads and stores reach the part
 	shared atomic.Pointer[sharedPart] // nil until it has been looked for
-	last   atomic.Pointer[lastFetch]  // nil unless it may be repeated
+	last   atomic.Pointer[fetch]      // nil while a goroutine has taken it
 }
 
 type operations = map[engine.Ticket]*operation
@@ -226,65 +225,4 @@ func (p *port) noteConflict(a *access) {
 	if earlier, both := p.touched.conflict(a); earlier != nil {
 		p.conflict = p.window.conflict(earlier.By, a.By, both, p.rank, "complete the first at its target before the second begins")
 	}
-}
-
-// visit checks an access that is complete on return against the port's own, and gives it a record.
-func (p *port) visit(key fetchKey, m mode) *lastFetch {
-	f := &lastFetch{fetchKey: key, runs: [1]run{{key.offset, key.offset + key.kind.Size()}}}
-	a := access{By: call{*key.site, p.window.team.Rank()}, Mode: m, Runs: f.runs[:]}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.noteConflict(&a)
-	now, changes := p.window.checker.timeline.releaseCounted()
-	f.records[0], f.changes = p.recordAt(now, a, key.kind), changes
-	return f
-}
-
-// Fetch implements engine.Port.
-func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
-	key := fetchKey{caller.Cached(), offset, op, k}
-	f := p.repeated(key)
-	repeats := f != nil
-	if !repeats {
-		p.checkArithmetic(op, k)
-		switch f = p.visit(key, atomicMode(op)); op {
-		case kernel.NoOp:
-		case kernel.CompareSwap:
-			err = p.tellAhead([]record{mayWrite(f.records[0])})
-		default:
-			err = p.tellAhead(f.records[:])
-		}
-	}
-	if err == nil {
-		old, err = p.inner.Fetch(offset, op, k, operand, compare)
-	}
-	switch {
-	case err != nil:
-		return old, err
-	case op == kernel.CompareSwap && swapped(k, old, compare):
-		p.last.Store(nil) // this record has the last one's id, though its tick may be known by now
-		return old, p.tell(f.records[:], f.runs[:])
-	case repeats && f.isLatest():
-		return old, nil
-	case op == kernel.NoOp && p.rank != p.window.team.Rank(): // the owner polls as a wait does, whatever writes the element
-		err = p.tell(f.records[:], f.runs[:])
-	default:
-		err = p.tell(nil, f.runs[:])
-	}
-	if err == nil && !repeats {
-		p.allowRepeats(f)
-	}
-	return old, err
-}
-
-// Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
-func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word) (kernel.Word, error) {
-	m := read
-	if op == kernel.Replace {
-		m = write
-	}
-	if err := p.tellAhead(p.visit(fetchKey{caller.Cached(), offset, op, k}, m).records[:]); err != nil {
-		return kernel.Word{}, err
-	}
-	return p.inner.Fetch(offset, op, k, value, 0)
 }

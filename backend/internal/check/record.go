@@ -12,10 +12,7 @@ import (
 const maxPosted = 256
 
 func (p *port) newRecord(a access, k kernel.Kind) record {
-	return p.recordAt(p.window.checker.timeline.release(), a, k)
-}
-
-func (p *port) recordAt(now stamp, a access, k kernel.Kind) record {
+	now := p.window.checker.timeline.release()
 	return record{access: a, kind: k, issued: now, done: now.Tick, port: p.id, releases: a.Mode.writes()}
 }
 

@@ -3,8 +3,6 @@ package check
 import (
 	"sync/atomic"
 
-	"github.com/oriel-rma/oriel/internal/caller"
-	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/race"
 )
 
@@ -33,47 +31,28 @@ func (l *latestRecord) visit(from int, records []record) {
 	}
 }
 
-// fetchKey is equal for atomics by value that have the same record but for its clock.
-type fetchKey struct {
-	site   *caller.Site
-	offset int
-	op     kernel.Op
-	kind   kernel.Kind
+// isLatest reports whether the target's ledger is known to be as f left it.
+func (f *fetch) isLatest() bool {
+	id := recordID(f.records[0].issued)
+	return f.latest != nil && id != 0 && f.latest.id.Load() == id
 }
 
-// lastFetch is an atomic by value, and its record.
-type lastFetch struct {
-	fetchKey
-	records [1]record
-	runs    [1]run
-	changes uint64        // of the rank's timeline, at the issue
-	latest  *latestRecord // the target's
-	id      uint64
+// repeats reports whether the record of the port's last fetch may stand for a new one.
+func (p *port) repeats(last *fetch, key fetchKey) bool {
+	return last.fetchKey == key && last.changes == p.window.checker.timeline.changes.Load() && last.isLatest()
 }
 
-// isLatest reports whether the target's ledger is as f left it.
-func (f *lastFetch) isLatest() bool { return f.latest.id.Load() == f.id }
-
-// repeated returns the port's last atomic by value, if its record may stand for this one.
-func (p *port) repeated(key fetchKey) *lastFetch {
-	if f := p.last.Load(); f != nil && f.fetchKey == key && f.changes == p.window.checker.timeline.changes.Load() && f.isLatest() {
-		return f
-	}
-	return nil
-}
-
-// allowRepeats follows an atomic that has acquired all that it had to. In race builds each needs a snapshot of its own.
-func (p *port) allowRepeats(f *lastFetch) {
+// targetsLatest is nil if the target's ledger is out of reach, and in race builds, where each atomic needs a snapshot of its own.
+func (p *port) targetsLatest() *latestRecord {
 	w := p.window
-	if race.Enabled {
-		return
+	if race.Enabled || p.inOrder {
+		return nil
 	}
 	if owner := w.checker.network.Sibling(w.team.Member(p.rank)); owner != nil {
-		f.latest = owner.ledger.latest
-	} else if part := w.ports[p.rank].shared.Load(); part != nil && part.ledger != nil && !p.inOrder {
-		f.latest = &part.ledger.latest
+		return owner.ledger.latest
 	}
-	if f.id = recordID(f.records[0].issued); f.latest != nil && f.id != 0 {
-		p.last.Store(f)
+	if part := w.sharedPart(p.rank); part.ledger != nil {
+		return &part.ledger.latest
 	}
+	return nil
 }
