@@ -35,8 +35,7 @@ func (w *Window) Fence(a epoch.Assert, fence func() error) error {
 func (w *Window) Free(free func() error) error {
 	w.open(false)
 	return w.closeFence("win.Free", w.checker.here(w.team), 0, func() error {
-		defer w.checker.ledger.close(w)
-		return free()
+		return w.checker.ledger.close(w, free)
 	})
 }
 

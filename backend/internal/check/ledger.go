@@ -100,7 +100,7 @@ func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 			report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
 		}
 	}
-	e := l.renew(w, r)
+	e := l.renew(w, &r)
 	e.memory, w.entered = memory, true
 	l.await(e, r.issued)
 	if len(l.shifted) > maxEntries {
@@ -115,7 +115,7 @@ func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 // rival returns an entry that races with r, and bytes that both touch.
 func (l *ledger) rival(w *Window, r *record) (*entry, run) {
 	for m := range modes {
-		if !m.writes() && !r.Mode.writes() {
+		if l.byBytes[m] == nil || !m.writes() && !r.Mode.writes() {
 			continue
 		}
 		atomics, all := m.atomic() && r.Mode.atomic(), bounds(r.Runs)
@@ -138,7 +138,7 @@ func (l *ledger) rival(w *Window, r *record) (*entry, run) {
 }
 
 // renew returns the entry that now stands for r.
-func (l *ledger) renew(w *Window, r record) *entry {
+func (l *ledger) renew(w *Window, r *record) *entry {
 	key := entryKey{r.By, r.port, r.issued.Rank, r.Mode, r.kind, r.Runs[0], len(r.Runs)}
 	if e := l.byKey[key]; e != nil && slices.Equal(e.Runs, r.Runs) {
 		if r.issued.Tick > e.issued.Tick { // the records of goroutines may pass each other
@@ -150,7 +150,7 @@ func (l *ledger) renew(w *Window, r record) *entry {
 		return e
 	}
 	l.serial++
-	e := &entry{record: r, key: key, window: w}
+	e := &entry{record: *r, key: key, window: w}
 	e.Runs = slices.Clone(r.Runs)
 	e.id, e.age = l.serial, l.byAge.PushBack(e)
 	insert(&l.byKey, key, e)
@@ -227,18 +227,26 @@ func (l *ledger) addMapper(w *Window, rank int) {
 	l.latest.id.Store(0) // a repeated read has to ask the new mapper
 }
 
-// close forgets a window. Every later use of its memory follows the collective call that frees it.
-func (l *ledger) close(w *Window) {
+// close calls free, and forgets the window. Every later use of its memory follows the collective call that frees it.
+func (l *ledger) close(w *Window, free func() error) error {
+	l.mu.Lock()
+	l.visit(w.checker.rank, nil, nil) // the log's records can be entered only while their memory is there
+	l.mu.Unlock()
+	defer l.forget(w)
+	return free()
+}
+
+func (l *ledger) forget(w *Window) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.windows, w.id)
-	l.unshare(w)
 	for at := l.byAge.Front(); at != nil && w.entered; {
 		e := at.Value.(*entry)
 		if at = at.Next(); e.window == w {
 			l.drop(e)
 		}
 	}
+	l.unshare(w)
 	maps.DeleteFunc(l.waiting, func(key backlogKey, _ *backlog) bool { return key.window == w })
 }
 

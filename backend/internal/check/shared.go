@@ -19,8 +19,9 @@ import (
 type sharedLedger struct {
 	*sharedHeader
 	summaries
-	unlocks []uint64 // for as many windows as fit
-	log     []byte
+	forgotten clock    // the ledger's, as it was when summaries were last dropped
+	unlocks   []uint64 // for as many windows as fit
+	log       []byte
 }
 
 type sharedHeader struct {
@@ -37,6 +38,9 @@ type sharedHeader struct {
 // These are bytes of a sharedLedger. The log has what the others leave.
 const sharedSize, summariesSize, unlocksSize = 256 << 10, 64 << 10, 32 << 10
 
+// maxSharingRanks is the size of the largest job for whose clocks those bytes are enough.
+const maxSharingRanks = 1024
+
 // maxSummaries bounds the time for a search.
 const maxSummaries = 256
 
@@ -46,6 +50,7 @@ func newSharedLedger(mem []byte, ranks int) *sharedLedger {
 	n := min(summariesSize/(shm.SizeOf[summary](1)+shm.SizeOf[uint64](ranks)), maxSummaries)
 	s.all, mem = shm.Carve[summary](mem, n)
 	s.clocks, mem = shm.Carve[uint64](mem, n*ranks)
+	s.forgotten, mem = shm.Carve[uint64](mem, ranks)
 	s.unlocks, s.log = shm.Carve[uint64](mem, unlocksSize/shm.SizeOf[uint64](1))
 	return s
 }

@@ -1,6 +1,10 @@
 package check
 
-import "github.com/oriel-rma/oriel/internal/race"
+import (
+	"slices"
+
+	"github.com/oriel-rma/oriel/internal/race"
+)
 
 // sharedPart is an origin's view of the shared state of another process's part. Its ledger is nil if there is none.
 type sharedPart struct {
@@ -71,6 +75,9 @@ func (p *sharedPart) tell(window uint64, records []record, reads []run, now stam
 		if summary := summaryOf(window, p.base, r); s.mayRace(&summary, r.issued) {
 			return nil, false
 		}
+	}
+	if len(reads) > 0 && !now.covers(s.forgotten) {
+		learnt = slices.Clone(s.forgotten)
 	}
 	for _, r := range reads {
 		if learnt, ok = s.read(run{p.base + r.Start, p.base + r.End}, now, learnt); !ok || runs > maxSharedRuns {

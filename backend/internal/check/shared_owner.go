@@ -18,7 +18,7 @@ type owned struct {
 // share gives the ledger a shared part, if another process can use one. Race builds
 // have no use for it, since their targets move the bytes and so get a query anyway.
 func (l *ledger) share(network Network, ranks int) {
-	if race.Enabled {
+	if race.Enabled || ranks > maxSharingRanks {
 		return
 	}
 	location, mem := network.Share(sharedSize)
@@ -81,9 +81,10 @@ func (l *ledger) visit(from int, w *Window, records []record) {
 	})
 }
 
-// unshare undoes what a window has done to the shared part.
+// unshare undoes what a window has done to the shared part. It follows the dropping of the window's entries.
 func (l *ledger) unshare(w *Window) {
 	l.withShared(func(s *sharedLedger) {
+		copy(s.forgotten, l.forgotten)
 		if s.drop(w.id); w.uncovered {
 			s.uncovered--
 		}

@@ -167,3 +167,29 @@ func TestAPollFollowsAStoreThroughAThirdRanksMapping(t *testing.T) {
 		assert.NoError(t, pe.Close())
 	}, deadline, ranktest.Only(betweenProcesses))
 }
+
+// Rank 0 sets a flag through a window that it has with rank 2 alone, which they free before rank 1 reads the flag through another.
+func TestAFlagOrdersAfterItsWindowIsFreed(t *testing.T) {
+	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
+		const data, flag = 0, 1
+		p, pair := start(t, world, false), mpi.Must(world.Split(world.Rank()%2, 0))
+		other := mpi.Must(win.Create(mpi.Buf(p.mem), 8, nil, pair))
+		if p.ok(p.LockAll()); p.rank == 0 {
+			p.ok(p.Put(values(1), 2, data))
+			p.ok(p.Flush(2))
+			p.ok(other.LockAll())
+			p.ok(win.Store(other, int64(1), 1, flag))
+			p.ok(other.UnlockAll())
+		}
+		switch p.ok(other.Free()); p.rank {
+		case 1:
+			awaitUnseen(p.mem)
+			assert.EqualValues(t, 1, mpi.Must(win.Load[int64](p.Win, 2, flag)))
+			p.ok(p.Get(values(0), 2, data))
+		case 2:
+			p.ok(win.Store(p.Win, int64(1), 1, 0))
+		}
+		p.ok(p.UnlockAll())
+		p.ok(p.Free())
+	}, deadline, ranktest.Only(eachWayToTalk))
+}
