@@ -147,15 +147,16 @@ func (p *port) forget(o *operation) bool {
 }
 
 // deliver hands puts to the engine, and flushes it.
-func (p *port) deliver(puts ...*operation) (err error) {
+func (p *port) deliver(puts ...*operation) error {
 	p.settle(puts...)
-	err = p.tellComplete(puts)
-	for _, o := range puts {
-		_, failure := p.inner.Put(o.at, layout.BytesData(o.origin.snapshot))
-		err, o.origin = cmp.Or(err, failure), buffer{}
-		delete(p.puts, o.ticket())
-	}
-	err = cmp.Or(err, p.inner.Flush())
+	err := p.tellAround(puts, func() (err error) {
+		for _, o := range puts {
+			_, failure := p.inner.Put(o.at, layout.BytesData(o.origin.snapshot))
+			err, o.origin = cmp.Or(err, failure), buffer{}
+			delete(p.puts, o.ticket())
+		}
+		return cmp.Or(err, p.inner.Flush())
+	})
 	if len(puts) > 0 && len(p.puts) == 0 {
 		p.puts = nil
 		p.window.checker.setHolding(p, false)

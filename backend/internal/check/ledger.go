@@ -50,14 +50,15 @@ type (
 	entryAt   = interval.Entry[*entry]
 )
 
+// entryKey has no padding between its fields, which would make it slower to hash.
 type entryKey struct {
 	by    call
 	port  uint64
 	rank  int
-	mode  mode
-	kind  kernel.Kind
 	first run
 	runs  int
+	mode  mode
+	kind  kernel.Kind
 }
 
 // These bound a ledger. Beyond either, the entries that were renewed longest ago are dropped.
@@ -139,7 +140,7 @@ func (l *ledger) rival(w *Window, r *record) (*entry, run) {
 
 // renew returns the entry that now stands for r.
 func (l *ledger) renew(w *Window, r *record) *entry {
-	key := entryKey{r.By, r.port, r.issued.Rank, r.Mode, r.kind, r.Runs[0], len(r.Runs)}
+	key := entryKey{r.By, r.port, r.issued.Rank, r.Runs[0], len(r.Runs), r.Mode, r.kind}
 	if e := l.byKey[key]; e != nil && slices.Equal(e.Runs, r.Runs) {
 		if r.issued.Tick > e.issued.Tick { // the records of goroutines may pass each other
 			e.issued = r.issued

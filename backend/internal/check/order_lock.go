@@ -95,7 +95,10 @@ func (w *Window) askLocks(rank int, ofRank, ofRoot query) (err error) {
 			return
 		}
 		q.window = w.id
-		questions = append(questions, c.begin(w.team.Member(rank), &q))
+		questions = append(questions, c.begin(w.team.Member(rank), &q, atOnce))
+	}
+	if rank == root {
+		ofRank.give, ofRank.take, ofRoot = ofRank.give|ofRoot.give, ofRank.take|ofRoot.take, query{}
 	}
 	if begin(rank, ofRank); ofRoot.give|ofRoot.take != 0 {
 		begin(root, ofRoot)

@@ -110,12 +110,15 @@ type question struct {
 
 var forChecker = wait.Reason{Text: "the checker of another rank"}
 
+// These say when a query leaves.
+const atOnce, withNextFrame = true, false
+
 // post sends a query that wants no answer.
 func (c *Checker) post(rank int, q *query) {
 	if other := c.network.Sibling(rank); other != nil {
 		other.serve(c.rank, q)
 	} else {
-		c.sendQuery(rank, *q, false)
+		c.sendQuery(rank, *q, withNextFrame)
 	}
 }
 
@@ -125,7 +128,7 @@ func (c *Checker) sendQuery(rank int, q query, urgent bool) {
 }
 
 // begin sends a query, whose answer finish waits for.
-func (c *Checker) begin(rank int, q *query) *question {
+func (c *Checker) begin(rank int, q *query, urgent bool) *question {
 	asked := &question{rank: rank}
 	q.id = c.serial.Add(1)
 	if other := c.network.Sibling(rank); other != nil {
@@ -134,7 +137,7 @@ func (c *Checker) begin(rank int, q *query) *question {
 		return asked
 	}
 	c.questions.Store(q.id, asked)
-	c.sendQuery(rank, *q, true)
+	c.sendQuery(rank, *q, urgent)
 	return asked
 }
 
@@ -152,7 +155,7 @@ func (c *Checker) ask(rank int, q *query) (answer, error) {
 		q.id = 1 // the answer needs no id to find its way
 		return other.serve(c.rank, q), nil
 	}
-	return c.finish(c.begin(rank, q))
+	return c.finish(c.begin(rank, q, atOnce))
 }
 
 // HandleNote takes a note from the checker of a rank of the job, and returns the reply to it, if any. It never waits.

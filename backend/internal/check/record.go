@@ -1,6 +1,8 @@
 package check
 
 import (
+	"cmp"
+
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/race"
@@ -26,22 +28,22 @@ func (p *port) tell(records []record, reads []run) error {
 	c := w.checker
 	p.posted.Store(0)
 	a, err := c.ask(w.team.Member(p.rank), &query{window: w.id, records: records, reads: reads})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.report != "":
-		report := errs.New(errs.RMAConflict, "%s", a.report)
-		if p.race.CompareAndSwap(nil, &report) {
-			c.unreported.Store(p, nil)
-		}
 	}
-	if len(reads) > 0 {
+	if p.keepRace(a.report); len(reads) > 0 {
 		return c.acquireRead(a)
 	}
 	if w.replays && (p.rank == w.team.Rank() || w.ports[p.rank].mapped.Load()) {
 		c.catchUp(c.timeline.current())
 	}
 	return nil
+}
+
+func (p *port) keepRace(report string) {
+	if report != "" && p.race.CompareAndSwap(nil, new(errs.New(errs.RMAConflict, "%s", report))) {
+		p.window.checker.unreported.Store(p, nil)
+	}
 }
 
 // tellAhead makes sure that the target has an operation's one record before the operation, which is about to go there.
@@ -56,7 +58,32 @@ func (p *port) tellAhead(records []record) error {
 
 // tellComplete sends the records of puts and gets that are about to be let go, unless they have been sent.
 func (p *port) tellComplete(ops []*operation) error {
-	var records []record
+	if records := p.completeRecords(ops); len(records) > 0 {
+		return p.tell(records, nil)
+	}
+	return nil
+}
+
+// tellAround is tellComplete and then flush, which lets the puts go. On a stream the two share one round trip.
+func (p *port) tellAround(puts []*operation, flush func() error) error {
+	w := p.window
+	if !p.inOrder || w.replays {
+		return cmp.Or(p.tellComplete(puts), flush())
+	}
+	records := p.completeRecords(puts)
+	if len(records) == 0 {
+		return flush()
+	}
+	p.posted.Store(0)
+	asked := w.checker.begin(w.team.Member(p.rank), &query{window: w.id, records: records}, withNextFrame)
+	failure := flush()
+	a, err := w.checker.finish(asked)
+	p.keepRace(a.report)
+	return cmp.Or(err, failure)
+}
+
+// completeRecords returns the records that the target has yet to get, which are complete at a new tick.
+func (p *port) completeRecords(ops []*operation) (records []record) {
 	var done uint64
 	for _, o := range ops {
 		if o.told {
@@ -68,10 +95,7 @@ func (p *port) tellComplete(ops []*operation) error {
 		o.told, o.target.done = true, done
 		records = append(records, o.target)
 	}
-	if len(records) == 0 {
-		return nil
-	}
-	return p.tell(records, nil)
+	return records
 }
 
 // takeRace returns, once, a race of this port's operations.
