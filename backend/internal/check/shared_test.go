@@ -193,3 +193,20 @@ func TestAFlagOrdersAfterItsWindowIsFreed(t *testing.T) {
 		p.ok(p.Free())
 	}, deadline, ranktest.Only(eachWayToTalk))
 }
+
+func TestAnAtomicByValueThatTheLedgerKnowsAllocatesNothing(t *testing.T) {
+	if race.Enabled {
+		t.Skip("race builds move the bytes by queries")
+	}
+	ranktest.Run(t, 1, func(t *ranktest.T, world *mpi.Comm) {
+		p := start(t, world, false)
+		p.ok(p.LockAll())
+		assert.Zero(t, testing.AllocsPerRun(10, func() {
+			for disp := range words {
+				_, _ = win.FetchOp(p.Win, int64(1), 0, disp, mpi.Sum)
+			}
+		}))
+		p.ok(p.UnlockAll())
+		p.ok(p.Free())
+	}, deadline, ranktest.Only(eachWayToTalk))
+}
