@@ -99,7 +99,7 @@ func (s loopStep) loop(turns int, report io.Writer) func(*mpi.Comm) error {
 
 const turnsVariable = "ORIEL_TEST_TURNS"
 
-// BenchmarkSteps times each step of the table in docs/debugging.md, on four ranks. ORIEL_CHECK says whether they are checked.
+// BenchmarkSteps times each step of the table in docs/debugging.md, on four checked ranks.
 func BenchmarkSteps(b *testing.B) {
 	for _, mode := range ranktest.Modes() {
 		if !regexp.MustCompile(`-auto$|processes-tcp`).MatchString(mode.String()) || mode.Hosts > 1 {
