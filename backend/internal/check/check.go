@@ -4,9 +4,10 @@
 //
 // The file order.go says what orders two accesses, ledger.go how a target finds the operations that
 // nothing orders, and replay.go how the race detector comes to find the loads and stores.
+// Two files only save time: shared.go says when a record needs no query, and repeat.go when an atomic needs no record.
 //
 // A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a ledger's,
-// which comes before that of the ledger's shared part (shared.go).
+// which comes before that of the ledger's shared part.
 package check
 
 import (
@@ -15,7 +16,6 @@ import (
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/caller"
-	"github.com/oriel-rma/oriel/internal/race"
 	"github.com/oriel-rma/oriel/internal/request"
 	"github.com/oriel-rma/oriel/internal/wait"
 )
@@ -53,12 +53,9 @@ func New(job Team, network Network, waiter *wait.Waiter) *Checker {
 		holding: map[*port]struct{}{}, ibarriers: map[Team]*ibarriers{},
 	}
 	c.detector = detector{checker: c, job: job, waiters: map[int]uint64{}}
-	c.timeline.now.Rank, c.ledger.timeline = c.rank, &c.timeline
-	c.ledger.waiter, c.ledger.latest = waiter, new(latestRecord)
+	c.timeline.start(c.rank)
+	c.ledger.timeline, c.ledger.waiter, c.ledger.latest = &c.timeline, waiter, new(latestRecord)
 	c.ledger.share(network, c.ranks)
-	if race.Enabled {
-		c.timeline.snapshots = make([]race.Token, keptSnapshots)
-	}
 	return c
 }
 

@@ -89,6 +89,12 @@ type timeline struct {
 	snapshots []race.Token  // by tick, in race builds
 }
 
+func (t *timeline) start(rank int) {
+	if t.now.Rank = rank; race.Enabled {
+		t.snapshots = make([]race.Token, keptSnapshots)
+	}
+}
+
 // release ticks. Whoever acquires the stamp follows all that the rank has done so far.
 func (t *timeline) release() stamp {
 	now, _ := t.releaseCounted()

@@ -41,7 +41,7 @@ func TestSummariesMissNoRaceAndTeachWhatTheRecordsDo(t *testing.T) {
 		s := newSharedLedger(make([]byte, sharedSize), ranks)
 		var timelines [ranks]timeline
 		for rank := range timelines {
-			timelines[rank].now.Rank = rank
+			timelines[rank].start(rank)
 		}
 		var records [2][]record // by window
 		anyRank := func(t *rapid.T) *timeline { return &timelines[rapid.IntRange(0, ranks-1).Draw(t, "rank")] }
