@@ -50,14 +50,15 @@ type (
 	entryAt   = interval.Entry[*entry]
 )
 
+// entryKey has no padding between its fields, which would make it slower to hash.
 type entryKey struct {
 	by    call
 	port  uint64
 	rank  int
-	mode  mode
-	kind  kernel.Kind
 	first run
 	runs  int
+	mode  mode
+	kind  kernel.Kind
 }
 
 // These bound a ledger. Beyond either, the entries that were renewed longest ago are dropped.
@@ -74,7 +75,10 @@ type ledger struct {
 	byAge     list.List
 	runs      int
 	serial    uint64
-	forgotten clock // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	shifted   []run         // scratch space for the record that is being entered
+	forgotten clock         // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	latest    *latestRecord // it never changes
+	owned
 	replayer
 }
 
@@ -83,20 +87,26 @@ func (e *entry) precedes(issued stamp, owner int) bool {
 	return e.done <= issued.at(e.issued.Rank) || e.seen != 0 && e.seen <= issued.at(owner)
 }
 
-// enter adds a record for w, and describes a race that it has with an earlier one, if there is any.
-func (l *ledger) enter(w *Window, r record) (report string) {
+// enter adds a record for w. If it may race, it describes a race that it has with an earlier one, if there is any.
+func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
 	memory := w.memory.Own(r.Runs[0].Start, 1)
 	if memory.Ptr == nil {
 		return "" // it has been detached, which the engine reports
 	}
 	shift := addressOf(memory) - r.Runs[0].Start
-	r.Runs = shifted(r.Runs, shift)
-	if other, both := l.rival(w, &r); other != nil {
-		report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
+	l.shifted = appendShifted(l.shifted[:0], r.Runs, shift)
+	r.Runs = l.shifted
+	if mayRace {
+		if other, both := l.rival(w, &r); other != nil {
+			report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
+		}
 	}
-	e := l.renew(w, r)
+	e := l.renew(w, &r)
 	e.memory, w.entered = memory, true
 	l.await(e, r.issued)
+	if len(l.shifted) > maxEntries {
+		l.shifted = nil // one large type is no reason to keep its memory
+	}
 	for l.byAge.Len() > maxEntries || l.runs > maxRuns && l.byAge.Len() > 1 {
 		l.drop(l.byAge.Front().Value.(*entry))
 	}
@@ -106,7 +116,7 @@ func (l *ledger) enter(w *Window, r record) (report string) {
 // rival returns an entry that races with r, and bytes that both touch.
 func (l *ledger) rival(w *Window, r *record) (*entry, run) {
 	for m := range modes {
-		if !m.writes() && !r.Mode.writes() {
+		if l.byBytes[m] == nil || !m.writes() && !r.Mode.writes() {
 			continue
 		}
 		atomics, all := m.atomic() && r.Mode.atomic(), bounds(r.Runs)
@@ -129,8 +139,8 @@ func (l *ledger) rival(w *Window, r *record) (*entry, run) {
 }
 
 // renew returns the entry that now stands for r.
-func (l *ledger) renew(w *Window, r record) *entry {
-	key := entryKey{r.By, r.port, r.issued.Rank, r.Mode, r.kind, r.Runs[0], len(r.Runs)}
+func (l *ledger) renew(w *Window, r *record) *entry {
+	key := entryKey{r.By, r.port, r.issued.Rank, r.Runs[0], len(r.Runs), r.Mode, r.kind}
 	if e := l.byKey[key]; e != nil && slices.Equal(e.Runs, r.Runs) {
 		if r.issued.Tick > e.issued.Tick { // the records of goroutines may pass each other
 			e.issued = r.issued
@@ -141,7 +151,8 @@ func (l *ledger) renew(w *Window, r record) *entry {
 		return e
 	}
 	l.serial++
-	e := &entry{record: r, key: key, window: w}
+	e := &entry{record: *r, key: key, window: w}
+	e.Runs = slices.Clone(r.Runs)
 	e.id, e.age = l.serial, l.byAge.PushBack(e)
 	insert(&l.byKey, key, e)
 	all := bounds(e.Runs)
@@ -182,15 +193,17 @@ func (l *ledger) writers(bytes run, yield func(*entry)) {
 	}
 }
 
-// read adds to a what is learnt by an atomic read of these addresses, or by a wait. A put that the
+// read adds to a what a rank of the job learns by an atomic read of these addresses, or by a wait. A put that the
 // owner has seen is complete for the owner, though its origin may have yet to learn of that.
-func (l *ledger) read(bytes run, byOwner bool, a *answer) {
+func (l *ledger) read(bytes run, reader int, a *answer) {
 	a.clock = a.clock.join(l.forgotten)
 	var written bool
 	l.writers(bytes, func(e *entry) {
-		a.clock, written = e.releasedTo(a.clock), true
-		if byOwner && e.Mode == write && e.seen == 0 {
-			e.seen = l.timeline.current().Tick + 1
+		if written = true; e.issued.Rank != reader {
+			a.clock = e.releasedTo(a.clock)
+		}
+		if reader == e.window.checker.rank && e.Mode == write && e.seen == 0 {
+			e.seen = l.timeline.next()
 			l.makeDue(e)
 		}
 	})
@@ -204,8 +217,27 @@ func (l *ledger) read(bytes run, byOwner bool, a *answer) {
 	}
 }
 
-// close forgets a window. Every later use of its memory follows the collective call that frees it.
-func (l *ledger) close(w *Window) {
+// addMapper notes that the loads and stores of a rank of the job reach w's part.
+func (l *ledger) addMapper(w *Window, rank int) {
+	if len(w.mappers) == 0 {
+		l.withShared(func(s *sharedLedger) { s.mapped++ })
+	}
+	if !slices.Contains(w.mappers, rank) {
+		w.mappers = append(w.mappers, rank)
+	}
+	l.latest.id.Store(0) // a repeated read has to ask the new mapper
+}
+
+// close calls free, and forgets the window. Every later use of its memory follows the collective call that frees it.
+func (l *ledger) close(w *Window, free func() error) error {
+	l.mu.Lock()
+	l.visit(w.checker.rank, nil, nil) // the log's records can be entered only while their memory is there
+	l.mu.Unlock()
+	defer l.forget(w)
+	return free()
+}
+
+func (l *ledger) forget(w *Window) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.windows, w.id)
@@ -215,6 +247,7 @@ func (l *ledger) close(w *Window) {
 			l.drop(e)
 		}
 	}
+	l.unshare(w)
 	maps.DeleteFunc(l.waiting, func(key backlogKey, _ *backlog) bool { return key.window == w })
 }
 

@@ -39,10 +39,12 @@ type port struct {
 	faults   []fault // for the calls that complete their operations at the origin
 	conflict error   // for the next flush
 
-	race   atomic.Pointer[error] // with another port's operation, for the next flush
-	posted atomic.Int32          // records that have been sent since the last question
-	post   atomic.Int32          // the state of the clock of the target's Post
-	mapped atomic.Bool           // this rank's loads and stores reach the part
+	race   atomic.Pointer[error]      // with another port's operation, for the next flush
+	posted atomic.Int32               // records that have been sent since the last question
+	post   atomic.Int32               // the state of the clock of the target's Post
+	mapped atomic.Bool                // this rank's loads and stores reach the part
+	shared atomic.Pointer[sharedPart] // nil until it has been looked for
+	last   atomic.Pointer[fetch]      // nil while a goroutine has taken it
 }
 
 type operations = map[engine.Ticket]*operation
@@ -167,7 +169,7 @@ func (p *port) accumulate(o *operation, apply accumulator) error {
 	if o.told = true; o.swaps {
 		ahead = mayWrite(ahead)
 	}
-	if err := p.tellAhead(ahead); err != nil {
+	if err := p.tellAhead([]record{ahead}); err != nil {
 		return err
 	}
 	k := o.at.Type.Kind()
@@ -189,7 +191,7 @@ func (p *port) poisonResult(o *operation) {
 	if !o.fetches() {
 		return
 	}
-	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, shifted(o.target.Runs, base)) {
+	if base, mapped := p.window.memory.Base(p.rank); mapped && overlap(o.result.Runs, appendShifted(nil, o.target.Runs, base)) {
 		o.result.watched = false
 		return
 	}
@@ -223,49 +225,4 @@ func (p *port) noteConflict(a *access) {
 	if earlier, both := p.touched.conflict(a); earlier != nil {
 		p.conflict = p.window.conflict(earlier.By, a.By, both, p.rank, "complete the first at its target before the second begins")
 	}
-}
-
-// visit checks an access that is complete on return against the port's own, and returns its record.
-func (p *port) visit(offset int, k kernel.Kind, m mode) record {
-	a := access{By: p.window.checker.here(p.window.team), Mode: m, Runs: []run{{offset, offset + k.Size()}}}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.noteConflict(&a)
-	return p.newRecord(a, k)
-}
-
-// Fetch implements engine.Port.
-func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
-	p.checkArithmetic(op, k)
-	r := p.visit(offset, k, atomicMode(op))
-	switch op {
-	case kernel.NoOp:
-	case kernel.CompareSwap:
-		err = p.tellAhead(mayWrite(r))
-	default:
-		err = p.tellAhead(r)
-	}
-	if err == nil {
-		old, err = p.inner.Fetch(offset, op, k, operand, compare)
-	}
-	switch {
-	case err != nil:
-		return old, err
-	case op == kernel.NoOp && p.rank == p.window.team.Rank(): // it polls, as a wait does, whatever writes the element
-	case op == kernel.NoOp, op == kernel.CompareSwap && swapped(k, old, compare):
-		return old, p.tell([]record{r}, r.Runs)
-	}
-	return old, p.tell(nil, r.Runs)
-}
-
-// Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
-func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word) (kernel.Word, error) {
-	m := read
-	if op == kernel.Replace {
-		m = write
-	}
-	if err := p.tellAhead(p.visit(offset, k, m)); err != nil {
-		return kernel.Word{}, err
-	}
-	return p.inner.Fetch(offset, op, k, value, 0)
 }
