@@ -84,7 +84,7 @@ func BenchmarkPingPongBesideBlockedWaits(b *testing.B) {
 
 // BenchmarkSignalAmongWaiters times a round trip with each of PE 0's blocks in turn, which wait on words of their own.
 func BenchmarkSignalAmongWaiters(b *testing.B) {
-	for _, waiters := range []int{2, 64} {
+	for _, waiters := range []int{2, 8, 64} {
 		b.Run(fmt.Sprintf("waiters=%d", waiters), func(b *testing.B) {
 			onTwoRanks(b, func(_ *mpi.Comm, p *shmem.PE) {
 				words := mpi.Must(shmem.Malloc[int64](p, waiters))

@@ -32,8 +32,8 @@
 //
 // A rank has one doorbell, so an event wakes every wait that sleeps on it. Where more than a few
 // sleep, those that name their words, with [Reason.On] or [Reason.OnElement], are spared that. One of
-// them listens to the doorbell, and wakes only the others whose words have changed. Of such a crowd only one
-// at a time yields before it sleeps, and none spins. A wait that has slept for long becomes dormant: the progress
+// them, the listener, yields and then sleeps on the doorbell for all, and wakes only those whose words have changed.
+// The others sleep at once. A wait that has slept for long becomes dormant: the progress
 // goroutine watches its word, and nobody listens for it.
 //
 // # Deadlocks and panics

@@ -3,6 +3,7 @@ package wait_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 
@@ -95,6 +96,69 @@ func TestASignalWakesOnlyItsOwnWait(t *testing.T) {
 		assert.Less(t, looks.Load(), int64(8*size*rounds))
 		assert.Zero(t, r.Young()+r.Dormant())
 	})
+}
+
+// The signals come in no order, so they end listeners as well as followers. In the last round no wait comes back.
+func TestACrowdThatYieldsMissesNoSignalAndGoesIdle(t *testing.T) {
+	onEachBell(t, func(t *testing.T, shared bool) {
+		const rounds = 20
+		for _, size := range []int{6, 64} {
+			r, words, answers := newRank(t, shared, false), make([]atomic.Uint64, size), make(chan error)
+			for i := range words {
+				go func() {
+					for round := range uint64(rounds) {
+						answers <- r.Until(forWakeUp.On(&words[i]), nil, func() bool { return words[i].Load() > round })
+					}
+				}()
+			}
+			for round := range rounds {
+				if round == rounds/2 {
+					waittest.Settle(t, &r.polls)
+				}
+				for _, i := range rand.Perm(size) {
+					words[i].Add(1)
+					r.Door.WakeWaiters()
+					require.NoError(t, waittest.Receive(t, "an answer", answers))
+				}
+			}
+			assert.Zero(t, r.Young()+r.Dormant())
+		}
+	})
+}
+
+// An armed transport wakes two goroutines for the next packet, which the listener's poll would find anyway.
+func TestFollowersLeaveTheTransportToTheListener(t *testing.T) {
+	t.Parallel()
+	const size = 200
+	r, gate := newRank(t, false, true), make(chan struct{})
+	var word atomic.Uint64
+	var results []<-chan error
+	isOver := func() bool { return word.Load() != 0 }
+	for range 4 {
+		results = append(results, r.sleepUntil(t, isOver))
+	}
+	looks := 0
+	results = append(results, waittest.Go(func() error {
+		return r.Until(forWakeUp.On(&word), nil, func() bool {
+			if looks++; looks == 2 { // the listener is held here, so it arms nothing and makes nobody dormant
+				<-gate
+			}
+			return isOver()
+		})
+	}))
+	waittest.Eventually(t, "a listener", func() bool { return r.Young()+r.Dormant() == 1 })
+	arms, looked := r.arms.Load(), r.Looks()
+	for range size {
+		results = append(results, waittest.Go(func() error { return r.Until(forWakeUp.On(&word), nil, isOver) }))
+	}
+	waittest.Eventually(t, "the followers to look", func() bool { return r.Looks() >= looked+size })
+	assert.Less(t, r.arms.Load()-arms, int64(size/2))
+	word.Store(1)
+	close(gate)
+	r.Door.WakeWaiters()
+	for _, result := range results {
+		require.NoError(t, waittest.Receive(t, "a wait", result))
+	}
 }
 
 func TestDormantWaitsSleepUntilTheirPeerLeaves(t *testing.T) {

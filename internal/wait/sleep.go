@@ -27,7 +27,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		w.Door.state.sleeping.Add(1)
 		defer w.Door.state.sleeping.Add(-1)
 	}
-	s := &p.value
+	s, hasListened := &p.value, false
 	for repoll := firstRepoll; ; repoll = min(2*repoll, lastRepoll) {
 		age := now() - s.start
 		role, changed := w.takeRole(p, age)
@@ -37,8 +37,10 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		}
 		round := w.sleepers.round.Load()
 		activity := w.poll(true)
-		if role == listener {
-			w.wakeFollowers()
+		busy := activity&Moved != 0
+		if role == listener { // a new one yields too, since it has either skipped that stage or taken over from one that has just ended
+			busy = w.wakeFollowers() || busy || !hasListened
+			hasListened = true
 		}
 		blocker := Nobody
 		if peer != nil {
@@ -56,8 +58,13 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 			return r.departure(blocker)
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case activity&Moved != 0 && role == alone:
-			if repoll = firstRepoll / 2; w.yield(ctx, done) {
+		case busy && role == alone:
+			if repoll = firstRepoll / 2; w.yield(ctx, r, done) {
+				return nil
+			}
+			continue
+		case busy && role == listener && w.yields > 0 && !w.contention.present():
+			if repoll = firstRepoll / 2; w.yieldAsListener(ctx, done) {
 				return nil
 			}
 			continue
@@ -65,8 +72,9 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		if err := w.noteLook(p, blocker, round); err != nil {
 			return err
 		}
-		w.traffic.WakeReaders(false)
-		w.traffic.Arm()
+		if w.traffic.WakeReaders(false); role != follower { // the listener polls for its followers, and arms before it sleeps
+			w.traffic.Arm()
+		}
 		switch {
 		case role == listener, role == alone && r.Mode&Repoll != 0:
 			w.Door.program.sleep(seen, repoll)

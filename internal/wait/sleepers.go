@@ -22,7 +22,7 @@ type role uint8
 
 const (
 	alone    role = iota // it sleeps on the doorbell
-	listener             // it does too, and wakes the followers whose words have changed
+	listener             // it does too, polls for the followers, and wakes those whose words have changed
 	follower
 	dormant // the progress goroutine wakes it, so that events which don't concern it cost their senders nothing
 )
@@ -38,6 +38,7 @@ func (r role) onDoorbell() bool { return r <= listener }
 // that. The wait looks at the word again after its test to make that rare, and secondLook covers the rest.
 //
 // While there are followers there is a listener. One that leaves makes the youngest follower the next.
+// A listener that yields is off the doorbell, but compares the words in each round, and again once it is back on.
 type sleepers struct {
 	mu sync.Mutex
 	pool[sleeper]
@@ -62,6 +63,7 @@ type sleeper struct {
 	start time.Duration
 	role  role
 	seen  uint64 // in the word, before the last test
+	woken bool   // by the listener, since seen was recorded
 	peer  int
 
 	looked uint64 // the round before its last test
@@ -118,7 +120,7 @@ func (w *Waiter) takeRole(p *parking[sleeper], age time.Duration) (_ role, chang
 	before := s.role
 	switch {
 	case !s.namesWord() || s.role == dormant || s.role == follower:
-	case all.n <= fewSleepers && len(all.followers) == 0:
+	case all.n <= fewSleepers && len(all.followers) == 0 && !w.hasCrowd():
 		w.dropRole(p)
 	case age >= dormantAge:
 		w.dropRole(p)
@@ -132,6 +134,7 @@ func (w *Waiter) takeRole(p *parking[sleeper], age time.Duration) (_ role, chang
 	}
 	if !s.role.onDoorbell() {
 		value := s.peek()
+		s.woken = false
 		s.seen, changed = value, value != s.seen || before.onDoorbell()
 		cpu.Acquire()
 	}
@@ -192,9 +195,9 @@ func (w *Waiter) wakeFollowers() (woke bool) {
 			w.makeDormant(s)
 			all.young.Add(-1)
 		}
-		if s.peek() != s.seen {
+		if !s.woken && s.peek() != s.seen {
 			p.unpark()
-			woke = true
+			s.woken, woke = true, true
 		}
 		return s.role == dormant
 	})

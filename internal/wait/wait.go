@@ -164,18 +164,14 @@ func (w *Waiter) UntilContext(ctx context.Context, r Reason, peer func() int, do
 
 // stages spins, yields and sleeps.
 func (w *Waiter) stages(ctx context.Context, r Reason, peer func() int, done func() bool) error {
-	if w.hasCrowd() && r.namesWord() {
-		if w.yielders.Load() == 0 && w.yield(ctx, done) {
-			return nil
-		}
-	} else if w.spin(done) || w.yield(ctx, done) {
+	if inCrowd := w.hasCrowd() && r.namesWord(); !inCrowd && (w.spin(done) || w.yield(ctx, r, done)) {
 		return nil
 	}
 	return w.sleep(ctx, r, peer, done)
 }
 
 // hasCrowd reports whether many waits of this rank are young. Were all to spin and yield, the one whose word has
-// changed would queue for a P behind the rest. So one of them polls and watches the others' words, and those sleep at once.
+// changed would queue for a P behind the rest. So the listener polls and watches the others' words, and those sleep at once.
 func (w *Waiter) hasCrowd() bool { return w.yielders.Load()+w.sleepers.young.Load() > fewSleepers }
 
 // SpinOnCount reports whether a count reaches its goal within a moment, before there is
@@ -221,7 +217,7 @@ func (w *Waiter) spin(done func() bool) bool {
 }
 
 // yield gives the core away by count and not by time, so that each of a crowd of ranks gets its turns.
-func (w *Waiter) yield(ctx context.Context, done func() bool) (finished bool) {
+func (w *Waiter) yield(ctx context.Context, r Reason, done func() bool) (finished bool) {
 	if w.contention.present() {
 		return w.spin(done)
 	}
@@ -242,20 +238,51 @@ func (w *Waiter) yield(ctx context.Context, done func() bool) (finished bool) {
 		if i%yieldsPerWake == 0 {
 			w.traffic.WakeReaders(true)
 		}
-		if w.sleepers.young.Load() > fewSleepers && w.wakeFollowers() {
-			break // the wait that has been woken has more use for this P
+		if w.sleepers.young.Load() != 0 && w.hasCrowd() && r.namesWord() {
+			break // the listener can watch this wait's word too
 		}
 		prompt := w.relax(i)
 		if finished = done(); finished || !prompt {
 			break
 		}
 	}
-	w.Door.state.yielding.Add(-1)
 	w.yielders.Add(-1)
-	if finished && w.traffic.Unread() {
+	w.stopYielding(finished)
+	return finished
+}
+
+// yieldAsListener is yield for a whole crowd. Meanwhile nobody is on the doorbell and the transport
+// is not armed, so an event wakes the follower that it concerns and no other goroutine.
+func (w *Waiter) yieldAsListener(ctx context.Context, done func() bool) (finished bool) {
+	w.Door.state.yielding.Add(1)
+	for i := 1; i <= w.yields && w.Job.Err() == nil && ctx.Err() == nil; i++ {
+		moved := w.pollAsProgram()&Moved != 0
+		woke := w.wakeFollowers()
+		if finished = done(); finished {
+			break
+		}
+		if woke {
+			runtime.Gosched() // the follower is queued on this P
+		}
+		if woke || moved {
+			i = w.restart(i)
+			continue
+		}
+		if i%yieldsPerWake == 0 {
+			w.traffic.WakeReaders(true)
+		}
+		if !w.relax(i) {
+			break
+		}
+	}
+	w.stopYielding(finished)
+	return finished
+}
+
+func (w *Waiter) stopYielding(finished bool) {
+	if w.Door.state.yielding.Add(-1); finished && w.traffic.Unread() {
 		w.Door.WakeIdleProgress() // a peer may have skipped WakePoller's wake-up, counting on this wait
 	}
-	return finished
 }
 
 // restart is the round from which a yielding stage goes on after it has found traffic. The stage starts
