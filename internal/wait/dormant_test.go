@@ -161,6 +161,26 @@ func TestFollowersLeaveTheTransportToTheListener(t *testing.T) {
 	}
 }
 
+func TestSteadyTrafficDoesNotHideADepartureFromTheListener(t *testing.T) {
+	t.Parallel()
+	r, gate := newRank(t, false, false), make(chan struct{})
+	defer close(gate)
+	for i := range 4 { // these count as sleepers, but are held so that they take no core from the listener
+		waittest.Go(func() error {
+			return r.Until(forWakeUp, func() int { <-gate; return wait.Nobody }, func() bool { return r.departed.Load() })
+		})
+		waittest.Eventually(t, "a wait to sleep", func() bool { return r.Sleep().Waits > i })
+	}
+	r.departed.Store(true)
+	listener := waittest.Go(func() error {
+		return r.Until(wait.Reason{Mode: wait.NeedsProgram}.On(new(atomic.Uint64)), func() int { return 7 }, func() bool {
+			r.arrived.Add(int64(r.Young())) // there is traffic for as long as this wait listens
+			return false
+		})
+	})
+	require.ErrorIs(t, waittest.Receive(t, "the listener to give up", listener), errs.ProcFailed)
+}
+
 func TestDormantWaitsSleepUntilTheirPeerLeaves(t *testing.T) {
 	t.Parallel()
 	const size = 100

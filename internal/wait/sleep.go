@@ -38,7 +38,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		round := w.sleepers.round.Load()
 		activity := w.poll(true)
 		busy := activity&Moved != 0
-		if role == listener { // a new one yields too, since it has either skipped that stage or taken over from one that has just ended
+		if role == listener { // a new listener yields too, because nobody else of the crowd does
 			busy = w.wakeFollowers() || busy || !hasListened
 			hasListened = true
 		}
@@ -64,7 +64,7 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 			}
 			continue
 		case busy && role == listener && w.yields > 0 && !w.contention.present():
-			if repoll = firstRepoll / 2; w.yieldAsListener(ctx, done) {
+			if repoll = firstRepoll / 2; w.yieldAsListener(ctx, s.start+dormantAge, done) {
 				return nil
 			}
 			continue
@@ -72,7 +72,8 @@ func (w *Waiter) sleep(ctx context.Context, r Reason, peer func() int, done func
 		if err := w.noteLook(p, blocker, round); err != nil {
 			return err
 		}
-		if w.traffic.WakeReaders(false); role != follower { // the listener polls for its followers, and arms before it sleeps
+		w.traffic.WakeReaders(false)
+		if role != follower { // the listener polls for its followers, and arms before it sleeps
 			w.traffic.Arm()
 		}
 		switch {

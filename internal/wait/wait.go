@@ -253,9 +253,10 @@ func (w *Waiter) yield(ctx context.Context, r Reason, done func() bool) (finishe
 
 // yieldAsListener is yield for a whole crowd. Meanwhile nobody is on the doorbell and the transport
 // is not armed, so an event wakes the follower that it concerns and no other goroutine.
-func (w *Waiter) yieldAsListener(ctx context.Context, done func() bool) (finished bool) {
+// It ends at the limit however busy the crowd is, or the listener would never ask whether its own peer has left.
+func (w *Waiter) yieldAsListener(ctx context.Context, limit time.Duration, done func() bool) (finished bool) {
 	w.Door.state.yielding.Add(1)
-	for i := 1; i <= w.yields && w.Job.Err() == nil && ctx.Err() == nil; i++ {
+	for i := 1; i <= w.yields && now() < limit && w.Job.Err() == nil && ctx.Err() == nil; i++ {
 		moved := w.pollAsProgram()&Moved != 0
 		woke := w.wakeFollowers()
 		if finished = done(); finished {
