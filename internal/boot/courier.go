@@ -1,10 +1,6 @@
 package boot
 
-import (
-	"slices"
-
-	"github.com/oriel-rma/oriel/internal/boot/pmi"
-)
+import "github.com/oriel-rma/oriel/internal/boot/pmi"
 
 // Courier takes a rank's profiles to Oriel's launcher, which writes them where the user is, even if the job fails.
 type Courier interface {
@@ -31,8 +27,8 @@ func (s supervised) Open(kind pmi.Profile, dir string) error {
 
 // Deliver sets no deadline, because the launcher may be stopped for any time. If the connection breaks, the reader sees that too.
 func (s supervised) Deliver(kind pmi.Profile, data []byte, last bool) {
-	for piece := range slices.Chunk(data, pmi.MaxPiece) {
-		_ = s.conn.Send("cmd=profile piece=%s", pmi.Encode(piece))
+	for ; len(data) > pmi.MaxPiece; data = data[pmi.MaxPiece:] {
+		_ = s.conn.Send("cmd=profile piece=%s", pmi.Encode(data[:pmi.MaxPiece]))
 	}
-	_ = s.conn.Send("cmd=profile kind=%s last=%t", kind, last)
+	_ = s.conn.Send("cmd=profile kind=%s last=%t piece=%s", kind, last, pmi.Encode(data))
 }

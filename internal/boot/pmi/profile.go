@@ -2,9 +2,9 @@ package pmi
 
 // Oriel's launcher takes the ranks' profiles in two requests:
 //
-//	cmd=profile_dir kind=KIND dir=BYTES    answered by profile_dir_result, with an error as in allgather_result
-//	cmd=profile piece=BYTES                any number of these, and then
-//	cmd=profile kind=KIND last=BOOL        which says what they were
+//	cmd=profile_dir kind=KIND dir=BYTES            answered by profile_dir_result, with an error as in allgather_result
+//	cmd=profile piece=BYTES                        any number of these, and then
+//	cmd=profile kind=KIND last=BOOL piece=BYTES    which has the final piece, and says what they were
 
 import "github.com/oriel-rma/oriel/internal/errs"
 
