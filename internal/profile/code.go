@@ -4,7 +4,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/internal/caller"
@@ -16,25 +15,27 @@ type code struct {
 	call string // the outermost public function of the library, if any
 	file string // empty unless the address is the program's
 	line int
+	next *code // in its bucket
 }
 
-// codes holds the one code of each address that has been looked up. They are facts of the binary, so all jobs share them.
-var codes struct {
-	recent [1024]atomic.Pointer[code]
-	all    sync.Map
-}
+// codes is a hash table with the one code of each address that has been looked up. They are facts of the binary,
+// so all jobs share them. It is read for each frame of each wait, for which a sync.Map is too slow.
+var codes [1024]atomic.Pointer[code]
 
 func codeAt(pc uintptr) *code {
-	slot := &codes.recent[mix(pc)%uintptr(len(codes.recent))]
-	if c := slot.Load(); c != nil && c.pc == pc {
-		return c
+	bucket := &codes[mix(pc)%uintptr(len(codes))]
+	for {
+		first := bucket.Load()
+		for c := first; c != nil; c = c.next {
+			if c.pc == pc {
+				return c
+			}
+		}
+		c := describe(pc)
+		if c.next = first; bucket.CompareAndSwap(first, c) {
+			return c
+		}
 	}
-	found, ok := codes.all.Load(pc)
-	if !ok {
-		found, _ = codes.all.LoadOrStore(pc, describe(pc))
-	}
-	slot.Store(found.(*code))
-	return found.(*code)
 }
 
 func mix(x uintptr) uintptr { return x * 0x9e3779b97f4a7c15 >> 32 }
@@ -44,6 +45,12 @@ var plumbing = []string{"runtime", "sync", "slices", "maps", "iter", "context", 
 
 func describe(pc uintptr) *code {
 	c := &code{pc: pc}
+	if name, enough := nameIsEnough(pc); enough {
+		if call, ok := publicName(name); ok {
+			c.call = call
+		}
+		return c
+	}
 	frames := runtime.CallersFrames([]uintptr{pc, 0}) // it expands inlined calls only if another address follows
 	for more := true; more; {
 		var f runtime.Frame
@@ -61,25 +68,48 @@ func describe(pc uintptr) *code {
 	return c
 }
 
+// nameIsEnough reports whether pc is in a function of the library whose name says all that a profile needs. The name is not
+// enough where a call is inlined in a public package, since that may be of another public function.
+// This spares most addresses the search for their files and lines, which a short job would notice.
+func nameIsEnough(pc uintptr) (name string, enough bool) {
+	innermost := runtime.FuncForPC(pc - 1)
+	if innermost == nil {
+		return "", false
+	}
+	f := runtime.FuncForPC(innermost.Entry())
+	file, _ := f.FileLine(f.Entry())
+	name, ours := caller.InLibrary(runtime.Frame{Function: f.Name(), File: file})
+	return name, ours && (f == innermost || !isPublic(name))
+}
+
+func isPublic(function string) bool {
+	pkg, _, _ := strings.Cut(function, ".")
+	return slices.Contains(publicPackages, pkg)
+}
+
 var (
 	publicPackages = []string{"win", "mpi", "req", "shmembridge", "gpu"}
 	// usualReceivers are left out of a call's name, as they are in its errors.
 	usualReceivers = []string{"Win", "Of", "Comm", "Request", "PE"}
-	punctuation    = strings.NewReplacer("[...]", "", "(*", "", ")", "", "-fm", "")
 )
 
 // publicName turns "win.(*Win).Fence" into "win.Fence" and "win.(*Mutex).Lock" into "win.Mutex.Lock".
 // Main and Run are no calls of their own: they call Finalize for the program.
 func publicName(function string) (name string, ok bool) {
-	pkg, _, _ := strings.Cut(function, ".")
-	if !slices.Contains(publicPackages, pkg) {
+	if !isPublic(function) {
 		return "", false
 	}
-	parts := strings.Split(punctuation.Replace(function), ".")
+	parts := make([]string, 0, 4)
+	for part := range strings.SplitSeq(strings.ReplaceAll(function, "[...]", ""), ".") {
+		part = strings.TrimSuffix(strings.Trim(part, "(*)"), "-fm")
+		if len(parts) > 0 && (part == "" || part[0] < 'A' || part[0] > 'Z') {
+			return "", false
+		}
+		parts = append(parts, part)
+	}
 	if len(parts) == 3 && slices.Contains(usualReceivers, parts[1]) {
 		parts = slices.Delete(parts, 1, 2)
 	}
 	name = strings.Join(parts, ".")
-	unexported := func(part string) bool { return part == "" || part[0] < 'A' || part[0] > 'Z' }
-	return name, !slices.ContainsFunc(parts[1:], unexported) && name != "mpi.Main" && name != "mpi.Run"
+	return name, name != "mpi.Main" && name != "mpi.Run"
 }
