@@ -15,17 +15,16 @@ const recordVersion = 1
 
 // Encode returns bytes that may be joined to those of other records.
 func (r *Record) Encode() []byte {
-	var fields, whole codec
+	const usualSize = 4 << 10 // a buffer that grew from nothing would touch a new page at each step
+	fields := codec{data: make([]byte, 0, usualSize)}
 	r.visit(&fields)
-	whole.bytes(&fields.data)
-	return whole.data
+	return append(binary.AppendVarint(nil, int64(len(fields.data))), fields.data...)
 }
 
 // Decode returns the records that can be read.
 func Decode(data []byte) (records []*Record) {
 	for all := (codec{data: data, decoding: true}); len(all.data) > 0; {
-		r, one := new(Record), codec{decoding: true}
-		all.bytes(&one.data)
+		r, one := new(Record), codec{data: all.cut(), decoding: true}
 		if r.visit(&one); !one.broken {
 			records = append(records, r)
 		}
@@ -118,19 +117,21 @@ func list[T any](c *codec, items *[]T, visit func(*T)) {
 	}
 }
 
-func (c *codec) bytes(b *[]byte) {
-	if n := c.length(len(*b)); c.decoding {
-		*b, c.data = c.data[:n], c.data[n:]
-	} else {
-		c.data = append(c.data, *b...)
-	}
+// cut decodes a length, and takes that many bytes.
+func (c *codec) cut() (b []byte) {
+	n := c.length(0)
+	b, c.data = c.data[:n], c.data[n:]
+	return b
 }
 
 func (c *codec) text(texts ...*string) {
 	for _, text := range texts {
-		b := []byte(*text)
-		c.bytes(&b)
-		*text = string(b)
+		if c.decoding {
+			*text = string(c.cut())
+		} else {
+			c.length(len(*text))
+			c.data = append(c.data, *text...)
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ func (r *Recorder) Record() *Record {
 	record := &Record{
 		Identity: r.identity, Start: r.start.UnixNano(), Offsets: slices.Clone(r.offsets),
 		Elapsed: now, Waiting: r.waits.until(now), Trace: slices.Clone(r.trace.events), Shortest: r.trace.shortest,
+		Sites: make([]Site, 0, len(r.sites)), Locks: make([]LockUse, 0, len(r.locks)),
 	}
 	for _, s := range r.sites {
 		record.Sites = append(record.Sites, s.record())

@@ -41,7 +41,8 @@ type trace struct {
 }
 
 func newTrace(ranks int) trace {
-	return trace{room: min(max(jobEvents/ranks, fewestEvents), mostEvents)}
+	const firstEvents = 64 // a short job needs no more, and so pays for no growth
+	return trace{events: make([]Event, 0, firstEvents), room: min(max(jobEvents/ranks, fewestEvents), mostEvents)}
 }
 
 func (t *trace) add(e Event) {

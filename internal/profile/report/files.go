@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 	"github.com/oriel-rma/oriel/internal/profile"
@@ -85,13 +86,18 @@ func createDraft(dir string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(dir, fmt.Sprintf(".oriel-%016x", rand.Uint64())), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
+// writers lets the files share a buffer, whose pages cost more to touch for the first time than to fill.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
+
 // replace never leaves half a file, even if jobs share dir.
 func replace(dir, name string, write func(*bufio.Writer)) error {
 	file, err := createDraft(dir)
 	if err != nil {
 		return cannotWrite(dir, err)
 	}
-	w := bufio.NewWriterSize(file, 32<<10)
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	w.Reset(file)
 	write(w)
 	if err = cmp.Or(w.Flush(), file.Close()); err == nil {
 		_ = os.Remove(filepath.Join(dir, name)) // or ext4 would start to write the new file to its disk, which takes longer than all the rest

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	_ "embed"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -64,8 +63,12 @@ func (a *analysis) writePage(w *bufio.Writer) {
 	a.addHeatMap(&p)
 	data, _ := json.Marshal(p) // it escapes < and >, so no name can end its script
 	before, after, _ := strings.Cut(pageHTML, "</main>")
-	fmt.Fprintf(w, "%s</main>\n<style>\n%s</style>\n<script type=\"application/json\" id=\"data\">%s</script>\n<script>\n%s</script>%s",
-		before, pageCSS, data, pageJS, after)
+	for _, text := range []string{
+		before, "</main>\n<style>\n", pageCSS, "</style>\n<script type=\"application/json\" id=\"data\">", string(data),
+		"</script>\n<script>\n", pageJS, "</script>", after,
+	} {
+		_, _ = w.WriteString(text) // Flush returns the error
+	}
 }
 
 func (a *analysis) addHeatMap(p *page) {

@@ -99,12 +99,14 @@ func appendMicroseconds(b []byte, nanoseconds int64) []byte {
 
 // sortedEvents has each event before those that it holds.
 func sortedEvents(r *profile.Record) []profile.Event {
-	return slices.SortedFunc(slices.Values(r.Trace), func(a, b profile.Event) int {
+	events := slices.Clone(r.Trace)
+	slices.SortFunc(events, func(a, b profile.Event) int {
 		if a.Start != b.Start {
 			return cmp.Compare(a.Start, b.Start)
 		}
 		return cmp.Or(cmp.Compare(b.Duration, a.Duration), cmp.Compare(a.Kind, b.Kind))
 	})
+	return events
 }
 
 // tracks holds, for each of a rank's tracks, the ends of the events that are open. The format wants the events of a
