@@ -147,7 +147,11 @@ func TestExamples(t *testing.T) {
 	require.NotEmpty(t, examples)
 	for _, example := range examples {
 		t.Run(filepath.Base(example), func(t *testing.T) {
-			text := strings.Join(output(t, ranktest.OnGuests(onRig(t), 4, nil, example)), "\n")
+			ranks := 2 // Each takes seconds to start on an emulated CPU.
+			if filepath.Base(example) == "mpi3_rma" {
+				ranks = 4
+			}
+			text := strings.Join(output(t, ranktest.OnGuests(onRig(t), ranks, nil, example)), "\n")
 			assert.NotEmpty(t, text)
 			assert.NotContains(t, text, "use TCP")
 		})
