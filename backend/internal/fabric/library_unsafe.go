@@ -45,7 +45,7 @@ var library struct {
 // load opens libfabric. That reads its settings once, so the first job's size stands for later ones too.
 func load(jobSize int) error {
 	library.once.Do(func() {
-		setDefaults(defaults(jobSize))
+		setDefaults(defaults(jobSize, os.Getenv("FI_OFI_RXM_USE_SRX")))
 		setDefaults(jobDefaults(nil)) // To add a variable later would move the environment, which another job may be reading.
 		if failure := C.shim_load(); failure != nil {
 			library.err = fmt.Errorf("libfabric can't be loaded: %s", C.GoString(failure))

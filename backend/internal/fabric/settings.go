@@ -6,7 +6,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +15,8 @@ import (
 // With a shared receive queue the entries are bounded by an endpoint's contexts, and not by its peers. A universe in this range holds those, on any card.
 const smallestUniverse, largestUniverse = 8, 64
 
-// defaults are libfabric's settings, unless the user has others.
-func defaults(jobSize int) map[string]string {
+// defaults are libfabric's settings, unless the user has others. UseSRX is the user's FI_OFI_RXM_USE_SRX.
+func defaults(jobSize int, useSRX string) map[string]string {
 	settings := map[string]string{
 		// Otherwise rxm locks 2 MiB more for each peer, and gives a receive buffer back to a connection that it has freed.
 		"FI_OFI_RXM_USE_SRX": "1",
@@ -31,7 +30,7 @@ func defaults(jobSize int) map[string]string {
 		"HFI_NO_CPUAFFINITY": "1", "PSM3_NO_CPUAFFINITY": "1",
 	}
 	universe := max(jobSize, smallestUniverse)
-	if !slices.Contains([]string{"0", "false", "no", "off"}, strings.ToLower(os.Getenv("FI_OFI_RXM_USE_SRX"))) {
+	if !slices.Contains([]string{"0", "false", "no", "off"}, strings.ToLower(useSRX)) {
 		universe = min(universe, largestUniverse)
 		settings["FI_OFI_RXM_MSG_RX_SIZE"] = "512" // rxm would post 4,096 buffers of 16 KiB to the shared queue
 	}

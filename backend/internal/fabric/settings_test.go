@@ -77,15 +77,13 @@ func TestWhatProvidersOfOtherCardsNeed(t *testing.T) {
 }
 
 func TestUniverseFollowsTheJob(t *testing.T) {
-	universes := func() (sizes []string) {
+	universes := func(useSRX string) (sizes []string) {
 		for _, ranks := range []int{2, 40, 5000} {
-			sizes = append(sizes, defaults(ranks)["FI_UNIVERSE_SIZE"])
+			sizes = append(sizes, defaults(ranks, useSRX)["FI_UNIVERSE_SIZE"])
 		}
 		return sizes
 	}
-	t.Setenv("FI_OFI_RXM_USE_SRX", "")
-	assert.Equal(t, []string{"8", "40", "64"}, universes())
-	t.Setenv("FI_OFI_RXM_USE_SRX", "0")
-	assert.Equal(t, []string{"8", "40", "5000"}, universes(), "each peer then has a receive queue")
-	assert.NotContains(t, defaults(2), "FI_OFI_RXM_MSG_RX_SIZE")
+	assert.Equal(t, []string{"8", "40", "64"}, universes(""))
+	assert.Equal(t, []string{"8", "40", "5000"}, universes("0"), "each peer then has a receive queue")
+	assert.NotContains(t, defaults(2, "0"), "FI_OFI_RXM_MSG_RX_SIZE")
 }
