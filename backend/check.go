@@ -84,7 +84,8 @@ func (n *checkersNetwork) SendNote(rank int, note []byte, urgent bool) {
 func (n *checkersNetwork) OnNode(rank int) bool { return (*Runtime)(n).onNode(rank) }
 
 func (n *checkersNetwork) Share(size int) (shm.Location, []byte) {
-	if n.siblings != nil || len(n.neighbours) == 1 || n.forced.networked() {
+	const share = 8 // It is booked whether or not it is touched, so it has to leave room for the program's windows.
+	if n.siblings != nil || len(n.neighbours) == 1 || n.forced.networked() || size*len(n.neighbours) > shm.TotalMemory()/share {
 		return shm.Location{}, nil
 	}
 	chunk, mem, err := n.host.Space.Grow(size, n.index)
@@ -274,7 +275,7 @@ type checkersMemory struct {
 	alias *alias
 }
 
-func (m checkersMemory) Port(rank int) Port { return m.peer(rank).port }
+func (m checkersMemory) Port(rank int) Port { return new(m.Target(rank)) }
 func (m checkersMemory) ClaimWarning() bool { return !m.team.shared.warned.Swap(true) }
 func (m checkersMemory) Dynamic() bool      { return m.dynamic }
 

@@ -31,6 +31,8 @@ func (m mode) conflictsWith(other mode) bool {
 // run is the bytes from Start up to End.
 type run struct{ Start, End int }
 
+func (r run) overlaps(other run) bool { return r.Start < other.End && other.Start < r.End }
+
 // access is the bytes that one operation touches, in a window or in a buffer.
 type access struct {
 	By   call

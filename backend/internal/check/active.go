@@ -35,7 +35,8 @@ func (w *Window) Fence(a epoch.Assert, fence func() error) error {
 func (w *Window) Free(free func() error) error {
 	w.open(false)
 	return w.closeFence("win.Free", w.checker.here(w.team), 0, func() error {
-		return w.checker.ledger.close(w, free)
+		defer w.checker.target.close(w)
+		return free()
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"strconv"
@@ -31,6 +32,12 @@ type neighbour struct {
 	signal         *uint64
 }
 
+// inTurn is each rank in turn.
+func (n *neighbour) inTurn(turn int) int { return (n.next + turn) % n.world.Size() }
+
+// elements is how many each rank has in the window: far more than a ledger keeps.
+const elements = 1 << 18
+
 // loopStep is the body of a loop, whose turns count from 1.
 type loopStep struct {
 	name    string
@@ -54,7 +61,22 @@ var loopSteps = []loopStep{
 	{"FetchOpSpread", true, func(n *neighbour, turn int) { _, _ = win.FetchOp(n.Win, int64(1), n.next, turn%100, mpi.Sum) }},
 	{"FetchOpShared", true, func(n *neighbour, _ int) { _, _ = win.FetchOp(n.Win, int64(1), 0, 0, mpi.Sum) }},
 	{"FetchOpScattered", true, func(n *neighbour, turn int) {
-		_, _ = win.FetchOp(n.Win, int64(1), (n.next+turn)%n.world.Size(), turn/4%100, mpi.Sum)
+		_, _ = win.FetchOp(n.Win, int64(1), n.inTurn(turn), turn/4%100, mpi.Sum)
+	}},
+	{"CompareSwapScattered", true, func(n *neighbour, turn int) {
+		old, _ := win.Load[int64](n.Win, n.inTurn(turn), turn/4%100)
+		_, _ = win.CompareSwap(n.Win, old, old+1, n.inTurn(turn), turn/4%100)
+	}},
+	{"PScattered", false, func(n *neighbour, turn int) {
+		_ = shmem.P(n.pe, &n.inbox[turn/4%2*4+n.world.Rank()], 1, n.inTurn(turn))
+	}},
+	{"Test", false, func(n *neighbour, turn int) { _, _ = shmem.Test(n.pe, &n.inbox[turn%8], shmem.CmpEQ, 0) }},
+	{"FetchOpRandom", true, func(n *neighbour, _ int) {
+		_, _ = win.FetchOp(n.Win, int64(1), rand.IntN(n.world.Size()), rand.IntN(elements), mpi.Sum)
+	}},
+	{"PutFlushScattered", true, func(n *neighbour, turn int) {
+		target := n.inTurn(turn)
+		_, _ = n.Put(mpi.Buf(n.out), target, (rand.IntN(elements/32)*4+n.world.Rank())*8), n.Flush(target)
 	}},
 	{"PutSignalWaitUntil", false, func(n *neighbour, turn int) {
 		_ = shmem.PutSignal(n.pe, n.inbox, n.out, n.signal, 1, shmem.SignalAdd, n.next)
@@ -72,7 +94,7 @@ func (s loopStep) loop(turns int, report io.Writer) func(*mpi.Comm) error {
 		world.SetErrhandler(mpi.ErrorsAreFatal)
 		rank, size := world.Rank(), world.Size()
 		n := &neighbour{
-			Win: mpi.Must(win.Allocate(800, 8, nil, world)), world: world, pe: mpi.Must(shmem.Open(world)),
+			Win: mpi.Must(win.Allocate(8*elements, 8, nil, world)), world: world, pe: mpi.Must(shmem.Open(world)),
 			next: (rank + 1) % size, previous: (rank + size - 1) % size, out: make([]int64, 8), in: make([]int64, 8),
 		}
 		n.inbox, n.signal = mpi.Must(shmem.Malloc[int64](n.pe, 8)), &mpi.Must(shmem.Malloc[uint64](n.pe, 1))[0]

@@ -2,12 +2,12 @@
 // every operation as late as the rules allow, and reports changed buffers,
 // races, broken assertions and collective calls that differ.
 //
-// The file order.go says what orders two accesses, ledger.go how a target finds the operations that
-// nothing orders, and replay.go how the race detector comes to find the loads and stores.
+// The file order.go says what orders two accesses, ledger.go how the operations that
+// nothing orders are found, and replay.go how the race detector comes to find the loads and stores.
 // Two files only save time: shared.go says when a record needs no query, and repeat.go when an atomic needs no record.
 //
-// A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a ledger's,
-// which comes before that of the ledger's shared part.
+// A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a target's,
+// which comes before a ledger's.
 package check
 
 import (
@@ -30,7 +30,8 @@ type Checker struct {
 	ranks      int // of the job
 	network    Network
 	timeline   timeline
-	ledger     ledger
+	target     target
+	ledgers    sync.Map // those of other processes that this one has mapped, by rank
 	messages   messageClocks
 	questions  sync.Map // those that await their answers, by id
 	unreported sync.Map // the ports that have a race to report
@@ -54,8 +55,7 @@ func New(job Team, network Network, waiter *wait.Waiter) *Checker {
 	}
 	c.detector = detector{checker: c, job: job, waiters: map[int]uint64{}}
 	c.timeline.start(c.rank)
-	c.ledger.timeline, c.ledger.waiter, c.ledger.latest = &c.timeline, waiter, new(latestRecord)
-	c.ledger.share(network, c.ranks)
+	c.target.start(c)
 	return c
 }
 

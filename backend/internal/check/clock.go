@@ -42,6 +42,13 @@ func (c clock) join(other clock) clock {
 	return both
 }
 
+// raise joins other to c in place. It is for a clock of all ranks that nobody has been handed.
+func (c clock) raise(other clock) {
+	for rank, tick := range other[:min(len(c), len(other))] {
+		c[rank] = max(c[rank], tick)
+	}
+}
+
 // stamp is a rank's clock at one of its ticks. Stamps share Known for as long as their rank learns nothing.
 type stamp struct {
 	Known clock
@@ -49,7 +56,7 @@ type stamp struct {
 	Tick  uint64
 }
 
-func (s stamp) at(rank int) uint64 {
+func (s *stamp) at(rank int) uint64 {
 	if rank == s.Rank {
 		return s.Tick
 	}
@@ -58,20 +65,16 @@ func (s stamp) at(rank int) uint64 {
 
 func (s stamp) clock() clock {
 	c := make(clock, max(len(s.Known), s.Rank+1))
-	s.copyTo(c)
+	copy(c, s.Known)
+	c[s.Rank] = s.Tick
 	return c
 }
 
-// copyTo makes c, which reaches at least to s's own rank, the clock of s.
-func (s stamp) copyTo(c clock) {
-	clear(c[copy(c, s.Known):])
-	c[s.Rank] = s.Tick
-}
-
 // covers reports whether s's rank has nothing to learn from c. It knows its own ticks best.
-func (s stamp) covers(c clock) bool {
+func (s *stamp) covers(c clock) bool {
+	known := s.Known
 	for rank, tick := range c {
-		if tick > s.Known.at(rank) && rank != s.Rank {
+		if tick > known.at(rank) && rank != s.Rank {
 			return false
 		}
 	}
@@ -96,19 +99,20 @@ func (t *timeline) start(rank int) {
 }
 
 // release ticks. Whoever acquires the stamp follows all that the rank has done so far.
-func (t *timeline) release() stamp {
-	now, _ := t.releaseCounted()
+func (t *timeline) release() (now stamp) {
+	t.releaseInto(&now)
 	return now
 }
 
-// releaseCounted is release, and also returns the count of changes.
-func (t *timeline) releaseCounted() (stamp, uint64) {
+// releaseInto is release, and returns the count of changes.
+func (t *timeline) releaseInto(now *stamp) uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.now.Tick++; race.Enabled {
 		t.snapshot(t.now.Tick).Release()
 	}
-	return t.now, t.changes.Add(1)
+	now.Known, now.Rank, now.Tick = t.now.Known, t.now.Rank, t.now.Tick
+	return t.changes.Add(1)
 }
 
 // next is the least tick that the rank's later operations and releases can have.

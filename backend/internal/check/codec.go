@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"unique"
 
 	"golang.org/x/exp/constraints"
 
@@ -34,33 +33,6 @@ func decodeNote(note []byte, ranks int) (q *query, a *answer, err error) {
 		return nil, nil, errors.New("it is neither a query nor an answer")
 	}
 	return q, a, nil
-}
-
-// encodeLogged appends records of a window to a log.
-func encodeLogged(log []byte, window uint64, records []record) []byte {
-	c := codec{data: log, ranks: math.MaxInt}
-	count := len(records)
-	number(&c, &window)
-	number(&c, &count)
-	for i := range records {
-		c.record(&records[i])
-	}
-	return c.data
-}
-
-// decodeLogged yields the records of a log, from a job of that many ranks.
-func decodeLogged(log []byte, ranks int, yield func(window uint64, r *record)) {
-	var r record
-	for c := (codec{data: log, reading: true, ranks: ranks}); len(c.data) > 0 && !c.bad; c.known = nil {
-		var window uint64
-		number(&c, &window)
-		for range c.length(0) {
-			r = record{access: access{By: r.By}} // the next is likely to be from the same call
-			if c.record(&r); !c.bad {
-				yield(window, &r)
-			}
-		}
-	}
 }
 
 func (c *codec) note(q **query, a **answer) {
@@ -111,17 +83,12 @@ func (c *codec) bytes(b *[]byte) {
 	}
 }
 
-// text shares the strings that it reads, because a ledger keeps the same few in many entries.
 func (c *codec) text(s *string) {
-	n := c.length(len(*s))
-	if !c.reading {
+	if n := c.length(len(*s)); c.reading {
+		*s, c.data = string(c.data[:n]), c.data[n:]
+	} else {
 		c.data = append(c.data, *s...)
-		return
 	}
-	if *s != string(c.data[:n]) {
-		*s = unique.Make(string(c.data[:n])).Value()
-	}
-	c.data = c.data[n:]
 }
 
 func each[S ~[]T, T any](c *codec, list *S, item func(*codec, *T)) {
@@ -210,14 +177,15 @@ func (c *codec) query(q *query) {
 	number(c, &q.take)
 	optional(c, &q.message, (*codec).envelope)
 	c.flag(&q.wantsCurrent)
-	c.flag(&q.wantsSharing)
+	c.flag(&q.wantsPart)
 }
 
-func (c *codec) sharing(s *sharing) {
+func (c *codec) part(s *part) {
 	number(c, &s.location.Chunk.Start)
 	number(c, &s.location.Chunk.Size)
 	number(c, &s.location.Chunk.Owner)
 	number(c, &s.location.Offset)
+	number(c, &s.window)
 	number(c, &s.base)
 	number(c, &s.unlocks)
 	c.require(s.unlocks == noUnlocks || uint(s.unlocks) < uint(windowsWithUnlocks(c.ranks)) || !c.reading)
@@ -230,5 +198,5 @@ func (c *codec) answer(a *answer) {
 	c.text(&a.report)
 	c.bytes(&a.data)
 	c.flag(&a.missing)
-	optional(c, &a.sharing, (*codec).sharing)
+	optional(c, &a.part, (*codec).part)
 }

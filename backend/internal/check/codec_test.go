@@ -20,7 +20,7 @@ func fullQuery() *query {
 	return &query{
 		id: 1, window: 2, records: []record{r, r}, reads: []run{{3, 4}}, maps: true, clock: clock{5}, give: sharedUnlocks, take: everyUnlockAll,
 		transfer: &transfer{runs: []run{{8, 10}}, op: kernel.Sum, kind: kernel.Int16, compare: 6, operand: []byte{7, 8}, fetches: true},
-		message:  &envelope{1 << 63, 2, 3}, wantsCurrent: true, wantsSharing: true,
+		message:  &envelope{1 << 63, 2, 3}, wantsCurrent: true, wantsPart: true,
 	}
 }
 
@@ -30,21 +30,10 @@ func TestNotesAreReadAsTheyWereWritten(t *testing.T) {
 	assert.Equal(t, fullQuery(), q)
 
 	sent := &answer{id: 1, clock: clock{2, 3}, mappers: []int{2}, report: "a race", data: []byte{4}, missing: true}
-	sent.sharing = &sharing{shm.Location{Chunk: shm.ChunkID{Start: 5, Size: 6, Owner: 7}, Offset: 8}, 9, noUnlocks}
+	sent.part = &part{location: shm.Location{Chunk: shm.ChunkID{Start: 5, Size: 6, Owner: 7}, Offset: 8}, window: 9, base: 10, unlocks: noUnlocks}
 	_, a, err := decodeNote(encodeNote(nil, sent), 3)
 	require.NoError(t, err)
 	assert.Equal(t, sent, a)
-}
-
-func TestALogIsReadAsItWasWritten(t *testing.T) {
-	records := fullQuery().records
-	first := records[0]
-	first.issued.Known = nil
-	got := map[uint64][]record{}
-	decodeLogged(encodeLogged(encodeLogged(nil, 1, records), 2, []record{first}), 3, func(window uint64, r *record) {
-		got[window] = append(got[window], *r)
-	})
-	assert.Equal(t, map[uint64][]record{1: records, 2: {first}}, got)
 }
 
 func TestDamagedNotesAreRefusedOrHarmless(t *testing.T) {

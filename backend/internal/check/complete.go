@@ -70,7 +70,7 @@ func (p *port) takeBack(ops []*operation) (replays []replay) {
 // start gives the buffers of operations back, and lets the gets go.
 func (p *port) start(ops ...*operation) {
 	gets := slices.DeleteFunc(slices.Clone(ops), func(o *operation) bool { return o.started || o.mode != read })
-	p.window.checker.ledger.replayBuffers(p.takeBack(ops))
+	p.window.checker.target.replayBuffers(p.takeBack(ops))
 	failure := p.tellComplete(gets)
 	for _, o := range gets {
 		ticket, err := p.inner.Get(o.at, o.result.data)

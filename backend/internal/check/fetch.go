@@ -1,6 +1,7 @@
 package check
 
 import (
+	"github.com/oriel-rma/oriel/backend/internal/engine"
 	"github.com/oriel-rma/oriel/internal/caller"
 	"github.com/oriel-rma/oriel/internal/kernel"
 )
@@ -32,25 +33,36 @@ func (p *port) takeFetch() *fetch {
 }
 
 // begin checks a new operation against the port's own, and gives f its record.
-func (p *port) begin(f *fetch, key fetchKey, m mode) {
-	f.fetchKey, f.runs[0], f.latest = key, run{key.offset, key.offset + key.kind.Size()}, nil
+func (p *port) begin(to *sharedPart, f *fetch, key fetchKey, m mode) error {
+	bytes := run{key.offset, key.offset + key.kind.Size()}
+	if to.dynamic { // a target that gets a query checks this itself
+		if err := p.window.memory.CheckRange(p.rank, engine.Element(key.offset, key.kind)); err != nil {
+			return err
+		}
+	} else if to.ledger != nil {
+		to.prefetch(bytes)
+	}
 	r := &f.records[0]
-	r.By, r.Mode, r.Runs = call{*key.site, p.window.team.Rank()}, m, f.runs[:]
-	r.kind, r.port, r.releases = key.kind, p.id, m.writes()
+	if f.site != key.site {
+		r.By.Site, r.By.Rank, r.Runs = *key.site, p.window.team.Rank(), f.runs[:]
+	}
+	f.fetchKey, f.runs[0], f.latest, r.Mode = key, bytes, nil, m
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.noteConflict(&r.access)
-	r.issued, f.changes = p.window.checker.timeline.releaseCounted()
-	r.done = r.issued.Tick
+	f.changes = p.issueRecord(r, key.kind)
+	p.mu.Unlock()
+	return nil
 }
 
 // Fetch implements engine.Port.
 func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Word, compare uint64) (old kernel.Word, err error) {
-	key, f := fetchKey{caller.Cached(), offset, op, k}, p.takeFetch()
+	key, f, to := fetchKey{caller.Cached(), offset, op, k}, p.takeFetch(), p.window.sharedPart(p.rank)
 	if !p.repeats(f, key) {
 		p.checkArithmetic(op, k)
-		p.begin(f, key, atomicMode(op))
-		if err := p.announce(f); err != nil {
+		if err := p.begin(to, f, key, atomicMode(op)); err != nil {
+			return old, err
+		}
+		if err := p.announce(to, f); err != nil {
 			return old, err
 		}
 	}
@@ -60,11 +72,11 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 	switch {
 	case op == kernel.CompareSwap && swapped(k, old, compare):
 		f.records[0].Mode, f.latest = atomicWrite, nil // its tick may be known by now, so it can't stand for a repeat
-		err = p.tell(f.records[:], f.runs[:])
+		err = p.tellAndRead(to, f)
 	case f.isLatest():
 	case op == kernel.NoOp && p.rank != p.window.team.Rank(): // the owner polls as a wait does, whatever writes the element
-		f.latest = p.targetsLatest()
-		err = p.tell(f.records[:], f.runs[:])
+		f.latest = to.latest
+		err = p.tellAndRead(to, f)
 	default:
 		err = p.tell(nil, f.runs[:])
 	}
@@ -76,27 +88,63 @@ func (p *port) Fetch(offset int, op kernel.Op, k kernel.Kind, operand kernel.Wor
 
 // announce sends the record of an atomic that may write. If the target's latest record can be watched, it
 // reads too: the atomic then has nothing more to acquire unless another record has come before its end.
-func (p *port) announce(f *fetch) error {
+func (p *port) announce(to *sharedPart, f *fetch) error {
 	switch f.op {
 	case kernel.NoOp:
 		return nil
 	case kernel.CompareSwap:
 		f.records[0] = mayWrite(f.records[0])
 	}
-	if f.latest = p.targetsLatest(); f.latest == nil {
+	if f.latest = to.latest; f.latest == nil {
 		return p.tellAhead(f.records[:])
 	}
-	return p.tell(f.records[:], f.runs[:])
+	return p.tellAndRead(to, f)
+}
+
+// tellAndRead is tell for the record of f, and a read of its element.
+func (p *port) tellAndRead(to *sharedPart, f *fetch) error {
+	if to.ledger == nil {
+		return p.tell(f.records[:], f.runs[:])
+	}
+	var by reader
+	issued := &f.records[0].issued
+	by.now.Known, by.now.Rank, by.now.Tick = issued.Known, issued.Rank, issued.Tick // a copy of the whole would stall on the stores that made it
+	if err := p.tellElement(to, f, &by); err != nil || !by.ask {
+		return err
+	}
+	return p.tell(nil, f.runs[:])
+}
+
+// tellElement enters the record of f in a ledger that is in reach.
+func (p *port) tellElement(to *sharedPart, f *fetch, by *reader) error {
+	c, l, r := p.window.checker, to.ledger, &f.records[0]
+	if err := l.lock(c.waiter); err != nil {
+		return err
+	}
+	l.latest.visit(c.rank, f.records[:])
+	rival := l.enterElement(&to.part, r, by)
+	if l.unlock(); by != nil && by.learnt != nil {
+		c.acquire(by.learnt)
+	}
+	if rival != nil {
+		p.keepRace(p.window.race(rival, r, p.rank))
+	}
+	return nil
 }
 
 // Plain is a Fetch that stands for a put, under Replace, or for a get, and so may conflict with atomics.
 func (p *port) Plain(offset int, op kernel.Op, k kernel.Kind, value kernel.Word) (kernel.Word, error) {
-	m, f := read, p.takeFetch()
+	m, f, to := read, p.takeFetch(), p.window.sharedPart(p.rank)
 	if op == kernel.Replace {
 		m = write
 	}
-	p.begin(f, fetchKey{caller.Cached(), offset, op, k}, m)
-	if err := p.tellAhead(f.records[:]); err != nil {
+	err := p.begin(to, f, fetchKey{caller.Cached(), offset, op, k}, m)
+	if err == nil && to.ledger != nil {
+		err = p.tellElement(to, f, nil)
+	} else if err == nil {
+		err = p.tellAhead(f.records[:])
+	}
+	if err != nil {
 		return kernel.Word{}, err
 	}
 	p.last.Store(f)

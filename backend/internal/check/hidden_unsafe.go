@@ -13,7 +13,7 @@ import (
 )
 
 // hiddenPort takes an engine's place where operations are replayed, since the race detector must not see
-// them twice. The target's checker moves the bytes, under its ledger's lock, which makes accumulates atomic.
+// them twice. The target's checker moves the bytes, under its own lock, which makes accumulates atomic.
 // Each operation is complete on return; the engine's port is left to fence and to report a failed job.
 type hiddenPort struct {
 	engine.Port

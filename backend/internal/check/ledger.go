@@ -1,20 +1,15 @@
 package check
 
 import (
-	"container/list"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 
-	"github.com/oriel-rma/oriel/internal/interval"
 	"github.com/oriel-rma/oriel/internal/kernel"
-	"github.com/oriel-rma/oriel/internal/layout"
 )
 
-// Every operation sends its target a record, and its completion can't be known anywhere before that has arrived.
+// Every operation gives its target a record, and its completion can't be known anywhere before that has arrived.
 // Two operations are ordered if the clock at which one was issued covers the tick at which the other was complete.
-// So the target finds each race when the second record comes, whichever operation the engine happened to apply first.
+// So each race is found when the second record comes, whichever operation the engine happened to apply first.
 //
 // A put or a get is complete when the checker lets it go. An atomic is applied at once, and so is complete at its issue.
 
@@ -30,239 +25,165 @@ type record struct {
 	releases bool
 }
 
-// entry is a record in a ledger. Its runs are addresses.
+// entry is a record in a ledger, which may lie in shared memory, so it has no pointers. It goes by address, because windows may overlap.
 //
-// It stands for all records with its key. Whatever races with an earlier one of those, and
+// It stands for all records with its source, its extent and its runs. Whatever races with an earlier one of those, and
 // arrives after the last, races with the last too. So a loop of polls or updates takes one entry.
 type entry struct {
-	record
-	key    entryKey
-	window *Window
-	seen   uint64 // the target's first tick after a wait there saw the value, or 0
-	age    *list.Element
+	// A search reads the first cache line, which a repeated record does not write. So it seldom waits for another core.
+	extent
+	source
+	next             link // the one before it in its bucket
+	window           uint64
+	rank             int32 // the origin's in the window
+	active, releases bool
+	takenOver        bool // it stands for the records of other origins too
 
-	memory  layout.Data // at its first byte; it keeps that memory from the collector
-	awaited *stamp      // the issue of the first record that has yet to be replayed, or nil
+	issued, done uint64 // the origin's ticks
+	seen         uint64 // the owner's first tick after a wait there saw the value, or 0
+	id           uint64
+	firstRun     int32 // in the ledger's runs, if it has more than one
+	_            [28]byte
 }
 
-type (
-	entryTree = interval.Tree[*entry]
-	entryAt   = interval.Entry[*entry]
-)
+// extent is what an entry does to memory.
+type extent struct {
+	bounds run
+	runs   int32 // 0 if the entry is vacant
+	mode   mode
+	kind   kernel.Kind
+}
 
-// entryKey has no padding between its fields, which would make it slower to hash.
-type entryKey struct {
+// source is where an entry comes from.
+type source struct {
+	port   uint64
+	origin int32 // in the job
+	site   int32
+}
+
+// rival is an earlier operation that races with a record.
+type rival struct {
 	by    call
-	port  uint64
-	rank  int
-	first run
-	runs  int
 	mode  mode
 	kind  kernel.Kind
+	bytes run // offsets that both touch
 }
 
-// These bound a ledger. Beyond either, the entries that were renewed longest ago are dropped.
-const maxEntries, maxRuns = 1 << 14, 1 << 18
-
-// ledger is what has been done to one rank's memory. It goes by address, because windows may overlap.
-type ledger struct {
-	timeline *timeline
-
-	mu        sync.Mutex
-	windows   map[uint64]*Window
-	byKey     map[entryKey]*entry
-	byBytes   [modes]*entryTree // by their bounds
-	byAge     list.List
-	runs      int
-	serial    uint64
-	shifted   []run         // scratch space for the record that is being entered
-	forgotten clock         // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
-	latest    *latestRecord // it never changes
-	owned
-	replayer
-}
-
-// precedes reports whether e was complete when an operation was issued. Owner is the target's rank in the job.
-func (e *entry) precedes(issued stamp, owner int) bool {
-	return e.done <= issued.at(e.issued.Rank) || e.seen != 0 && e.seen <= issued.at(owner)
-}
-
-// enter adds a record for w. If it may race, it describes a race that it has with an earlier one, if there is any.
-func (l *ledger) enter(w *Window, r record, mayRace bool) (report string) {
-	memory := w.memory.Own(r.Runs[0].Start, 1)
-	if memory.Ptr == nil {
-		return "" // it has been detached, which the engine reports
-	}
-	shift := addressOf(memory) - r.Runs[0].Start
-	l.shifted = appendShifted(l.shifted[:0], r.Runs, shift)
-	r.Runs = l.shifted
-	if mayRace {
-		if other, both := l.rival(w, &r); other != nil {
-			report = w.race(&other.record, &r, run{both.Start - shift, both.End - shift})
+// enter adds a record for a part. It returns the entry that now stands for that, and a rival if there is any.
+func (l *ledger) enter(to *part, r *record) (_ *entry, found *rival) {
+	var one [1]run
+	runs := appendShifted(one[:0], r.Runs, to.base)
+	kept := runs[:min(len(runs), maxRuns)]
+	what, from := extent{bounds(kept), int32(len(kept)), r.Mode, r.kind}, l.sourceOf(to, r)
+	var same link
+	for _, at := range l.overlapping(bounds(runs), new(few)) {
+		if e := l.entry(at); e.extent == what && e.source == from && slices.Equal(l.runsOf(e), kept) {
+			same = at
+		} else if found == nil && l.mayRace(at, e, to, r) {
+			found = l.rivalIn(e, to, r, runs)
 		}
 	}
-	e := l.renew(w, &r)
-	e.memory, w.entered = memory, true
-	l.await(e, r.issued)
-	if len(l.shifted) > maxEntries {
-		l.shifted = nil // one large type is no reason to keep its memory
+	at := l.renew(same)
+	e := l.entry(at)
+	if same == none {
+		l.keepRuns(e, kept)
+		l.file(at, what)
 	}
-	for l.byAge.Len() > maxEntries || l.runs > maxRuns && l.byAge.Len() > 1 {
-		l.drop(l.byAge.Front().Value.(*entry))
+	if e.standFor(to, r, from, l.clockOf(at)); len(kept) < len(runs) {
+		l.forgetClock(at)
 	}
-	return report
+	return e, found
 }
 
-// rival returns an entry that races with r, and bytes that both touch.
-func (l *ledger) rival(w *Window, r *record) (*entry, run) {
-	for m := range modes {
-		if l.byBytes[m] == nil || !m.writes() && !r.Mode.writes() {
-			continue
+// enterElement is enter for an operation by value, which is so short that a second search would show. Unless by is nil, it is also read.
+//
+// The origin of an atomic that releases and reads follows the earlier ones on its element, and whatever races with one
+// of those races with it too. So it takes over their entry, and a counter that all ranks update has only one.
+func (l *ledger) enterElement(to *part, r *record, by *reader) (found *rival) {
+	bytes := run{to.base + r.Runs[0].Start, to.base + r.Runs[0].End}
+	what, from, takesOver := extent{bytes, 1, r.Mode, r.kind}, l.sourceOf(to, r), by != nil && r.releases
+	same, written := none, r.releases
+	for _, at := range l.overlapping(bytes, new(few)) {
+		e := l.entry(at)
+		if e.extent == what && (e.source == from || takesOver && same == none && e.releases && e.window == to.window) {
+			same = at
+		} else if found == nil && l.mayRace(at, e, to, r) {
+			found = l.rivalIn(e, to, r, []run{bytes})
 		}
-		atomics, all := m.atomic() && r.Mode.atomic(), bounds(r.Runs)
-		for at := range l.byBytes[m].All(all.Start, all.End) {
-			e := at.Value
-			switch {
-			case e.precedes(r.issued, w.checker.rank), r.done <= e.issued.at(r.issued.Rank),
-				e.issued.Rank == r.issued.Rank && e.port == r.port,
-				!atomics && e.active && r.active && e.window == w:
-				continue
-			}
-			for mine, theirs := range overlaps(r.Runs, e.Runs) {
-				if !atomics || e.kind != r.kind || (mine.Start-theirs.Start)%r.kind.Size() != 0 {
-					return e, run{max(mine.Start, theirs.Start), min(mine.End, theirs.End)}
-				}
-			}
+		if by != nil {
+			written = l.readEntry(at, e, bytes, by) || written
 		}
 	}
-	return nil, run{}
+	if by != nil {
+		l.endRead(by, written)
+	}
+	at := l.renew(same)
+	if same == none {
+		l.file(at, what)
+	}
+	l.entry(at).standFor(to, r, from, l.clockOf(at))
+	return found
 }
 
-// renew returns the entry that now stands for r.
-func (l *ledger) renew(w *Window, r *record) *entry {
-	key := entryKey{r.By, r.port, r.issued.Rank, r.Runs[0], len(r.Runs), r.Mode, r.kind}
-	if e := l.byKey[key]; e != nil && slices.Equal(e.Runs, r.Runs) {
-		if r.issued.Tick > e.issued.Tick { // the records of goroutines may pass each other
-			e.issued = r.issued
+func (l *ledger) sourceOf(to *part, r *record) source {
+	return source{r.port, int32(r.issued.Rank), to.sites.number(l, &r.By.Site)}
+}
+
+// standFor has e, whose clock is c, stand for r too.
+func (e *entry) standFor(to *part, r *record, from source, c clock) {
+	if e.source != from || e.active != r.active || r.releases && !e.releases {
+		if e.origin != from.origin && e.issued != 0 {
+			e.issued, e.done, e.takenOver = 0, 0, true
 		}
-		e.done, e.active, e.seen = max(e.done, r.done), r.active, 0
-		e.releases = e.releases || r.releases
-		l.byAge.MoveToBack(e.age)
-		return e
+		e.source, e.window, e.rank, e.active, e.releases = from, to.window, int32(r.By.Rank), r.active, e.releases || r.releases
 	}
-	l.serial++
-	e := &entry{record: *r, key: key, window: w}
-	e.Runs = slices.Clone(r.Runs)
-	e.id, e.age = l.serial, l.byAge.PushBack(e)
-	insert(&l.byKey, key, e)
-	all := bounds(e.Runs)
-	l.byBytes[e.Mode] = l.byBytes[e.Mode].With(entryAt{Start: all.Start, End: all.End, ID: e.id, Value: e})
-	l.runs += len(e.Runs)
-	return e
+	e.issued, e.done, e.seen = max(e.issued, r.issued.Tick), max(e.done, r.done), 0 // the records of goroutines may pass each other
+	c.raise(r.issued.Known)
+	c[e.origin] = max(c[e.origin], e.issued)
 }
 
-func (l *ledger) drop(e *entry) {
-	if e.releases {
-		l.forgotten = e.releasedTo(l.forgotten)
-	}
-	l.byBytes[e.Mode] = l.byBytes[e.Mode].Without(e.Runs[0].Start, e.id)
-	if l.byKey[e.key] == e {
-		delete(l.byKey, e.key)
-	}
-	l.byAge.Remove(e.age)
-	l.runs -= len(e.Runs)
-	l.cancel(e)
-}
-
-// releasedTo joins the clock of e's issue to c.
-func (e *entry) releasedTo(c clock) clock {
-	if c.at(e.issued.Rank) >= e.issued.Tick {
-		return c
-	}
-	return c.join(e.issued.clock())
-}
-
-// writers yields the entries whose values a read of these addresses may see.
-func (l *ledger) writers(bytes run, yield func(*entry)) {
-	for _, m := range [...]mode{write, atomicWrite, atomicRead} {
-		for at := range l.byBytes[m].All(bytes.Start, bytes.End) {
-			if at.Value.releases && overlap([]run{bytes}, at.Value.Runs) {
-				yield(at.Value)
-			}
+// mayRace reports whether e and r race if they share a byte.
+func (l *ledger) mayRace(at link, e *entry, to *part, r *record) bool {
+	if e.mode.atomic() && r.Mode.atomic() {
+		if e.kind == r.kind && e.runs == 1 && len(r.Runs) == 1 && e.bounds.Start == to.base+r.Runs[0].Start {
+			return false // the common case, which needs no look at the clocks
 		}
+	} else if e.active && r.active && e.window == to.window {
+		return false
 	}
+	switch origin := int(e.origin); {
+	case !e.mode.writes() && !r.Mode.writes(), origin == r.issued.Rank && e.port == r.port:
+		return false
+	case e.done <= r.issued.at(origin), e.seen != 0 && e.seen <= r.issued.at(l.owner):
+		return false
+	}
+	return r.done > l.clockOf(at)[r.issued.Rank]
 }
 
-// read adds to a what a rank of the job learns by an atomic read of these addresses, or by a wait. A put that the
-// owner has seen is complete for the owner, though its origin may have yet to learn of that.
-func (l *ledger) read(bytes run, reader int, a *answer) {
-	a.clock = a.clock.join(l.forgotten)
-	var written bool
-	l.writers(bytes, func(e *entry) {
-		if written = true; e.issued.Rank != reader {
-			a.clock = e.releasedTo(a.clock)
-		}
-		if reader == e.window.checker.rank && e.Mode == write && e.seen == 0 {
-			e.seen = l.timeline.next()
-			l.makeDue(e)
-		}
-	})
-	if written {
-		return
-	}
-	for _, w := range l.windows { // a store through a mapping leaves no record, so its rank has to be asked
-		if len(w.mappers) > 0 && w.holds(bytes.Start) {
-			a.mappers = append(a.mappers, w.mappers...)
+// rivalIn returns e as a rival of r, if it conflicts with that at these addresses.
+func (l *ledger) rivalIn(e *entry, to *part, r *record, runs []run) *rival {
+	atomics := e.mode.atomic() && r.Mode.atomic()
+	for mine, theirs := range overlaps(runs, l.runsOf(e)) {
+		if !atomics || e.kind != r.kind || (mine.Start-theirs.Start)%r.kind.Size() != 0 {
+			both := run{max(mine.Start, theirs.Start) - to.base, min(mine.End, theirs.End) - to.base}
+			return &rival{call{l.site(e.site), int(e.rank)}, e.mode, e.kind, both}
 		}
 	}
+	return nil
 }
 
-// addMapper notes that the loads and stores of a rank of the job reach w's part.
-func (l *ledger) addMapper(w *Window, rank int) {
-	if len(w.mappers) == 0 {
-		l.withShared(func(s *sharedLedger) { s.mapped++ })
-	}
-	if !slices.Contains(w.mappers, rank) {
-		w.mappers = append(w.mappers, rank)
-	}
-	l.latest.id.Store(0) // a repeated read has to ask the new mapper
-}
-
-// close calls free, and forgets the window. Every later use of its memory follows the collective call that frees it.
-func (l *ledger) close(w *Window, free func() error) error {
-	l.mu.Lock()
-	l.visit(w.checker.rank, nil, nil) // the log's records can be entered only while their memory is there
-	l.mu.Unlock()
-	defer l.forget(w)
-	return free()
-}
-
-func (l *ledger) forget(w *Window) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.windows, w.id)
-	for at := l.byAge.Front(); at != nil && w.entered; {
-		e := at.Value.(*entry)
-		if at = at.Next(); e.window == w {
-			l.drop(e)
-		}
-	}
-	l.unshare(w)
-	maps.DeleteFunc(l.waiting, func(key backlogKey, _ *backlog) bool { return key.window == w })
-}
-
-// race words the report of two records that nothing orders. The bytes are offsets in this rank's part.
-func (w *Window) race(first, second *record, both run) string {
-	if first.Mode.atomic() && second.Mode.atomic() {
+// race words the report of a record and its rival, in a rank's part.
+func (w *Window) race(first *rival, second *record, rank int) string {
+	if first.mode.atomic() && second.Mode.atomic() {
 		return fmt.Sprintf("%v and %v both touch %s, as elements of %v and of %v that don't coincide, and nothing orders them; "+
-			"atomics are atomic only against those of the same type and alignment", first.By, second.By, w.ownPlace(both), first.kind, second.kind)
+			"atomics are atomic only against those of the same type and alignment", first.by, second.By, w.placeAndMaker(first.bytes, rank), first.kind, second.kind)
 	}
 	return fmt.Sprintf("%v and %v both touch %s, at least one writes, and nothing orders them; %s, or make both atomics; to poll, use win.Load",
-		first.By, second.By, w.ownPlace(both), remedy)
+		first.by, second.By, w.placeAndMaker(first.bytes, rank), remedy)
 }
 
 const remedy = "complete the first with a flush, an unlock or a quiet, and then synchronise with a message, a barrier, a lock or a flag"
 
-func (w *Window) ownPlace(r run) string {
-	return fmt.Sprintf("%s (from %s at %s)", w.place(r, w.team.Rank()), w.maker.Call, w.maker.Place)
+func (w *Window) placeAndMaker(r run, rank int) string {
+	return fmt.Sprintf("%s (from %s at %s)", w.place(r, rank), w.maker.Call, w.maker.Place)
 }

@@ -28,12 +28,12 @@ func (c *Checker) acquire(other clock) {
 }
 
 func (c *Checker) catchUp(now stamp) {
-	c.ledger.catchUp(now)
+	c.target.catchUp(now)
 	c.mu.Lock()
 	mapped := c.mapped
 	c.mu.Unlock()
 	for _, other := range mapped {
-		other.ledger.catchUp(now)
+		other.target.catchUp(now)
 	}
 }
 
@@ -52,11 +52,18 @@ func (c *Checker) acquireRead(a answer) error {
 
 // Saw says that a wait or a test has read elements of this rank's own memory.
 func (c *Checker) Saw(address, size int) error {
+	if !race.Enabled {
+		if ask, err := c.readShared(c.target.ledger, address, []run{{0, size}}); !ask {
+			return err
+		}
+	}
 	var a answer
-	c.ledger.mu.Lock()
-	c.ledger.visit(c.rank, nil, nil)
-	c.ledger.read(run{address, address + size}, c.rank, &a)
-	c.ledger.mu.Unlock()
+	c.target.mu.Lock()
+	c.target.withLedger(func(l *ledger) {
+		l.latest.visit(c.rank, nil)
+		c.target.read(run{address, address + size}, c.rank, &a)
+	})
+	c.target.mu.Unlock()
 	return c.acquireRead(a)
 }
 

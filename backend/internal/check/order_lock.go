@@ -45,10 +45,10 @@ func (u unlocks) exchange(give, take lockClocks, mine clock) (theirs clock) {
 	return theirs
 }
 
-// exchangeUnlocks serves a query about locks. The caller has the ledger's lock.
+// exchangeUnlocks serves a query about locks. The caller has the target's lock.
 func (w *Window) exchangeUnlocks(q *query) (theirs clock) {
-	if w.sharing.unlocks != noUnlocks {
-		w.checker.ledger.withShared(func(*sharedLedger) { theirs = w.locks.exchange(q.give, q.take, q.clock) })
+	if w.own.unlocks != noUnlocks {
+		w.checker.target.withLedger(func(*ledger) { theirs = w.locks.exchange(q.give, q.take, q.clock) })
 		return theirs
 	}
 	if w.locks == nil {

@@ -118,7 +118,7 @@ func (p *port) issue(o *operation, apply accumulator) (engine.Ticket, error) {
 	if err := p.takePost(); err != nil {
 		return 0, err
 	}
-	o.target = p.newRecord(o.target.access, o.at.Type.Kind())
+	p.issueRecord(&o.target, o.at.Type.Kind())
 	if o.target.active = p.window.active.Load() && p == &p.window.ports[p.rank]; apply != nil {
 		if err := p.accumulate(o, apply); err != nil {
 			return 0, err
@@ -219,7 +219,7 @@ func (p *port) enter(o *operation) {
 }
 
 func (p *port) noteConflict(a *access) {
-	if p.conflict != nil {
+	if p.conflict != nil || len(p.unflushed) == 0 {
 		return
 	}
 	if earlier, both := p.touched.conflict(a); earlier != nil {

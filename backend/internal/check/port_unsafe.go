@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/oriel-rma/oriel/backend/internal/engine"
+	"github.com/oriel-rma/oriel/internal/cpu"
 	"github.com/oriel-rma/oriel/internal/kernel"
 	"github.com/oriel-rma/oriel/internal/layout"
 )
@@ -25,6 +26,16 @@ func elementAt(p unsafe.Pointer, k kernel.Kind) layout.Data {
 		return layout.Data{}
 	}
 	return layout.Data{Ptr: p, Shape: layout.Shape{Type: layout.Basic(k), Count: 1}}
+}
+
+// prefetch asks at once for the cache lines that an atomic on scattered bytes would wait for one after the other.
+//
+//go:nocheckptr
+func (p *sharedPart) prefetch(bytes run) {
+	if p.mappedAt != 0 {
+		cpu.WillWriteLines(unsafe.Add(nil, p.mappedAt+bytes.Start), 1)
+	}
+	cpu.WillReadLines(unsafe.Pointer(p.ledger.bucketOf(run{p.base + bytes.Start, p.base + bytes.End})), 1)
 }
 
 // Update implements engine.Port.

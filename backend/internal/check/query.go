@@ -36,7 +36,7 @@ type query struct {
 	give, take   lockClocks // those that clock is joined to, and those that are wanted
 	message      *envelope  // the message that clock belongs to
 	wantsCurrent bool       // the receiver's own clock is wanted
-	wantsSharing bool       // so is the place of the part's shared state
+	wantsPart    bool       // so is the place of its part
 }
 
 type answer struct {
@@ -46,7 +46,7 @@ type answer struct {
 	report  string // the first race that the asker's records in this window have had since its last answer
 	data    []byte
 	missing bool // the transfer's memory is not attached
-	sharing *sharing
+	part    *part
 }
 
 // serve answers a query from a rank of the job.
@@ -59,46 +59,39 @@ func (c *Checker) serve(from int, q *query) (a answer) {
 	if q.wantsCurrent {
 		a.clock = c.timeline.release().clock()
 	}
-	l := &c.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	w := l.windows[q.window]
-	if w == nil {
+	t := &c.target
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := t.windows[q.window]
+	switch {
+	case w == nil:
 		a.missing = true
-		return a
-	}
-	if q.wantsSharing {
-		if l.shared != nil {
-			a.sharing = &w.sharing
-		}
-		return a
-	}
-	if q.give|q.take != 0 {
+	case q.wantsPart:
+		a.part = new(w.own)
+	case q.give|q.take != 0:
 		a.clock = w.exchangeUnlocks(q)
-		return a
-	}
-	l.visit(from, w, q.records)
-	for i := range q.records {
-		if report := l.enter(w, q.records[i], true); report != "" && w.reports[from] == "" {
-			insert(&w.reports, from, report)
-		}
-	}
-	if q.transfer != nil {
+	case q.transfer != nil:
 		a.data, a.missing = w.transfer(q.transfer)
-		return a
+	default:
+		t.withLedger(func(*ledger) { t.serve(w, from, q, &a) })
 	}
+	return a
+}
+
+// serve answers a query that needs the ledger.
+func (t *target) serve(w *Window, from int, q *query, a *answer) {
+	t.enter(w, from, q.records)
 	for _, r := range q.reads {
 		if start := addressOf(w.memory.Own(r.Start, 1)); start != 0 {
-			l.read(run{start, start + r.End - r.Start}, from, &a)
+			t.read(run{start, start + r.End - r.Start}, from, a)
 		}
 	}
 	if q.maps {
-		l.addMapper(w, from)
+		t.addMapper(w, from)
 	} else if q.id != 0 {
 		a.report = w.reports[from]
 		delete(w.reports, from)
 	}
-	return a
 }
 
 // question is a query that is on its way.

@@ -13,18 +13,23 @@ import (
 // maxPosted is how many queries a port sends before it waits for an answer.
 const maxPosted = 256
 
-func (p *port) newRecord(a access, k kernel.Kind) record {
-	now := p.window.checker.timeline.release()
-	return record{access: a, kind: k, issued: now, done: now.Tick, port: p.id, releases: a.Mode.writes()}
+// issueRecord fills in a record that has its access, and returns the timeline's count of changes.
+func (p *port) issueRecord(r *record, k kernel.Kind) uint64 {
+	changes := p.window.checker.timeline.releaseInto(&r.issued)
+	r.kind, r.done, r.port, r.releases = k, r.issued.Tick, p.id, r.Mode.writes()
+	return changes
 }
 
 // tell returns once the target has the records, and acquires from whoever has written the bytes of reads.
 // A race is kept for the next flush to report.
 func (p *port) tell(records []record, reads []run) error {
-	if p.tellShared(records, reads) {
-		return nil
-	}
 	w := p.window
+	if to := w.sharedPart(p.rank); to.ledger != nil {
+		if ask, err := p.tellShared(to, records, reads); !ask {
+			return err
+		}
+		records = nil
+	}
 	c := w.checker
 	p.posted.Store(0)
 	a, err := c.ask(w.team.Member(p.rank), &query{window: w.id, records: records, reads: reads})
@@ -123,7 +128,7 @@ func (c *Checker) Finalize() (ended func() error) {
 
 // finalized replays what is left, and returns a race that no call has.
 func (c *Checker) finalized() error {
-	c.ledger.replayRest()
+	c.target.replayRest()
 	c.acquire(nil)
 	for p := range c.unreported.Range {
 		if report := p.(*port).race.Swap(nil); report != nil {
@@ -168,5 +173,5 @@ func (c *Checker) returnSources() {
 	sources := c.sources
 	c.sources = nil
 	c.mu.Unlock()
-	c.ledger.replayBuffers(sources)
+	c.target.replayBuffers(sources)
 }

@@ -38,15 +38,26 @@ type standIn struct {
 // maxReplayed is how many replays a replayer remembers.
 const maxReplayed = 1 << 13
 
-// replayer is the part of a ledger that race builds use.
+// replayer is the part of a target that race builds use.
 type replayer struct {
+	awaited map[uint64]*awaited // by the id of the entry
 	waiting map[backlogKey]*backlog
-	due     []*entry
+	due     []*awaited
 
 	// A stand-in has to follow those on the same bytes, or the detector would report the pair.
 	replayed   *interval.Tree[*standIn]
+	serial     uint64
 	remembered int
 	floor      uint64 // a tick that follows all the stand-ins that have been forgotten
+}
+
+// awaited is an entry of the ledger that has yet to be replayed.
+type awaited struct {
+	access // its runs are addresses
+	window *Window
+	memory layout.Data // at its first byte; it keeps that memory from the collector
+	issued stamp       // of the first record that it stands for
+	done   uint64      // of the last
 }
 
 type backlogKey struct {
@@ -54,104 +65,114 @@ type backlogKey struct {
 	origin int
 }
 
-func (e *entry) backlogKey() backlogKey { return backlogKey{e.window, e.issued.Rank} }
-
 // backlog is one origin's entries in one window that are not known to be complete.
 type backlog struct {
-	entries map[*entry]struct{}
+	entries map[*awaited]struct{}
 	known   uint64 // the origin's last tick that is known
 }
 
-// await has e replayed once it is known to be complete. The owner's own operations
-// that are complete at their issue leave its program no time to race with them.
-func (l *ledger) await(e *entry, issued stamp) {
-	if !e.window.replays || e.awaited != nil || issued.Rank == e.window.checker.rank && e.done == issued.Tick {
+// await has e, which stands for r, replayed once it is known to be complete. The owner's own
+// operations that are complete at their issue leave its program no time to race with them.
+func (t *target) await(w *Window, e *entry, r *record, memory layout.Data) {
+	if !w.replays {
 		return
 	}
-	b := l.waiting[e.backlogKey()]
+	if a := t.awaited[e.id]; a != nil {
+		a.done = e.done
+		return
+	}
+	if r.issued.Rank == w.checker.rank && e.done == r.issued.Tick {
+		return
+	}
+	key := backlogKey{w, r.issued.Rank}
+	b := t.waiting[key]
 	if b == nil {
-		b = &backlog{entries: map[*entry]struct{}{}}
-		insert(&l.waiting, e.backlogKey(), b)
+		b = &backlog{entries: map[*awaited]struct{}{}}
+		insert(&t.waiting, key, b)
 	}
 	if e.done > b.known { // or else the program may already have gone on to use the bytes
-		e.awaited, b.entries[e] = new(issued), struct{}{}
+		a := &awaited{access{By: r.By, Mode: r.Mode, Runs: appendShifted(nil, r.Runs, w.own.base), id: e.id}, w, memory, r.issued, e.done}
+		insert(&t.awaited, e.id, a)
+		b.entries[a] = struct{}{}
 	}
 }
 
-func (l *ledger) cancel(e *entry) {
-	if e.awaited != nil {
-		delete(l.waiting[e.backlogKey()].entries, e)
-		e.awaited = nil
+// cancel returns the entry with an id, if that was awaited. Other builds leave the map alone, since their origins come here without the target's lock.
+func (t *target) cancel(id uint64) *awaited {
+	if !race.Enabled {
+		return nil
 	}
+	a := t.awaited[id]
+	if a != nil {
+		delete(t.awaited, id)
+		delete(t.waiting[backlogKey{a.window, a.issued.Rank}].entries, a)
+	}
+	return a
 }
 
-func (l *ledger) makeDue(e *entry) {
-	if e.awaited != nil {
-		due := *e
-		l.due = append(l.due, &due)
-		l.cancel(e)
+func (t *target) makeDue(id uint64) {
+	if a := t.cancel(id); a != nil {
+		t.due = append(t.due, a)
 	}
 }
 
 // replayRest has the next catchUp replay every put and get. It leaves out
 // atomics, whose stand-in would touch memory that the program may have unmapped.
-func (l *ledger) replayRest() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, b := range l.waiting {
-		for e := range b.entries {
-			if !e.Mode.atomic() {
-				l.makeDue(e)
-			}
+func (t *target) replayRest() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, a := range t.awaited {
+		if !a.Mode.atomic() {
+			t.makeDue(id)
 		}
 	}
 }
 
 // catchUp replays the entries that are complete by now, which is the clock of the owner or of a rank that has mapped its memory.
-func (l *ledger) catchUp(now stamp) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for key, b := range l.waiting {
+func (t *target) catchUp(now stamp) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, b := range t.waiting {
 		if now.at(key.origin) <= b.known || now.Rank != key.window.checker.rank && !slices.Contains(key.window.mappers, now.Rank) {
 			continue
 		}
 		b.known = now.at(key.origin)
-		for e := range b.entries {
-			if e.done <= b.known {
-				l.makeDue(e)
+		for a := range b.entries {
+			if a.done <= b.known {
+				t.makeDue(a.id)
 			}
 		}
 	}
-	replays := make([]replay, len(l.due))
-	for i, e := range l.due {
-		replays[i] = e.replay()
+	replays := make([]replay, len(t.due))
+	for i, a := range t.due {
+		replays[i] = a.replay()
 	}
-	l.due = nil
-	l.run(replays)
+	t.due = nil
+	t.run(replays)
 }
 
-func (e *entry) replay() replay {
-	w := e.window
+func (a *awaited) replay() replay {
+	w := a.window
 	r := replay{
-		access: &e.access, memory: e.memory, since: e.awaited.at(w.checker.rank),
-		place: func(bytes run) string { return w.ownPlace(w.offsets(bytes)) },
+		access: &a.access, memory: a.memory, since: a.issued.at(w.checker.rank),
+		place: func(bytes run) string { return w.placeAndMaker(w.offsets(bytes), w.team.Rank()) },
 		remedy: "synchronise the two ranks between them, after a flush, an unlock or a quiet if the operation is first; " +
 			"to poll, use win.Load, win.Await or the bridge's waits",
 	}
 	for _, rank := range w.mappers {
 		if mapper := w.checker.network.Sibling(rank); mapper != nil {
-			r.after = append(r.after, mapper.timeline.snapshot(e.awaited.at(rank)))
+			r.after = append(r.after, mapper.timeline.snapshot(a.issued.at(rank)))
 		}
 	}
 	return r
 }
 
 // replayBuffers shows the detector that operations have owned their buffers until now.
-func (l *ledger) replayBuffers(replays []replay) {
+func (t *target) replayBuffers(replays []replay) {
 	if len(replays) > 0 {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.run(replays)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.run(replays)
 	}
 }
 
@@ -169,7 +190,7 @@ func (b *buffer) replay(since uint64) replay {
 }
 
 // run has one stand-in make the replays. It can't forget what it has followed, so those that follow least come first.
-func (l *ledger) run(replays []replay) {
+func (t *target) run(replays []replay) {
 	if len(replays) == 0 {
 		return
 	}
@@ -177,8 +198,8 @@ func (l *ledger) run(replays []replay) {
 	s := new(standIn)
 	var accesses []race.Access
 	for _, r := range replays {
-		since := max(r.since, l.floor)
-		after := l.follow(s, bounds(r.Runs), since, append(r.after, l.timeline.snapshot(since)))
+		since := max(r.since, t.floor)
+		after := t.follow(s, bounds(r.Runs), since, append(r.after, t.timeline.snapshot(since)))
 		for _, bytes := range r.Runs {
 			a := r.raceAccess(bytes)
 			a.After, after = after, nil
@@ -186,8 +207,8 @@ func (l *ledger) run(replays []replay) {
 		}
 	}
 	race.Replay(accesses, &s.token)
-	if s.tick = l.timeline.current().Tick; l.remembered > maxReplayed {
-		l.replayed, l.remembered, l.floor = nil, 0, l.timeline.release().Tick
+	if s.tick = t.timeline.current().Tick; t.remembered > maxReplayed {
+		t.replayed, t.remembered, t.floor = nil, 0, t.timeline.release().Tick
 	}
 	for _, r := range replays {
 		if i := slices.IndexFunc(accesses[:len(r.Runs)], func(a race.Access) bool { return a.Raced }); i >= 0 {
@@ -199,18 +220,18 @@ func (l *ledger) run(replays []replay) {
 }
 
 // follow notes that s touches some of bytes. It adds to after the earlier stand-ins there that the snapshot of since does not follow.
-func (l *ledger) follow(s *standIn, bytes run, since uint64, after []*race.Token) []*race.Token {
-	for earlier := range l.replayed.All(bytes.Start, bytes.End) {
+func (t *target) follow(s *standIn, bytes run, since uint64, after []*race.Token) []*race.Token {
+	for earlier := range t.replayed.All(bytes.Start, bytes.End) {
 		if other := earlier.Value; other != s && other.tick >= since {
 			after = append(after, &other.token)
 		}
 		if bytes.Start <= earlier.Start && earlier.End <= bytes.End { // whoever follows s follows that too
-			l.replayed = l.replayed.Without(earlier.Start, earlier.ID)
-			l.remembered--
+			t.replayed = t.replayed.Without(earlier.Start, earlier.ID)
+			t.remembered--
 		}
 	}
-	l.serial++
-	l.replayed = l.replayed.With(interval.Entry[*standIn]{Start: bytes.Start, End: bytes.End, ID: l.serial, Value: s})
-	l.remembered++
+	t.serial++
+	t.replayed = t.replayed.With(interval.Entry[*standIn]{Start: bytes.Start, End: bytes.End, ID: t.serial, Value: s})
+	t.remembered++
 	return after
 }

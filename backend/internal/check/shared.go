@@ -1,91 +1,125 @@
 package check
 
 import (
-	"sync/atomic"
-
 	"github.com/oriel-rma/oriel/backend/internal/shm"
-	"github.com/oriel-rma/oriel/internal/cpu"
-	"github.com/oriel-rma/oriel/internal/wait"
+	"github.com/oriel-rma/oriel/internal/race"
 )
 
-// A query to another process costs a round trip, and the target may be busy. So a ledger has a part in shared memory, where
-// the node's other processes can do without one. It holds summaries of all records, a log of records, and the clocks of unlocks.
-//
-// An origin whose records can't race with any summary adds them to the summaries and to the log, and goes on. Any other sends
-// a query. The owner enters the log before it looks at the ledger, and summarises a query's records under the same lock.
-// So the ledger gets the records in the order in which they took that lock, and the second one of a race always comes in a query.
-
-// sharedLedger is a process's view of that part.
-type sharedLedger struct {
-	*sharedHeader
-	summaries
-	forgotten clock    // the ledger's, as it was when summaries were last dropped
-	unlocks   []uint64 // for as many windows as fit
-	log       []byte
-}
-
-type sharedHeader struct {
-	latest latestRecord
-	held   atomic.Uint32 // the lock, which covers all else
-	logged int           // bytes
-	used   int           // summaries
-	// uncovered counts the windows that have a record for which the summaries had no room.
-	uncovered int
-	// mapped counts the windows that loads and stores of other ranks reach.
-	mapped int
-}
-
-// These are bytes of a sharedLedger. The log has what the others leave.
-const sharedSize, summariesSize, unlocksSize = 256 << 10, 64 << 10, 32 << 10
-
-// maxSharingRanks is the size of the largest job for whose clocks those bytes are enough.
-const maxSharingRanks = 1024
-
-// maxSummaries bounds the time for a search.
-const maxSummaries = 256
-
-func newSharedLedger(mem []byte, ranks int) *sharedLedger {
-	headers, mem := shm.Carve[sharedHeader](mem, 1)
-	s := &sharedLedger{sharedHeader: &headers[0], summaries: summaries{used: &headers[0].used, ranks: ranks}}
-	n := min(summariesSize/(shm.SizeOf[summary](1)+shm.SizeOf[uint64](ranks)), maxSummaries)
-	s.all, mem = shm.Carve[summary](mem, n)
-	s.clocks, mem = shm.Carve[uint64](mem, n*ranks)
-	s.forgotten, mem = shm.Carve[uint64](mem, ranks)
-	s.unlocks, s.log = shm.Carve[uint64](mem, unlocksSize/shm.SizeOf[uint64](1))
-	return s
-}
-
-// lock fails only if the job has. Whoever holds the lock waits for nothing.
-func (s *sharedLedger) lock(w *wait.Waiter) bool {
-	return s.held.CompareAndSwap(0, 1) ||
-		w.SpinWithoutPolling(func() bool { return s.held.Load() == 0 && s.held.CompareAndSwap(0, 1) }) == nil
-}
-
-func (s *sharedLedger) unlock() { cpu.StoreRelease(&s.held, 0) }
-
-// windowsWithUnlocks is how many windows at a time have the clocks of their unlocks in shared memory.
-func windowsWithUnlocks(ranks int) int { return unlocksSize / shm.SizeOf[uint64](unlockClocks) / ranks }
-
-func (s *sharedLedger) unlocksAt(index int) unlocks {
-	size := unlockClocks * s.ranks
-	return s.unlocks[index*size:][:size]
-}
-
-// append adds records to the log, and reports whether there was room.
-func (s *sharedLedger) append(window uint64, records []record) bool {
-	room := s.log[s.logged:s.logged:len(s.log)]
-	if written := encodeLogged(room, window, records); len(written) <= cap(room) {
-		s.logged += len(written)
-		return true
-	}
-	return false
-}
-
-// sharing is where other processes find the shared state of a rank's part.
-type sharing struct {
-	location shm.Location // of the sharedLedger
-	base     int          // the address of offset 0
-	unlocks  int          // the index of the window's there, or noUnlocks
+// part says where a ledger has the state of its rank's part of a window.
+type part struct {
+	location shm.Location // of the ledger, if that is shared
+	window   uint64
+	base     int // the address of offset 0
+	unlocks  int // the index of the window's, or noUnlocks
+	sites    recentSites
 }
 
 const noUnlocks = -1
+
+// sharedPart is a part whose ledger an origin can use without a query. That is nil if it can't.
+type sharedPart struct {
+	ledger *ledger
+	latest *latestRecord // the ledger's
+	part
+	dynamic  bool
+	mappedAt int // the address here of offset 0, or 0
+}
+
+var notShared sharedPart
+
+func (w *Window) sharedPart(rank int) *sharedPart {
+	known := &w.ports[rank].shared
+	part := known.Load()
+	if part == nil {
+		part = w.findPart(rank)
+		known.Store(part)
+	}
+	return part
+}
+
+// findPart asks rank where its part is. After an error the caller sends its query, which either does without shared memory or meets the error again.
+func (w *Window) findPart(rank int) *sharedPart {
+	c, owner := w.checker, w.team.Member(rank)
+	if race.Enabled || w.ports[rank].inOrder || c.network.Sibling(owner) == nil && !c.network.OnNode(owner) { // a posted record must not be overtaken
+		return &notShared
+	}
+	a, err := c.ask(owner, &query{window: w.id, wantsPart: true})
+	if err != nil || a.part == nil {
+		return &notShared
+	}
+	l := c.ledgerOf(owner, a.part.location)
+	if l == nil {
+		return &notShared
+	}
+	p := &sharedPart{ledger: l, latest: &l.latest, part: *a.part, dynamic: w.memory.Dynamic()}
+	if address, mapped := w.memory.Base(rank); mapped {
+		p.mappedAt = address
+	}
+	return p
+}
+
+// ledgerOf returns the ledger of a rank of the job, or nil if that is out of reach.
+func (c *Checker) ledgerOf(owner int, at shm.Location) *ledger {
+	if sibling := c.network.Sibling(owner); sibling != nil {
+		return sibling.target.ledger
+	}
+	l, known := c.ledgers.Load(owner)
+	if !known {
+		if !at.Valid() {
+			return nil
+		}
+		mem, err := c.network.Map(at, sharedSize(c.ranks))
+		if err != nil {
+			return nil
+		}
+		l, _ = c.ledgers.LoadOrStore(owner, newLedger(mem, owner, c.ranks))
+	}
+	return l.(*ledger)
+}
+
+// tellShared is tell without a query. It reports whether the target has to be asked about the reads all the same, since only that knows who has mappings.
+func (p *port) tellShared(to *sharedPart, records []record, reads []run) (ask bool, err error) {
+	c, l := p.window.checker, to.ledger
+	if len(records) > 0 {
+		if err := l.lock(c.waiter); err != nil {
+			return false, err
+		}
+		l.latest.visit(c.rank, records)
+		for i := range records {
+			if _, rival := l.enter(&to.part, &records[i]); rival != nil {
+				p.keepRace(p.window.race(rival, &records[i], p.rank))
+			}
+		}
+		l.unlock()
+	}
+	return c.readShared(l, to.base, reads)
+}
+
+// readShared is the part of tellShared that acquires, for offsets from base.
+func (c *Checker) readShared(l *ledger, base int, reads []run) (ask bool, err error) {
+	if len(reads) == 0 {
+		return false, nil
+	}
+	r := reader{now: c.timeline.current()}
+	if err := l.lock(c.waiter); err != nil {
+		return false, err
+	}
+	l.latest.visit(c.rank, nil)
+	for _, bytes := range reads {
+		l.read(run{base + bytes.Start, base + bytes.End}, &r)
+	}
+	if l.unlock(); r.learnt != nil {
+		c.acquire(r.learnt)
+	}
+	return r.ask, nil
+}
+
+// exchangeShared is unlocks.exchange on rank's part without a query, and reports whether it could do without.
+func (w *Window) exchangeShared(rank int, q *query) (theirs clock, ok bool) {
+	to := w.sharedPart(rank)
+	if to.ledger == nil || to.unlocks == noUnlocks || to.ledger.lock(w.checker.waiter) != nil {
+		return nil, false
+	}
+	defer to.ledger.unlock()
+	return to.ledger.unlocksAt(to.unlocks).exchange(q.give, q.take, q.clock), true
+}

@@ -17,7 +17,7 @@ import (
 )
 
 // Ranks 0 and 1 take turns at a lock and a counter on rank 2, whose process is stopped and so can answer no query.
-func TestOrderedOperationsOnANodeNeedNoAnswerFromTheTarget(t *testing.T) {
+func TestOperationsOnANodeNeedNoAnswerFromTheTarget(t *testing.T) {
 	const turns = 20
 	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
 		p := start(t, world, false)
@@ -28,6 +28,12 @@ func TestOrderedOperationsOnANodeNeedNoAnswerFromTheTarget(t *testing.T) {
 			p.ok(p.Lock(2, epoch.Shared))
 			p.ok(p.Accumulate(values(1), 2, 1, mpi.Sum))
 			p.ok(errorOf(win.FetchOp(p.Win, int64(1), 2, 1, mpi.Sum)))
+			for disp := 2; disp < words; disp += 2 { // the two ranks' puts and atomics interleave, and nothing orders them
+				p.ok(errorOf(win.FetchOp(p.Win, int64(1), 2, disp, mpi.Sum)))
+				if disp/2%ranks == p.rank {
+					p.ok(p.Put(values(1), 2, disp+1))
+				}
+			}
 			p.ok(p.Unlock(2))
 		}
 		origins := mpi.Must(world.Split(p.rank/2, 0))

@@ -90,13 +90,13 @@ func TestARepeatedAtomicPassesOnThatAPutWasSeen(t *testing.T) {
 	}, deadline, ranktest.Only(eachWayToTalk))
 }
 
-func TestARaceIsFoundBehindMoreRecordsThanALogHolds(t *testing.T) {
+func TestARaceIsFoundBehindManyRepeatedRecords(t *testing.T) {
 	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
 		p := start(t, world, true)
 		switch p.ok(p.LockAll()); p.rank {
 		case 0:
 			p.ok(p.Put(values(1), 2, 0))
-			for i := range 5000 {
+			for i := range 20_000 {
 				p.ok(p.Accumulate(values(1), 2, 1+i%8, mpi.Sum))
 			}
 			p.ok(p.Flush(2))
@@ -111,7 +111,7 @@ func TestARaceIsFoundBehindMoreRecordsThanALogHolds(t *testing.T) {
 	}, deadline, ranktest.Only(eachWayToTalk))
 }
 
-// Shared memory has room for the summaries and the unlocks of fewer windows than these, which all expose the same memory.
+// Shared memory has room for the unlocks of fewer windows than these, which all expose the same memory.
 // The second round finds that room free again.
 func TestLocksOrderAndRacesAreFoundInAnyNumberOfWindows(t *testing.T) {
 	ranktest.Run(t, ranks, func(t *ranktest.T, world *mpi.Comm) {
@@ -145,7 +145,7 @@ func TestLocksOrderAndRacesAreFoundInAnyNumberOfWindows(t *testing.T) {
 	}, ranktest.Only(betweenProcesses))
 }
 
-// betweenProcesses is the mode in which ledgers have a shared part. Race builds have none.
+// betweenProcesses is the mode in which ledgers lie in shared memory. Those of race builds never do.
 func betweenProcesses(m ranktest.Mode) bool { return m.String() == "processes-auto" && !race.Enabled }
 
 // The store leaves no record, so the poll has to ask the rank that has mapped the flag.

@@ -40,14 +40,12 @@ type Window struct {
 	id      uint64
 	maker   call
 	replays bool // every rank is a race build
+	own     part
 
-	// These are under the ledger's lock.
-	entered   bool           // it has had a record
-	reports   map[int]string // by origin in the job
-	mappers   []int          // the ranks of the job whose loads and stores reach this rank's part
-	locks     unlocks
-	sharing   sharing
-	uncovered bool // the summaries lack one of its records
+	// These are under the target's lock.
+	reports map[int]string // by origin in the job
+	mappers []int          // the ranks of the job whose loads and stores reach this rank's part
+	locks   unlocks
 
 	active    atomic.Bool          // the access epoch is that of Fence or Start
 	noSucceed atomic.Pointer[call] // the fence that promised it, until an epoch opens
@@ -59,12 +57,12 @@ type Window struct {
 // NewWindow checks memory, whose own team is t. It is collective, so that no rank sends a record before every ledger knows the window.
 func (c *Checker) NewWindow(t Team, memory Memory) *Window {
 	w := &Window{checker: c, team: t, memory: memory, ports: make([]port, t.Size()), id: t.ID(), maker: c.here(t), replays: race.Enabled}
-	c.ledger.open(w)
+	c.target.open(w)
 	// It fails only if the job has.
 	v, _ := c.checkCollective(t, arrival{Name: "backend.Region", Call: w.maker, RaceBuild: race.Enabled}, func([]arrival, blamer) {})
-	c.ledger.mu.Lock()
+	c.target.mu.Lock()
 	w.replays = v.RaceBuilds
-	c.ledger.mu.Unlock()
+	c.target.mu.Unlock()
 	for rank := range w.ports {
 		w.connect(&w.ports[rank], rank)
 	}
