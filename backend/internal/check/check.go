@@ -7,7 +7,7 @@
 // Two files only save time: shared.go says when a record needs no query, and repeat.go when an atomic needs no record.
 //
 // A port's lock may be held while an engine waits. No other is, and the endpoint's lock comes before a target's,
-// which comes before a ledger's.
+// which comes before a ledger's, which comes before a timeline's.
 package check
 
 import (

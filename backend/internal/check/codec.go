@@ -146,7 +146,10 @@ func (c *codec) record(r *record) {
 	number(c, &r.port)
 	c.flag(&r.active)
 	c.flag(&r.releases)
-	c.require(r.Mode < modes && len(r.Runs) > 0 && (!r.Mode.atomic() || r.kind.Size() > 0))
+	c.require(r.Mode < modes && len(r.Runs) > 0 && r.port != 0 && (!r.Mode.atomic() || r.kind.Size() > 0))
+	for i := 1; i < len(r.Runs); i++ {
+		c.require(r.Runs[i-1].End <= r.Runs[i].Start)
+	}
 }
 
 func (c *codec) transfer(t *transfer) {

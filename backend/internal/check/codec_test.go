@@ -42,12 +42,17 @@ func TestDamagedNotesAreRefusedOrHarmless(t *testing.T) {
 		_, _, err := decodeNote(whole[:length], 3)
 		require.Error(t, err, length)
 	}
+	backwards := fullQuery()
+	backwards.records[0].Runs = []run{{8, 16}, {0, 4}}
+	_, _, err := decodeNote(encodeNote(backwards, nil), 3)
+	require.Error(t, err)
 	rapid.Check(t, func(t *rapid.T) {
 		note := encodeNote(fullQuery(), nil)
 		note[rapid.IntRange(0, len(note)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
 		if q, _, err := decodeNote(note, 3); err == nil {
 			for _, r := range q.records {
 				require.True(t, r.Mode < modes && len(r.Runs) > 0 && r.issued.Rank < 3)
+				newLedger(nil, 0, 3).enter(&part{}, &r)
 			}
 		}
 	})

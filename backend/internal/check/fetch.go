@@ -23,6 +23,11 @@ type fetch struct {
 	latest  *latestRecord // the target's, or nil if the record can't stand for a repeat
 }
 
+// hasSwapped reports whether f is a compare-and-swap whose record has become that of a write.
+func (f *fetch) hasSwapped() bool {
+	return f.op == kernel.CompareSwap && f.records[0].Mode == atomicWrite
+}
+
 // takeFetch returns the port's last fetch, for one goroutine to use and put back. No other
 // goroutine may repeat it meanwhile, since its rank may have yet to acquire what it has read.
 func (p *port) takeFetch() *fetch {
@@ -107,8 +112,11 @@ func (p *port) tellAndRead(to *sharedPart, f *fetch) error {
 		return p.tell(f.records[:], f.runs[:])
 	}
 	var by reader
-	issued := &f.records[0].issued
-	by.now.Known, by.now.Rank, by.now.Tick = issued.Known, issued.Rank, issued.Tick // a copy of the whole would stall on the stores that made it
+	if issued := &f.records[0].issued; f.hasSwapped() {
+		by.now = p.window.checker.timeline.current()
+	} else {
+		by.now.Known, by.now.Rank, by.now.Tick = issued.Known, issued.Rank, issued.Tick // a copy of the whole would stall on the stores that made it
+	}
 	if err := p.tellElement(to, f, &by); err != nil || !by.ask {
 		return err
 	}
@@ -122,7 +130,7 @@ func (p *port) tellElement(to *sharedPart, f *fetch, by *reader) error {
 		return err
 	}
 	l.latest.visit(c.rank, f.records[:])
-	rival := l.enterElement(&to.part, r, by)
+	rival := l.enterElement(&to.part, r, by, f.hasSwapped())
 	if l.unlock(); by != nil && by.learnt != nil {
 		c.acquire(by.learnt)
 	}

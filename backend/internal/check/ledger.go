@@ -89,7 +89,8 @@ func (l *ledger) enter(to *part, r *record) (_ *entry, found *rival) {
 		l.keepRuns(e, kept)
 		l.file(at, what)
 	}
-	if e.standFor(to, r, from, l.clockOf(at)); len(kept) < len(runs) {
+	e.standFor(to, r, from)
+	if l.raiseKnown(at, r.issued.Known); len(kept) < len(runs) {
 		l.forgetClock(at)
 	}
 	return e, found
@@ -97,15 +98,17 @@ func (l *ledger) enter(to *part, r *record) (_ *entry, found *rival) {
 
 // enterElement is enter for an operation by value, which is so short that a second search would show. Unless by is nil, it is also read.
 //
-// The origin of an atomic that releases and reads follows the earlier ones on its element, and whatever races with one
-// of those races with it too. So it takes over their entry, and a counter that all ranks update has only one.
-func (l *ledger) enterElement(to *part, r *record, by *reader) (found *rival) {
+// The origin of an atomic that releases and reads follows the earlier ones on its element, and whatever races with one of those races with it too.
+// So it takes over their entry, and a counter that all ranks update has only one. If the atomic has had a record
+// ahead of this one, a rank may know its tick but none that came since, so it takes over only what it had read then.
+func (l *ledger) enterElement(to *part, r *record, by *reader, again bool) (found *rival) {
 	bytes := run{to.base + r.Runs[0].Start, to.base + r.Runs[0].End}
 	what, from, takesOver := extent{bytes, 1, r.Mode, r.kind}, l.sourceOf(to, r), by != nil && r.releases
 	same, written := none, r.releases
 	for _, at := range l.overlapping(bytes, new(few)) {
 		e := l.entry(at)
-		if e.extent == what && (e.source == from || takesOver && same == none && e.releases && e.window == to.window) {
+		if e.extent == what && (e.source == from || takesOver && same == none && e.releases && e.window == to.window &&
+			(!again || e.issued <= by.now.at(int(e.origin)))) {
 			same = at
 		} else if found == nil && l.mayRace(at, e, to, r) {
 			found = l.rivalIn(e, to, r, []run{bytes})
@@ -121,7 +124,14 @@ func (l *ledger) enterElement(to *part, r *record, by *reader) (found *rival) {
 	if same == none {
 		l.file(at, what)
 	}
-	l.entry(at).standFor(to, r, from, l.clockOf(at))
+	switch l.entry(at).standFor(to, r, from); {
+	case !takesOver:
+		l.raiseKnown(at, r.issued.Known)
+	case by.learnt == nil:
+		l.raiseKnown(at, by.now.Known)
+	default:
+		l.raiseKnown(at, by.learnt)
+	}
 	return found
 }
 
@@ -129,8 +139,8 @@ func (l *ledger) sourceOf(to *part, r *record) source {
 	return source{r.port, int32(r.issued.Rank), to.sites.number(l, &r.By.Site)}
 }
 
-// standFor has e, whose clock is c, stand for r too.
-func (e *entry) standFor(to *part, r *record, from source, c clock) {
+// standFor has e stand for r too, but for its clock.
+func (e *entry) standFor(to *part, r *record, from source) {
 	if e.source != from || e.active != r.active || r.releases && !e.releases {
 		if e.origin != from.origin && e.issued != 0 {
 			e.issued, e.done, e.takenOver = 0, 0, true
@@ -138,8 +148,6 @@ func (e *entry) standFor(to *part, r *record, from source, c clock) {
 		e.source, e.window, e.rank, e.active, e.releases = from, to.window, int32(r.By.Rank), r.active, e.releases || r.releases
 	}
 	e.issued, e.done, e.seen = max(e.issued, r.issued.Tick), max(e.done, r.done), 0 // the records of goroutines may pass each other
-	c.raise(r.issued.Known)
-	c[e.origin] = max(c[e.origin], e.issued)
 }
 
 // mayRace reports whether e and r race if they share a byte.
@@ -157,7 +165,8 @@ func (l *ledger) mayRace(at link, e *entry, to *part, r *record) bool {
 	case e.done <= r.issued.at(origin), e.seen != 0 && e.seen <= r.issued.at(l.owner):
 		return false
 	}
-	return r.done > l.clockOf(at)[r.issued.Rank]
+	issued := stamp{l.known(at), int(e.origin), e.issued}
+	return r.done > issued.at(r.issued.Rank)
 }
 
 // rivalIn returns e as a rival of r, if it conflicts with that at these addresses.

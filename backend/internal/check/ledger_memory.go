@@ -16,13 +16,14 @@ import (
 // Otherwise its slices start empty, and grow up to the same limits.
 type ledger struct {
 	*ledgerHeader
-	entries   []entry  // a ring, in which a new one replaces the oldest
-	buckets   []link   // of the grid
-	clocks    []uint64 // for each entry, the join of those at which its records were issued
-	forgotten clock    // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
-	runs      []run    // a ring, for the entries that have more than one
-	sites     []byte
-	unlocks   []uint64 // for as many windows as fit; empty unless the ledger is shared
+	entries    []entry  // a ring, in which a new one replaces the oldest
+	buckets    []link   // of the grid
+	clocks     []uint64 // for each entry of a shared ledger
+	heapClocks []clock  // for each of any other; they are the origins' own, so many entries share one
+	forgotten  clock    // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	runs       []run    // a ring, for the entries that have more than one
+	sites      []byte
+	unlocks    []uint64 // for as many windows as fit; empty unless the ledger is shared
 
 	shared      bool
 	capacity    int // of entries; a power of two
@@ -47,7 +48,7 @@ type ledgerHeader struct {
 	levels                 levels
 }
 
-// These bound a ledger. A job of many ranks has fewer entries, so that their clocks fit.
+// These bound a ledger. A job of many ranks has fewer entries, since each may need a clock of its own.
 const (
 	minEntries, maxEntries = 1 << 11, 1 << 14
 	clocksSize             = 16 << 20
@@ -93,7 +94,7 @@ func extend[T any](s *[]T, n int) {
 	}
 }
 
-// lock fails only if the job has. Whoever holds the lock waits for nothing.
+// lock fails only if the job has. Whoever holds the lock waits for no other rank.
 func (l *ledger) lock(w *wait.Waiter) error {
 	if !l.shared {
 		l.mu.Lock()

@@ -8,21 +8,22 @@ type reader struct {
 	ask bool
 }
 
-// knows reports whether r has nothing to learn from an entry with the clock c.
-func (r *reader) knows(e *entry, c clock) bool {
-	if e.takenOver { // its origin may have passed its tick on before it had learnt the rest
-		return r.now.covers(c)
-	}
+// knows reports whether r has nothing to learn from an entry.
+func (l *ledger) knows(r *reader, at link, e *entry) bool {
 	origin := int(e.origin)
-	return origin == r.now.Rank || e.issued <= max(r.now.at(origin), r.learnt.at(origin))
+	if origin != r.now.Rank && e.issued > max(r.now.at(origin), r.learnt.at(origin)) {
+		return false
+	}
+	return !e.takenOver || r.now.covers(l.known(at)) // its origin may have passed its tick on before it had learnt the rest
 }
 
-func (r *reader) learn(c clock) {
+// clock is learnt, for a ledger to add to.
+func (r *reader) clock(ranks int) clock {
 	if r.learnt == nil {
-		r.learnt = make(clock, len(c))
+		r.learnt = make(clock, ranks)
 		copy(r.learnt, r.now.Known) // so that its timeline can take this clock as it is
 	}
-	r.learnt.raise(c)
+	return r.learnt
 }
 
 // read has r learn the clocks of the entries whose values it may see at these addresses.
@@ -40,8 +41,8 @@ func (l *ledger) readEntry(at link, e *entry, bytes run, r *reader) bool {
 	if !e.releases || e.runs > 1 && !overlap([]run{bytes}, l.runsOf(e)) {
 		return false
 	}
-	if c := l.clockOf(at); !r.knows(e, c) {
-		r.learn(c)
+	if !l.knows(r, at, e) {
+		l.releaseTo(r.clock(l.ranks), at)
 	}
 	if r.now.Rank == l.owner && e.mode == write && e.seen == 0 {
 		e.seen = l.target.saw(e)
@@ -51,7 +52,7 @@ func (l *ledger) readEntry(at link, e *entry, bytes run, r *reader) bool {
 
 func (l *ledger) endRead(r *reader, written bool) {
 	if l.hasForgotten && !r.now.covers(l.forgotten) {
-		r.learn(l.forgotten)
+		r.clock(l.ranks).raise(l.forgotten)
 	}
 	r.ask = r.ask || !written && l.mapped > 0
 }

@@ -5,9 +5,39 @@ type link uint64
 
 const none link = 0
 
-func (l *ledger) place(at link) int     { return int(at-1) & (l.capacity - 1) }
-func (l *ledger) entry(at link) *entry  { return &l.entries[l.place(at)] }
-func (l *ledger) clockOf(at link) clock { return l.clocks[l.place(at)*l.ranks:][:l.ranks] }
+func (l *ledger) place(at link) int    { return int(at-1) & (l.capacity - 1) }
+func (l *ledger) entry(at link) *entry { return &l.entries[l.place(at)] }
+
+// known is what the origins of an entry knew when they issued its records. The last one's own tick is in the entry.
+func (l *ledger) known(at link) clock {
+	if l.shared {
+		return l.clocks[l.place(at)*l.ranks:][:l.ranks]
+	}
+	return l.heapClocks[l.place(at)]
+}
+
+func (l *ledger) setKnown(at link, c clock) {
+	if l.shared {
+		clear(l.known(at)[copy(l.known(at), c):])
+	} else {
+		l.heapClocks[l.place(at)] = c
+	}
+}
+
+func (l *ledger) raiseKnown(at link, c clock) {
+	if known := l.known(at); l.shared {
+		known.raise(c)
+	} else {
+		l.heapClocks[l.place(at)] = known.join(c)
+	}
+}
+
+// releaseTo joins to c the clock of an entry's issue.
+func (l *ledger) releaseTo(c clock, at link) {
+	e := l.entry(at)
+	c.raise(l.known(at))
+	c[e.origin] = max(c[e.origin], e.issued)
+}
 
 // oldest is the first entry that is still in the ring.
 func (l *ledger) oldest() link { return max(l.newest, link(l.capacity)) - link(l.capacity) + 1 }
@@ -24,7 +54,7 @@ func (l *ledger) renew(old link) link {
 	return l.add(old)
 }
 
-// add returns a new entry, which is old unless that is none.
+// add moves old to the head of the ring, or adds a vacant entry there for none.
 func (l *ledger) add(old link) link {
 	e := entry{id: uint64(l.newest + 1)}
 	if old != none {
@@ -35,16 +65,16 @@ func (l *ledger) add(old link) link {
 	at := l.newest
 	if n := l.place(at); n == len(l.entries) {
 		extend(&l.entries, n+1)
-		extend(&l.clocks, (n+1)*l.ranks)
+		extend(&l.heapClocks, n+1)
 	} else if l.oldest() > 1 && n%dropBatch == 0 {
 		for i := range link(dropBatch) {
 			l.drop(at + i)
 		}
 	}
 	if *l.entry(at) = e; old == none {
-		clear(l.clockOf(at))
+		l.setKnown(at, nil)
 	} else {
-		copy(l.clockOf(at), l.clockOf(old))
+		l.setKnown(at, l.known(old))
 		l.file(at, e.extent)
 	}
 	return at
@@ -65,21 +95,25 @@ func (l *ledger) drop(at link) {
 // forgetClock has every read acquire what an entry has released.
 func (l *ledger) forgetClock(at link) {
 	if l.entry(at).releases {
-		l.forgotten.raise(l.clockOf(at))
+		l.releaseTo(l.forgotten, at)
 		l.hasForgotten = true
 	}
 }
 
-// dropWindow drops the entries of a window. It builds the grid anew, or those of many windows at one address would fill a bucket.
-func (l *ledger) dropWindow(window uint64) {
-	l.levels = levels{}
-	for at := l.oldest(); at <= l.newest; at++ {
+// dropWindow drops the entries of a window, which all come after since. It takes them out
+// of the grid, or those of many windows at one address would fill a bucket.
+func (l *ledger) dropWindow(window uint64, since link) {
+	first := max(since+1, l.oldest())
+	for at := l.newest; at >= first; at-- {
 		e := l.entry(at)
-		if *l.bucketOf(e.bounds) = none; e.window == window {
+		if bucket := l.bucketOf(e.bounds); *bucket == at {
+			*bucket = e.next
+		}
+		if e.window == window {
 			l.drop(at)
 		}
 	}
-	for at := l.oldest(); at <= l.newest; at++ {
+	for at := first; at <= l.newest; at++ {
 		if e := l.entry(at); e.runs > 0 {
 			l.file(at, e.extent)
 		}

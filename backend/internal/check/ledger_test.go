@@ -37,7 +37,9 @@ type model struct {
 	ledger    *ledger
 	parts     [2]part
 	timelines [origins]timeline
-	records   []record // an id is the index of the window
+	records   []record      // an id is the index of the window
+	fetched   map[int]clock // by record: what its origin knew once it had read
+	opened    link          // the last entry before the second window's
 	elements  int
 	kept      int  // how many of the last records the ledger must have
 	exact     bool // it has dropped nothing
@@ -45,7 +47,7 @@ type model struct {
 }
 
 func newModel(t *testing.T, seed uint64, shared bool) *model {
-	m := &model{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, exact: true, late: seed%3 == 0}
+	m := &model{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, fetched: map[int]clock{}, exact: true, late: seed%3 == 0}
 	m.elements = []int{4, 40, 4000}[m.IntN(3)]
 	m.ledger, m.parts = testLedger(shared), [2]part{{window: 1, base: 1 << 20}, {window: 2, base: 1 << 20}}
 	if m.kept = m.ledger.capacity; seed%2 == 0 {
@@ -80,7 +82,7 @@ func (m *model) draw(by *timeline, how mode) record {
 	r := record{kind: k, issued: by.release(), releases: how.writes() || how == atomicRead && m.IntN(2) == 0}
 	site := caller.Site{Call: fmt.Sprint(how, r.releases), Place: fmt.Sprint(m.IntN(2))} // a compare-and-swap and a load are different calls
 	r.access = access{By: call{site, r.issued.Rank}, Mode: how, Runs: []run{bytes}, id: m.Uint64N(2)}
-	r.done, r.port = r.issued.Tick, r.id
+	r.done, r.port = r.issued.Tick, r.id+1
 	return r
 }
 
@@ -102,15 +104,15 @@ func (m *model) operate() {
 
 func (m *model) plain() {
 	r := m.draw(m.anyRank(), []mode{read, write}[m.IntN(2)])
-	m.judge(&r, m.ledger.enterElement(&m.parts[r.id], &r, nil))
+	m.judge(&r, m.ledger.enterElement(&m.parts[r.id], &r, nil, false))
 }
 
 func (m *model) fetch() {
 	by := m.anyRank()
 	r := m.draw(by, []mode{atomicRead, atomicWrite}[m.IntN(2)])
 	reading := reader{now: r.issued}
-	m.judge(&r, m.ledger.enterElement(&m.parts[r.id], &r, &reading))
-	m.learn(by, r.Runs[0], &reading)
+	m.judge(&r, m.ledger.enterElement(&m.parts[r.id], &r, &reading, m.IntN(8) == 0))
+	m.fetched[len(m.records)-1] = m.learn(by, r.Runs[0], &reading)
 }
 
 func (m *model) read() {
@@ -121,9 +123,10 @@ func (m *model) read() {
 	m.learn(by, bytes, &reading)
 }
 
-// free drops the second window. What its records have released stays.
+// free drops the second window, and opens it anew. What its records have released stays.
 func (m *model) free() {
-	m.ledger.dropWindow(m.parts[1].window)
+	m.ledger.dropWindow(m.parts[1].window, m.opened)
+	m.opened = m.ledger.newest
 	for i := range m.records {
 		if r := &m.records[i]; r.id == 1 {
 			r.done, m.exact = 0, false
@@ -144,17 +147,19 @@ func (m *model) judge(r *record, found *rival) {
 	m.records = append(m.records, *r)
 }
 
-func (m *model) learn(by *timeline, bytes run, r *reader) {
-	want, got := r.now.clock(), r.now.clock().join(r.learnt)
+// learn returns what the reader then knows. It must follow the issue of each writer, and may follow no more than what those had read.
+func (m *model) learn(by *timeline, bytes run, r *reader) clock {
+	least, most, got := r.now.clock(), r.now.clock(), r.now.clock().join(r.learnt)
 	for i := range m.records {
 		if earlier := &m.records[i]; earlier.releases && overlap(earlier.Runs, []run{bytes}) {
-			want = want.join(earlier.issued.clock())
+			least, most = least.join(earlier.issued.clock()), most.join(earlier.issued.clock()).join(m.fetched[i])
 		}
 	}
-	require.True(m.t, got.covers(want) && (want.covers(got) || !m.exact), "%v is not %v", got, want)
+	require.True(m.t, got.covers(least) && (most.covers(got) || !m.exact), "%v is not from %v to %v", got, least, most)
 	if !m.late || m.IntN(2) == 0 {
 		by.learn(r.learnt)
 	}
+	return got
 }
 
 func TestALedgerFindsTheRacesAndTeachesTheClocksThatItsRecordsDo(t *testing.T) {
@@ -164,7 +169,7 @@ func TestALedgerFindsTheRacesAndTeachesTheClocksThatItsRecordsDo(t *testing.T) {
 			synchronise := func() { m.anyRank().learn(m.anyRank().release().clock()) }
 			steps := []func(){m.operate, m.plain, m.fetch, m.fetch, m.fetch, m.read, synchronise}
 			for i := range 1000 {
-				if steps[m.IntN(len(steps))](); i == 800 {
+				if steps[m.IntN(len(steps))](); i >= 700 && i%100 == 0 {
 					m.free()
 				}
 			}
@@ -220,6 +225,48 @@ func TestARaceIsFoundWithASiteForWhichALedgerHasNoRoom(t *testing.T) {
 	}
 	assert.Equal(t, strings.Repeat("b", sitesSize*2/5), put(l, 1, "", run{1, 2}).by.Place)
 	assert.Equal(t, "an operation by rank 0 at an unknown place", put(l, 1, "", run{2, 3}).by.String())
+}
+
+// atomicBy is the record of an atomic on the first word, by a rank that follows nobody.
+func atomicBy(rank int, how mode) *record {
+	a := access{By: call{Rank: rank}, Mode: how, Runs: []run{{0, 8}}}
+	return &record{access: a, kind: kernel.Int64, issued: stamp{Rank: rank, Tick: 1}, done: 1, port: 1, releases: true}
+}
+
+// Rank 2 has read the word between rank 0's two records, and before rank 1's.
+func TestALedgerKeepsAnAtomicThatCameBetweenTheRecordsOfASwap(t *testing.T) {
+	l := testLedger(false)
+	for i, r := range []*record{atomicBy(0, atomicRead), atomicBy(1, atomicWrite), atomicBy(0, atomicWrite)} {
+		require.Nil(t, l.enterElement(&part{}, r, &reader{now: r.issued}, i == 2))
+	}
+	get := atomicBy(2, read)
+	get.issued.Known = clock{1}
+	_, found := l.enter(&part{}, get)
+	assert.Equal(t, 1, found.by.Rank)
+}
+
+func TestALedgerKeepsTheClockOfAnEntryThatItMoves(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		l, first, second := testLedger(shared), atomicBy(0, atomicWrite), atomicBy(1, atomicWrite)
+		l.enterElement(&part{}, first, &reader{now: first.issued}, false)
+		l.enterElement(&part{}, second, &reader{now: second.issued}, false)
+		for i := range l.capacity / 2 {
+			put(l, 2, "elsewhere", run{8 + i, 9 + i})
+		}
+		l.enter(&part{}, second)
+		r := reader{now: stamp{Rank: 2}}
+		l.read(run{0, 8}, &r)
+		assert.Equal(t, clock{1, 1, 0, 0}, r.learnt)
+	}
+}
+
+func TestEntriesOnTheHeapShareTheirOriginsClock(t *testing.T) {
+	const ranks = 4096
+	l, issued := newLedger(nil, 0, ranks), stamp{Known: slices.Repeat(clock{1}, ranks), Rank: 1, Tick: 2}
+	for i := range 3 {
+		l.enter(&part{}, &record{access: access{Mode: write, Runs: []run{{i, i + 1}}}, issued: issued, done: 2, port: 1})
+		assert.Same(t, &issued.Known[0], &l.known(l.newest)[0])
+	}
 }
 
 func TestAnEntryFillsTwoCacheLines(t *testing.T) {

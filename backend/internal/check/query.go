@@ -151,7 +151,7 @@ func (c *Checker) ask(rank int, q *query) (answer, error) {
 	return c.finish(c.begin(rank, q, atOnce))
 }
 
-// HandleNote takes a note from the checker of a rank of the job, and returns the reply to it, if any. It never waits.
+// HandleNote takes a note from the checker of a rank of the job, and returns the reply to it, if any. It waits for nothing but locks.
 func (c *Checker) HandleNote(from int, note []byte) (reply []byte, err error) {
 	q, a, err := decodeNote(note, c.ranks)
 	switch {

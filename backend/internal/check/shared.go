@@ -16,7 +16,7 @@ type part struct {
 
 const noUnlocks = -1
 
-// sharedPart is a part whose ledger an origin can use without a query. That is nil if it can't.
+// sharedPart is a part as an origin reaches it without a query. Its ledger is nil if that is out of reach.
 type sharedPart struct {
 	ledger *ledger
 	latest *latestRecord // the ledger's

@@ -52,6 +52,7 @@ func (t *target) open(w *Window) {
 	insert(&t.windows, w.id, w)
 	w.own = part{window: w.id, location: t.location, unlocks: noUnlocks}
 	w.own.base, _ = w.memory.Bounds()
+	t.withLedger(func(l *ledger) { w.opened = l.newest })
 	if last := len(t.spareUnlocks) - 1; last >= 0 {
 		w.own.unlocks, t.spareUnlocks = t.spareUnlocks[last], t.spareUnlocks[:last]
 		w.locks = t.ledger.unlocksAt(w.own.unlocks)
@@ -114,7 +115,7 @@ func (t *target) close(w *Window) {
 	defer t.mu.Unlock()
 	delete(t.windows, w.id)
 	t.withLedger(func(l *ledger) {
-		if l.dropWindow(w.id); len(w.mappers) > 0 {
+		if l.dropWindow(w.id, w.opened); len(w.mappers) > 0 {
 			l.mapped--
 		}
 	})

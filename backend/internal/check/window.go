@@ -41,6 +41,7 @@ type Window struct {
 	maker   call
 	replays bool // every rank is a race build
 	own     part
+	opened  link // the ledger's newest entry before any of the window's
 
 	// These are under the target's lock.
 	reports map[int]string // by origin in the job
