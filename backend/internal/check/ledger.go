@@ -25,33 +25,37 @@ type record struct {
 	releases bool
 }
 
-// entry is a record in a ledger, which may lie in shared memory, so it has no pointers. It goes by address, because windows may overlap.
+// entry is a record in a ledger, which may lie in shared memory. It goes by address, because windows may overlap.
 //
 // It stands for all records with its source, its extent and its runs. Whatever races with an earlier one of those, and
 // arrives after the last, races with the last too. So a loop of polls or updates takes one entry.
 type entry struct {
-	// A search reads the first cache line, which a repeated record does not write. So it seldom waits for another core.
+	// A search reads the first cache line, which later records leave alone. So it seldom waits for another core.
 	extent
-	source
-	next             link // the one before it in its bucket
-	window           uint64
-	rank             int32 // the origin's in the window
-	active, releases bool
-	takenOver        bool // it stands for the records of other origins too
+	next     link // the one before it in its bucket
+	window   uint64
+	id       uint64
+	seen     uint64 // the owner's first tick after a wait there saw the value, or 0
+	maker    int32  // the origin of its first record
+	firstRun int32  // in the ledger's runs, if it has more than one
 
+	source
 	issued, done uint64 // the origin's ticks
-	seen         uint64 // the owner's first tick after a wait there saw the value, or 0
-	id           uint64
-	firstRun     int32 // in the ledger's runs, if it has more than one
-	_            [28]byte
+	known        clock  // nil in shared memory; elsewhere it is mostly the origin's own, so many entries share one
+	rank         int32  // the origin's in the window
+	active       bool
+	takenOver    bool // it stands for the records of other origins too
 }
+
+func (e *entry) isFrom(s source) bool { return e.maker == s.origin && e.source == s }
 
 // extent is what an entry does to memory.
 type extent struct {
-	bounds run
-	runs   int32 // 0 if the entry is vacant
-	mode   mode
-	kind   kernel.Kind
+	bounds   run
+	runs     int32 // 0 if the entry is vacant
+	mode     mode
+	kind     kernel.Kind
+	releases bool
 }
 
 // source is where an entry comes from.
@@ -74,12 +78,12 @@ func (l *ledger) enter(to *part, r *record) (_ *entry, found *rival) {
 	var one [1]run
 	runs := appendShifted(one[:0], r.Runs, to.base)
 	kept := runs[:min(len(runs), maxRuns)]
-	what, from := extent{bounds(kept), int32(len(kept)), r.Mode, r.kind}, l.sourceOf(to, r)
+	what, from := extent{bounds(kept), int32(len(kept)), r.Mode, r.kind, r.releases}, l.sourceOf(to, r)
 	var same link
 	for _, at := range l.overlapping(bounds(runs), new(few)) {
-		if e := l.entry(at); e.extent == what && e.source == from && slices.Equal(l.runsOf(e), kept) {
+		if e := l.entry(at); e.extent == what && e.isFrom(from) && slices.Equal(l.runsOf(e), kept) {
 			same = at
-		} else if found == nil && l.mayRace(at, e, to, r) {
+		} else if found == nil && e.mayConflict(what) && l.mayRace(at, e, to, r) {
 			found = l.rivalIn(e, to, r, runs)
 		}
 	}
@@ -103,17 +107,16 @@ func (l *ledger) enter(to *part, r *record) (_ *entry, found *rival) {
 // ahead of this one, a rank may know its tick but none that came since, so it takes over only what it had read then.
 func (l *ledger) enterElement(to *part, r *record, by *reader, again bool) (found *rival) {
 	bytes := run{to.base + r.Runs[0].Start, to.base + r.Runs[0].End}
-	what, from, takesOver := extent{bytes, 1, r.Mode, r.kind}, l.sourceOf(to, r), by != nil && r.releases
+	what, from, takesOver := extent{bytes, 1, r.Mode, r.kind, r.releases}, l.sourceOf(to, r), by != nil && r.releases
 	same, written := none, r.releases
 	for _, at := range l.overlapping(bytes, new(few)) {
 		e := l.entry(at)
-		if e.extent == what && (e.source == from || takesOver && same == none && e.releases && e.window == to.window &&
-			(!again || e.issued <= by.now.at(int(e.origin)))) {
+		if e.extent == what && (e.isFrom(from) || takesOver && same == none && e.window == to.window && (!again || e.issued <= by.now.at(int(e.origin)))) {
 			same = at
-		} else if found == nil && l.mayRace(at, e, to, r) {
+		} else if found == nil && e.mayConflict(what) && l.mayRace(at, e, to, r) {
 			found = l.rivalIn(e, to, r, []run{bytes})
 		}
-		if by != nil {
+		if by != nil && e.releases {
 			written = l.readEntry(at, e, bytes, by) || written
 		}
 	}
@@ -127,10 +130,10 @@ func (l *ledger) enterElement(to *part, r *record, by *reader, again bool) (foun
 	switch l.entry(at).standFor(to, r, from); {
 	case !takesOver:
 		l.raiseKnown(at, r.issued.Known)
-	case by.learnt == nil:
-		l.raiseKnown(at, by.now.Known)
+	case by.learnt == nil: // it has read the entry, so its own clock covers the entry's
+		l.setKnown(at, by.now.Known)
 	default:
-		l.raiseKnown(at, by.learnt)
+		l.setKnown(at, by.learnt)
 	}
 	return found
 }
@@ -141,26 +144,30 @@ func (l *ledger) sourceOf(to *part, r *record) source {
 
 // standFor has e stand for r too, but for its clock.
 func (e *entry) standFor(to *part, r *record, from source) {
-	if e.source != from || e.active != r.active || r.releases && !e.releases {
-		if e.origin != from.origin && e.issued != 0 {
-			e.issued, e.done, e.takenOver = 0, 0, true
-		}
-		e.source, e.window, e.rank, e.active, e.releases = from, to.window, int32(r.By.Rank), r.active, e.releases || r.releases
+	switch {
+	case e.issued == 0:
+		e.window, e.maker = to.window, from.origin
+	case e.origin != from.origin:
+		e.issued, e.done, e.takenOver = 0, 0, true
+	case e.seen != 0:
+		e.seen = 0
 	}
-	e.issued, e.done, e.seen = max(e.issued, r.issued.Tick), max(e.done, r.done), 0 // the records of goroutines may pass each other
+	e.source, e.rank, e.active = from, int32(r.By.Rank), r.active
+	e.issued, e.done = max(e.issued, r.issued.Tick), max(e.done, r.done) // the records of goroutines may pass each other
 }
 
-// mayRace reports whether e and r race if they share a byte.
-func (l *ledger) mayRace(at link, e *entry, to *part, r *record) bool {
-	if e.mode.atomic() && r.Mode.atomic() {
-		if e.kind == r.kind && e.runs == 1 && len(r.Runs) == 1 && e.bounds.Start == to.base+r.Runs[0].Start {
-			return false // the common case, which needs no look at the clocks
-		}
-	} else if e.active && r.active && e.window == to.window {
+// mayConflict reads only the first cache line of e.
+func (e *entry) mayConflict(what extent) bool {
+	if e.mode.atomic() && what.mode.atomic() && e.bounds == what.bounds && e.kind == what.kind && e.runs == 1 && what.runs == 1 {
 		return false
 	}
+	return e.mode.writes() || what.mode.writes()
+}
+
+// mayRace reports whether nothing orders e and r, and no other check compares them.
+func (l *ledger) mayRace(at link, e *entry, to *part, r *record) bool {
 	switch origin := int(e.origin); {
-	case !e.mode.writes() && !r.Mode.writes(), origin == r.issued.Rank && e.port == r.port:
+	case origin == r.issued.Rank && e.port == r.port, e.active && r.active && e.window == to.window && (!e.mode.atomic() || !r.Mode.atomic()):
 		return false
 	case e.done <= r.issued.at(origin), e.seen != 0 && e.seen <= r.issued.at(l.owner):
 		return false

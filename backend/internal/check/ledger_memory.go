@@ -2,7 +2,6 @@ package check
 
 import (
 	"math/bits"
-	"sync"
 	"sync/atomic"
 
 	"github.com/oriel-rma/oriel/backend/internal/shm"
@@ -16,14 +15,13 @@ import (
 // Otherwise its slices start empty, and grow up to the same limits.
 type ledger struct {
 	*ledgerHeader
-	entries    []entry  // a ring, in which a new one replaces the oldest
-	buckets    []link   // of the grid
-	clocks     []uint64 // for each entry of a shared ledger
-	heapClocks []clock  // for each of any other; they are the origins' own, so many entries share one
-	forgotten  clock    // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
-	runs       []run    // a ring, for the entries that have more than one
-	sites      []byte
-	unlocks    []uint64 // for as many windows as fit; empty unless the ledger is shared
+	entries   []entry  // a ring, in which a new one replaces the oldest
+	buckets   []link   // of the grid
+	clocks    []uint64 // for each entry of a shared ledger
+	forgotten clock    // of the dropped entries that released; every read acquires it, so dropping raises no false alarm
+	runs      []run    // a ring, for the entries that have more than one
+	sites     []byte
+	unlocks   []uint64 // for as many windows as fit; empty unless the ledger is shared
 
 	shared      bool
 	capacity    int // of entries; a power of two
@@ -34,17 +32,15 @@ type ledger struct {
 }
 
 type ledgerHeader struct {
-	latest latestRecord
-	// One of these is the lock, which covers all else. Only a spin lock works between processes.
-	held         atomic.Uint32
-	mu           sync.Mutex
+	latest       latestRecord
+	held         atomic.Uint32 // the lock, which covers all else
 	newest       link
 	hasForgotten bool
 	// The runs from nextRun up to endOfFreeRuns belong to no entry.
 	nextRun, endOfFreeRuns int
 	siteBytes              int
 	mapped                 int                      // the windows that loads and stores of other ranks reach
-	_                      [cpu.CacheLine - 72]byte // every origin writes the fields above, and few write those below
+	_                      [cpu.CacheLine - 64]byte // every origin writes the fields above, and few write those below
 	levels                 levels
 }
 
@@ -96,23 +92,24 @@ func extend[T any](s *[]T, n int) {
 
 // lock fails only if the job has. Whoever holds the lock waits for no other rank.
 func (l *ledger) lock(w *wait.Waiter) error {
-	if !l.shared {
-		l.mu.Lock()
-		return nil
-	}
 	if l.held.CompareAndSwap(0, 1) {
 		return nil
 	}
-	return w.SpinWithoutPolling(func() bool { return l.held.Load() == 0 && l.held.CompareAndSwap(0, 1) })
+	// Each look takes the holder's cache line away, and ranks that collide in step keep colliding. So it stays away for a while.
+	const tries, pauses = 4, 30
+	try := func() bool { return l.held.Load() == 0 && l.held.CompareAndSwap(0, 1) }
+	for range tries {
+		for range pauses {
+			cpu.Pause()
+		}
+		if try() {
+			return nil
+		}
+	}
+	return w.SpinWithoutPolling(try)
 }
 
-func (l *ledger) unlock() {
-	if !l.shared {
-		l.mu.Unlock()
-	} else {
-		cpu.StoreRelease(&l.held, 0)
-	}
-}
+func (l *ledger) unlock() { cpu.StoreRelease(&l.held, 0) }
 
 // windowsWithUnlocks is how many windows at a time have the clocks of their unlocks in shared memory.
 func windowsWithUnlocks(ranks int) int { return unlocksSize / shm.SizeOf[uint64](unlockClocks) / ranks }

@@ -13,14 +13,14 @@ func (l *ledger) known(at link) clock {
 	if l.shared {
 		return l.clocks[l.place(at)*l.ranks:][:l.ranks]
 	}
-	return l.heapClocks[l.place(at)]
+	return l.entry(at).known
 }
 
 func (l *ledger) setKnown(at link, c clock) {
 	if l.shared {
 		clear(l.known(at)[copy(l.known(at), c):])
 	} else {
-		l.heapClocks[l.place(at)] = c
+		l.entry(at).known = c
 	}
 }
 
@@ -28,7 +28,7 @@ func (l *ledger) raiseKnown(at link, c clock) {
 	if known := l.known(at); l.shared {
 		known.raise(c)
 	} else {
-		l.heapClocks[l.place(at)] = known.join(c)
+		l.entry(at).known = known.join(c)
 	}
 }
 
@@ -65,7 +65,6 @@ func (l *ledger) add(old link) link {
 	at := l.newest
 	if n := l.place(at); n == len(l.entries) {
 		extend(&l.entries, n+1)
-		extend(&l.heapClocks, n+1)
 	} else if l.oldest() > 1 && n%dropBatch == 0 {
 		for i := range link(dropBatch) {
 			l.drop(at + i)

@@ -80,7 +80,7 @@ func (m *model) element() (run, kernel.Kind) {
 func (m *model) draw(by *timeline, how mode) record {
 	bytes, k := m.element()
 	r := record{kind: k, issued: by.release(), releases: how.writes() || how == atomicRead && m.IntN(2) == 0}
-	site := caller.Site{Call: fmt.Sprint(how, r.releases), Place: fmt.Sprint(m.IntN(2))} // a compare-and-swap and a load are different calls
+	site := caller.Site{Call: "call", Place: fmt.Sprint(m.IntN(6))}
 	r.access = access{By: call{site, r.issued.Rank}, Mode: how, Runs: []run{bytes}, id: m.Uint64N(2)}
 	r.done, r.port = r.issued.Tick, r.id+1
 	return r
@@ -270,5 +270,5 @@ func TestEntriesOnTheHeapShareTheirOriginsClock(t *testing.T) {
 }
 
 func TestAnEntryFillsTwoCacheLines(t *testing.T) {
-	assert.EqualValues(t, [2]uintptr{64, 128}, [2]uintptr{unsafe.Offsetof(entry{}.issued), unsafe.Sizeof(entry{})})
+	assert.EqualValues(t, [2]uintptr{64, 128}, [2]uintptr{unsafe.Offsetof(entry{}.source), unsafe.Sizeof(entry{})})
 }
