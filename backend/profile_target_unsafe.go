@@ -10,7 +10,7 @@ import (
 )
 
 // profiledTarget counts each operation, and has the Target that it wraps make it. The Target
-// around it has no mapped memory, so a fast path that finds some has no test to make for a profile.
+// around it has nothing in mapped, so a fast path that finds its memory there has no test to make for a profile.
 type profiledTarget struct {
 	Target
 	meter profile.Meter

@@ -26,7 +26,9 @@ type Ticket = engine.Ticket
 //
 // The caller has checked the arguments, as for a Port. Copies of a Target are the same Target.
 type Target struct {
-	mapped *direct.Mapped
+	// A profile empties mapped, so that the smallest operations find it on their slow path and need no test for it.
+	// Those that have a batch to fill do test, and use reached, which is the same memory with a profile or without.
+	mapped, reached *direct.Mapped
 	Port
 	observer targetObserver  // the Port again, if that is an observer's
 	profiled *profiledTarget // the Port again, if that is the profiler's
@@ -34,7 +36,8 @@ type Target struct {
 
 func newTarget(p Port) Target {
 	observer, _ := p.(targetObserver)
-	return Target{mapped: direct.MappedOf(p), Port: p, observer: observer}
+	mapped := direct.MappedOf(p)
+	return Target{mapped: mapped, reached: mapped, Port: p, observer: observer}
 }
 
 // PutBytes puts contiguous bytes, at least one. If they are not mapped, or not yet, it calls Put of the embedded Port.
@@ -55,19 +58,21 @@ func (t *Target) PutBytes(offset int, src unsafe.Pointer, size int) (Ticket, err
 
 // GetBytes is PutBytes in the other direction. A get of scattered mapped bytes may be batched.
 func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, error) {
-	if src := t.mapped.At(offset, size); src != nil {
-		if t.mapped.Scattered(src) && t.mapped.TryBatchGet(dst, src, size) {
+	m := t.reached
+	src := m.At(offset, size)
+	if p := t.profiled; p != nil {
+		if at, counted := p.meter.Count(profile.Get, size); !counted {
+			return p.getBytes(at, offset, dst, size)
+		}
+		t = &p.Target
+	}
+	if src != nil {
+		if m.Scattered(src) && m.TryBatchGet(dst, src, size) {
 			return direct.Batched, nil
 		}
 		kernel.Move(dst, src, size)
 		cpu.Acquire() // the get is complete, so no later store may pass it
 		return 0, nil
-	}
-	if t.profiled != nil {
-		if at, counted := t.profiled.meter.Count(profile.Get, size); !counted {
-			return t.profiled.getBytes(at, offset, dst, size)
-		}
-		return t.profiled.GetBytes(offset, dst, size)
 	}
 	data := layout.BytesAt(dst, size)
 	return t.Get(Span{Offset: offset, Shape: data.Shape}, data)
@@ -76,26 +81,22 @@ func (t *Target) GetBytes(offset int, dst unsafe.Pointer, size int) (Ticket, err
 // Atomic applies op to one element, with an operand in the program's memory, which is nil
 // under NoOp. Unless result is nil, the earlier value is there once the operation is complete.
 func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.Pointer, compare uint64, result unsafe.Pointer) (Ticket, error) {
-	size := k.Size()
-	a := t.mapped.Holding(offset, size)
+	size, m := k.Size(), t.reached
+	a := m.Holding(offset, size) // before the count, so that the CPU waits for the loads of both at once
+	if p := t.profiled; p != nil {
+		if at, counted := p.meter.Count(kindOfAtomic(op, result != nil), size); !counted {
+			return p.atomic(at, offset, op, k, origin, compare, result)
+		}
+		t = &p.Target // a further call would be a tenth of the operation's time
+	}
 	if a == nil {
-		if t.profiled == nil {
-			return t.atomicByPort(offset, op, k, origin, compare, result)
-		}
-		// A further call would be a tenth of the operation's time, so it goes on here, with the Target within.
-		if at, counted := t.profiled.meter.Count(kindOfAtomic(op, result != nil), size); !counted {
-			return t.profiled.atomic(at, offset, op, k, origin, compare, result)
-		}
-		t = &t.profiled.Target
-		if a = t.mapped.Holding(offset, size); a == nil {
-			return t.atomicByPort(offset, op, k, origin, compare, result)
-		}
+		return t.atomicByPort(offset, op, k, origin, compare, result)
 	}
 	operand := operandAt(origin, size).Lo
-	if result == nil && t.mapped.TryBatchUpdate(a, offset, op, k, operand) {
+	if result == nil && m.TryBatchUpdate(a, offset, op, k, operand) {
 		return 0, nil
 	}
-	old, ok := t.mapped.TryUpdate(a, offset, op, k, operand, compare)
+	old, ok := m.TryUpdate(a, offset, op, k, operand, compare)
 	switch {
 	case !ok:
 		return t.atomicByPort(offset, op, k, origin, compare, result)
@@ -104,7 +105,7 @@ func (t *Target) Atomic(offset int, op kernel.Op, k kernel.Kind, origin unsafe.P
 	}
 	kernel.Store(result, size, kernel.Word{Lo: old})
 	if direct.MayBePoll(op, operand, compare, old) {
-		return 0, t.mapped.Polled()
+		return 0, m.Polled()
 	}
 	return 0, nil
 }

@@ -2,7 +2,7 @@ package profile
 
 import "unsafe"
 
-// count is countPortable for its caller's frame, in a third of the instructions. It loads the counter from recent, which lets Count be inlined.
+// count is countPortable for its caller's frame, in half of the instructions. It loads the counter from recent, which lets Count be inlined.
 //
 //go:noescape
 func count(recent unsafe.Pointer, size int) (at Frame, counted bool)

@@ -12,34 +12,29 @@ TEXT ·count(SB), NOSPLIT|NOFRAME, $0-25
 	MOVQ recent+0(FP), AX
 	MOVQ (AX), AX
 	MOVQ size+8(FP), BX
-	MOVQ counter_steps(AX), SI
 	CMPQ R14, counter_owner(AX)
 	JNE  decline
 	CMPQ BX, counter_size(AX)
 	JNE  decline
-	CMPQ SI, counter_due(AX)
-	JGE  decline
 	MOVQ counter_depth(AX), CX
 	MOVQ BP, DX
-	JMP  deeper
 
 up:
 	MOVQ  stackFrame_caller(DX), DX
 	TESTQ DX, DX
 	JEQ   decline
-
-deeper:
-	DECQ CX
-	JGE  up
-	MOVQ stackFrame_pc(DX), DX
-	CMPQ DX, counter_pc(AX)
-	JNE  decline
-	INCQ SI
-	MOVQ SI, counter_steps(AX)
-	ADDQ BX, counter_bytes(AX)
-	MOVQ BP, at+16(FP)
-	MOVB $1, counted+24(FP)
+	DECQ  CX
+	JGT   up
+	MOVQ  stackFrame_pc(DX), DX
+	CMPQ  DX, counter_pc(AX)
+	JNE   decline
+	DECQ  counter_left(AX)
+	JLT   due
+	MOVB  $1, counted+24(FP)
 	RET
+
+due:
+	INCQ counter_left(AX)
 
 decline:
 	MOVQ BP, at+16(FP)

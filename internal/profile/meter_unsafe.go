@@ -74,15 +74,17 @@ type counterKey struct {
 	kind Kind
 }
 
-// counter counts steps. Only its own goroutine writes steps and bytes, so it needs no atomic instruction, which would cost as
+// counter counts steps. Only its own goroutine counts, so it needs no atomic instruction, which would cost as
 // much as a small operation. The runtime gives the number of a goroutine that has ended to another, which then takes over.
 type counter struct {
-	steps, bytes int64
-	due          int64 // the step after that is to be timed
+	left int64 // the steps before the next to be timed; the fast path writes nothing else
 	// The fast path takes a step of this size, from this goroutine, with the program's return address at this depth.
 	size, depth int
 	owner, pc   uintptr
 	counterKey
+
+	due    int64 // the number of steps once none is left
+	excess int64 // the bytes of all steps, less what they would be if each had had that size
 
 	recorder *Recorder
 	site     *site
@@ -95,7 +97,7 @@ const (
 	// ownCounters is how many counters a rank makes before further goroutines share theirs, under the lock.
 	ownCounters = 1 << 15
 	// sampleEvery is how much time in a counter's steps goes by between two that are timed.
-	sampleEvery = 20 * time.Microsecond
+	sampleEvery = 100 * time.Microsecond
 	maxUntimed  = 1024
 	// outlier is how many times the mean a sample counts for at most. One that lost its core would be multiplied too.
 	outlier = 128
@@ -140,24 +142,39 @@ func (m *Meter) BeginAt(at Frame, k Kind, size int) Span {
 	if !c.add(1, size) {
 		return Span{counter: c}
 	}
-	if c.goroutine != 0 && depth >= 0 {
-		if c.size, c.depth = size, depth; m.recent[k].Load() != c {
+	if c.goroutine != 0 && depth > 0 {
+		if c.size != size {
+			c.resize(size)
+		}
+		if c.depth = depth; m.recent[k].Load() != c {
 			m.recent[k].Store(c)
 		}
 	}
 	return Span{c, m.recorder.now(), c.site.blocked.Load()}
 }
 
-// countPortable is count for the stack at fp.
+// countPortable is count for the stack at fp. A counter that is in a Meter has a depth of at least 1.
 //
 //go:norace
 func countPortable(c *counter, size int, fp unsafe.Pointer, goroutine uintptr) bool {
-	if c.owner != goroutine || c.size != size || c.steps >= c.due || c.pc != returnAddress(fp, c.depth) {
+	if c.owner != goroutine || c.size != size || c.left <= 0 || c.pc != returnAddress(fp, c.depth) {
 		return false
 	}
-	c.steps++
-	c.bytes += int64(size)
+	c.left--
 	return true
+}
+
+//go:norace
+func (c *counter) steps() int64 { return c.due - c.left }
+
+// resize has the fast path take steps of another size. It takes the lock, so that no record sees half of the change.
+//
+//go:norace
+func (c *counter) resize(size int) {
+	c.recorder.mu.Lock()
+	defer c.recorder.mu.Unlock()
+	c.excess += c.steps() * int64(c.size-size)
+	c.size = size
 }
 
 // add reports whether the step is to be timed.
@@ -168,9 +185,9 @@ func (c *counter) add(steps int64, size int) (due bool) {
 		c.recorder.mu.Lock()
 		defer c.recorder.mu.Unlock()
 	}
-	c.steps += steps
-	c.bytes += steps * int64(size)
-	return c.steps > c.due
+	c.left -= steps
+	c.excess += steps * int64(size-c.size)
+	return c.left < 0
 }
 
 func (r *Recorder) counterFor(key counterKey) *counter {
@@ -226,22 +243,31 @@ func (s Span) settle(now time.Duration) {
 	if c.timed == 0 {
 		typical, c.mean = moving, moving
 	}
-	c.moving += moving + typical*time.Duration(max(c.steps-c.timed-1, 0))
+	steps := c.steps()
+	c.moving += moving + typical*time.Duration(max(steps-c.timed-1, 0))
 	c.mean += (typical - c.mean) / 4
-	c.timed, c.due = c.steps, c.steps
-	// The gap is random, or it could keep step with a batch. Locks and collective calls need all their times.
-	if gap := min(int64(sampleEvery/(c.mean+1)), c.steps/8, maxUntimed); gap > 0 && c.kind != Lock && c.kind != Collective {
-		c.due += rand.Int64N(2 * gap)
+	c.timed, c.left = steps, 0
+	if gap := c.gap(); gap > 0 {
+		c.left = rand.Int64N(2 * gap) // a fixed number could keep step with a batch
 	}
+	c.due = steps + c.left
 	if took >= shortestCall && c.site.Call != "" {
 		r.trace.add(Event{CallEvent, c.site.index, c.link.Peer, s.start, took})
 	}
+}
+
+// gap is how many steps may go untimed from now on, on average. Locks and collective calls need all their times, and so does the trace.
+func (c *counter) gap() int64 {
+	if c.kind == Lock || c.kind == Collective || c.mean >= shortestCall {
+		return 0
+	}
+	return min(int64(sampleEvery/(c.mean+1)), c.timed/8, maxUntimed)
 }
 
 // totals reads a counter whose goroutine may be at work. It needs the lock.
 //
 //go:norace
 func (c *counter) totals() (steps, bytes int64, moving time.Duration) {
-	steps = c.steps
-	return steps, c.bytes, c.moving + c.mean*time.Duration(max(steps-c.timed, 0))
+	steps = c.steps()
+	return steps, steps*int64(c.size) + c.excess, c.moving + c.mean*time.Duration(max(steps-c.timed, 0))
 }

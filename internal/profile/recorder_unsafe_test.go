@@ -59,14 +59,19 @@ func TestCountsStayExactWhenGoroutinesShareACounter(t *testing.T) {
 }
 
 // The assembly must agree with its plain twin.
-func TestFastPathTakesOnlyStepsThatAreAlike(t *testing.T) {
+func TestFastPathTakesOnlyStepsThatAreAlike(t *testing.T) { compareFastPaths(t) }
+
+// compareFastPaths has a frame of its own, so that the stack has room for a depth that is too small.
+//
+//go:noinline
+func compareFastPaths(t *testing.T) {
 	fp, goroutine := frame()
 	if fp == nil {
 		t.Skip("Go keeps no frame pointers here")
 	}
-	alike := counter{due: 1, size: 8, depth: 1, owner: goroutine, pc: returnAddress(fp, 1)}
+	alike := counter{left: 1, size: 8, depth: 2, owner: goroutine, pc: returnAddress(fp, 2)}
 	for name, change := range map[string]func(*counter){
-		"": func(*counter) {}, "due": func(c *counter) { c.steps++ }, "size": func(c *counter) { c.size++ }, "owner": func(c *counter) { c.owner++ },
+		"": func(*counter) {}, "due": func(c *counter) { c.left-- }, "size": func(c *counter) { c.size++ }, "owner": func(c *counter) { c.owner++ },
 		"site": func(c *counter) { c.pc++ }, "depth": func(c *counter) { c.depth-- }, "too deep": func(c *counter) { c.depth = 100 },
 	} {
 		fast, plain := alike, alike
@@ -78,6 +83,30 @@ func TestFastPathTakesOnlyStepsThatAreAlike(t *testing.T) {
 		assert.Equal(t, counted, countPortable(&plain, 8, fp, goroutine), name)
 		assert.Equal(t, plain, fast, name)
 	}
+}
+
+// The sizes are of one class, so one counter takes them all, on either path.
+func TestBytesStayExactWhenTheSizeChanges(t *testing.T) {
+	r := New(Identity{Size: 2})
+	var m Meter
+	m.Connect(r, Window{}, Route{Peer: 1})
+	put := func(size int) Span { return m.Begin(Put, size) }
+	var steps, bytes int64
+	for i := range 100_000 {
+		size := 65 + i/3000
+		if i%7 == 0 {
+			size = 128
+		}
+		if step := put(size); i%11 == 0 {
+			step.Undo(size)
+		} else {
+			step.End()
+			steps, bytes = steps+1, bytes+int64(size)
+		}
+	}
+	sites := r.Record().Sites
+	require.Len(t, sites, 1)
+	assert.Equal(t, []int64{steps, bytes}, []int64{sites[0].Calls, sites[0].Bytes})
 }
 
 func TestCountingAllocatesNothing(t *testing.T) {

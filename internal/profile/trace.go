@@ -30,7 +30,7 @@ const (
 	// A rank keeps mostEvents, unless that would give the job more than jobEvents; but at least fewestEvents.
 	mostEvents, fewestEvents, jobEvents = 4096, 32, 1 << 17
 	// shortestCall keeps out of the trace the calls of which only a sample is timed.
-	shortestCall = sampleEvery
+	shortestCall = 20 * time.Microsecond
 )
 
 // trace is a rank's longest events.
