@@ -16,7 +16,7 @@
 //   - A program's machine code can be read, and a call of time.AfterFunc is a call instruction
 //     there. caller.TimerSetter looks for those.
 //   - On amd64 and arm64 every frame holds its caller's frame pointer and then its return address, and a
-//     register holds the running goroutine. Package profile finds a call's site, and its own counter, that way.
+//     register holds the running goroutine. caller.ThisFrame reads both, and package profile finds a call's site and counter that way.
 //   - For the race detector, a goroutine that is started under runtime.RaceDisable follows nothing,
 //     and an atomic made there is no access. TestSuiteOfRaces in backend/internal/check tests that.
 //   - The compiler inlines the fast paths, and charges little for the call of a parameter.

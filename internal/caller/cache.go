@@ -7,12 +7,6 @@ import (
 	"sync/atomic"
 )
 
-// frame is what a frame pointer points to.
-type frame struct {
-	caller *frame
-	pc     uintptr // the return address
-}
-
 // node is one of a trie of the stacks that Cached has seen, by return address from the innermost frame outwards. A path
 // ends at the program's frame. So the program's size bounds the trie, and no walk goes on into frames of C.
 type node struct {
@@ -41,8 +35,9 @@ func (n *node) find(pc uintptr) *node {
 //go:noinline
 //go:norace
 func Cached() *Site {
-	for f, n := callersFrame(), &stacks; f != nil; f = f.caller {
-		if n = n.find(f.pc); n == nil {
+	own, _ := ThisFrame()
+	for f, n := own, &stacks; f != nil; f = f.Caller {
+		if n = n.find(f.PC); n == nil {
 			break
 		}
 		if n.site != nil {
@@ -51,8 +46,8 @@ func Cached() *Site {
 	}
 	var stack [48]uintptr
 	depth := runtime.Callers(2, stack[:])
-	if f := callersFrame(); f != nil {
-		return remember(f, stack, depth)
+	if own != nil {
+		return remember(own, stack, depth)
 	}
 	site, known := unwound.Load(stack)
 	if !known {
@@ -64,7 +59,7 @@ func Cached() *Site {
 // remember adds the path from f. The stack is the same one by runtime.Callers, which adds inlined calls and leaves out wrappers.
 //
 //go:norace
-func remember(f *frame, whole [48]uintptr, depth int) *Site {
+func remember(f *Frame, whole [48]uintptr, depth int) *Site {
 	stack := slices.Clone(whole[:depth])
 	site, inLibrary := Of(stack), 0
 	for frames := runtime.CallersFrames(stack); inLibrary < len(stack)-1; inLibrary++ {
@@ -75,11 +70,11 @@ func remember(f *frame, whole [48]uintptr, depth int) *Site {
 	}
 	growing.Lock()
 	defer growing.Unlock()
-	for n, passed := &stacks, 0; f != nil && n.site == nil; f = f.caller {
-		passed += slices.Index(stack[passed:], f.pc) + 1
-		next := n.find(f.pc)
+	for n, passed := &stacks, 0; f != nil && n.site == nil; f = f.Caller {
+		passed += slices.Index(stack[passed:], f.PC) + 1
+		next := n.find(f.PC)
 		if next == nil {
-			if next = (&node{pc: f.pc, sibling: n.child.Load()}); passed > inLibrary {
+			if next = (&node{pc: f.PC, sibling: n.child.Load()}); passed > inLibrary {
 				next.site = &site
 			}
 			n.child.Store(next)

@@ -1,6 +1,8 @@
-//go:build amd64 || arm64
-
 package caller
 
-// callersFrame returns its caller's frame pointer.
-func callersFrame() *frame
+// Frame is what a frame pointer points to. It lies on a stack, so a pointer to it must stay in local variables, and
+// a function that reads it must be marked go:norace.
+type Frame struct {
+	Caller *Frame  // nil in a goroutine's first frame
+	PC     uintptr // the return address
+}

@@ -1,6 +1,7 @@
 #include "textflag.h"
 
-// func callersFrame() *frame
-TEXT ·callersFrame(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ BP, ret+0(FP)
+// func ThisFrame() (f *Frame, goroutine uintptr)
+TEXT ·ThisFrame(SB), NOSPLIT|NOFRAME, $0-16
+	MOVQ BP, f+0(FP)
+	MOVQ R14, goroutine+8(FP)
 	RET

@@ -1,6 +1,7 @@
 #include "textflag.h"
 
-// func callersFrame() *frame
-TEXT ·callersFrame(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD R29, ret+0(FP)
+// func ThisFrame() (f *Frame, goroutine uintptr)
+TEXT ·ThisFrame(SB), NOSPLIT|NOFRAME, $0-16
+	MOVD R29, f+0(FP)
+	MOVD g, goroutine+8(FP)
 	RET

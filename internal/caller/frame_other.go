@@ -2,5 +2,5 @@
 
 package caller
 
-// callersFrame has nothing to give where Go keeps no frame pointers.
-func callersFrame() *frame { return nil }
+// ThisFrame has nothing to give where Go keeps no frame pointers.
+func ThisFrame() (f *Frame, goroutine uintptr) { return nil, 0 }

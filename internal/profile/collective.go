@@ -3,6 +3,8 @@ package profile
 import (
 	"slices"
 	"time"
+
+	"github.com/oriel-rma/oriel/internal/caller"
 )
 
 // maxCollectives bounds the sets of ranks, and their uses, in a program that keeps making new ones.
@@ -42,7 +44,7 @@ func (r *Recorder) BeginCollective(members Members) CollectiveSpan {
 // BeginCollective begins a collective call among members. The same goroutine ends it.
 func (m *Meter) BeginCollective(members Members) CollectiveSpan {
 	r, all := m.recorder, &m.recorder.collectives
-	_, goroutine := frame()
+	_, goroutine := caller.ThisFrame()
 	if !r.enter(goroutine) {
 		return CollectiveSpan{}
 	}

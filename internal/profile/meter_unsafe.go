@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/oriel-rma/oriel/internal/caller"
 )
 
 // Kind is what one step of a call does.
@@ -136,7 +138,7 @@ func (m *Meter) Begin(k Kind, size int) Span {
 //
 //go:norace
 func (m *Meter) BeginAt(at Frame, k Kind, size int) Span {
-	fp, goroutine := frame()
+	fp, goroutine := caller.ThisFrame()
 	position, depth := locate(fp, at)
 	c := m.recorder.counterFor(counterKey{goroutine, classOf(size), position, m.link, k})
 	if !c.add(1, size) {
@@ -156,7 +158,7 @@ func (m *Meter) BeginAt(at Frame, k Kind, size int) Span {
 // countPortable is count for the stack at fp. A counter that is in a Meter has a depth of at least 1.
 //
 //go:norace
-func countPortable(c *counter, size int, fp unsafe.Pointer, goroutine uintptr) bool {
+func countPortable(c *counter, size int, fp *caller.Frame, goroutine uintptr) bool {
 	if c.owner != goroutine || c.size != size || c.left <= 0 || c.pc != returnAddress(fp, c.depth) {
 		return false
 	}

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/oriel-rma/oriel/internal/caller"
 )
 
 // Recorder keeps one rank's profile. Any number of goroutines may use it at once.
@@ -81,7 +83,7 @@ type Window struct{ made *site }
 
 // Window is that of the constructor which the caller is in.
 func (r *Recorder) Window() Window {
-	fp, _ := frame()
+	fp, _ := caller.ThisFrame()
 	p, _ := locate(fp, 0)
 	r.mu.Lock()
 	defer r.mu.Unlock()

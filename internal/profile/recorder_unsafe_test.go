@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/oriel-rma/oriel/internal/caller"
 )
 
 func TestCallsHaveTheirPublicNames(t *testing.T) {
@@ -25,7 +27,7 @@ func TestCallsHaveTheirPublicNames(t *testing.T) {
 func TestUnwindingAgreesWithFramePointers(t *testing.T) {
 	var found []position
 	for _, hasPointers := range []bool{true, false} {
-		fp, _ := frame()
+		fp, _ := caller.ThisFrame()
 		if !hasPointers {
 			fp = nil
 		}
@@ -65,7 +67,7 @@ func TestFastPathTakesOnlyStepsThatAreAlike(t *testing.T) { compareFastPaths(t) 
 //
 //go:noinline
 func compareFastPaths(t *testing.T) {
-	fp, goroutine := frame()
+	fp, goroutine := caller.ThisFrame()
 	if fp == nil {
 		t.Skip("Go keeps no frame pointers here")
 	}
@@ -78,7 +80,7 @@ func compareFastPaths(t *testing.T) {
 		change(&fast)
 		change(&plain)
 		_, counted := count(unsafe.Pointer(new(&fast)), 8)
-		fp, _ = frame()
+		fp, _ = caller.ThisFrame()
 		assert.Equal(t, name == "", counted, name)
 		assert.Equal(t, counted, countPortable(&plain, 8, fp, goroutine), name)
 		assert.Equal(t, plain, fast, name)

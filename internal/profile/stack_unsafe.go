@@ -3,22 +3,17 @@ package profile
 import (
 	"runtime"
 	"unsafe"
-)
 
-// stackFrame is what a frame pointer points to.
-type stackFrame struct {
-	caller *stackFrame
-	pc     uintptr // the return address
-}
+	"github.com/oriel-rma/oriel/internal/caller"
+)
 
 // returnAddress is that of the frame depth calls above fp, or 0 if the stack is not so deep.
 //
 //go:norace
-//go:nocheckptr
-func returnAddress(fp unsafe.Pointer, depth int) uintptr {
-	for f := (*stackFrame)(fp); f != nil; f = f.caller {
+func returnAddress(fp *caller.Frame, depth int) uintptr {
+	for f := fp; f != nil; f = f.Caller {
 		if depth--; depth < 0 {
-			return f.pc
+			return f.PC
 		}
 	}
 	return 0
@@ -41,17 +36,16 @@ func (p *position) visit(pc uintptr) bool {
 // locate walks the stack from fp, which may be nil. Depth is that of the program's return address above the frame from, or -1.
 //
 //go:norace
-//go:nocheckptr
-func locate(fp unsafe.Pointer, from Frame) (p position, depth int) {
+func locate(fp *caller.Frame, from Frame) (p position, depth int) {
 	if fp == nil {
 		return unwind(), -1
 	}
 	depth = -1
-	for f := (*stackFrame)(fp); ; f = f.caller {
+	for f := fp; ; f = f.Caller {
 		if depth >= 0 || Frame(unsafe.Pointer(f)) == from {
 			depth++
 		}
-		if p.visit(f.pc) || f.caller == nil {
+		if p.visit(f.PC) || f.Caller == nil {
 			return p, depth
 		}
 	}

@@ -1,6 +1,10 @@
 package profile
 
-import "time"
+import (
+	"time"
+
+	"github.com/oriel-rma/oriel/internal/caller"
+)
 
 // longWait is more than a message takes, so a wait that long was for another rank's program.
 const longWait = time.Millisecond
@@ -32,7 +36,7 @@ func (w *waits) advance(now time.Duration) { w.total, w.since = w.until(now), ma
 
 // BeginWait begins a wait at the caller's site. One for a transfer needs no other rank's program, and counts as moving data.
 func (r *Recorder) BeginWait(transfer bool) Wait {
-	fp, _ := frame()
+	fp, _ := caller.ThisFrame()
 	p, _ := locate(fp, 0)
 	if p.call == nil { // a goroutine of the library's own holds nobody up
 		return Wait{}

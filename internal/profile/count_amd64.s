@@ -1,12 +1,6 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// func frame() (fp unsafe.Pointer, goroutine uintptr)
-TEXT ·frame(SB), NOSPLIT|NOFRAME, $0-16
-	MOVQ BP, fp+0(FP)
-	MOVQ R14, goroutine+8(FP)
-	RET
-
 // func count(recent unsafe.Pointer, size int) (at Frame, counted bool)
 TEXT ·count(SB), NOSPLIT|NOFRAME, $0-25
 	MOVQ recent+0(FP), AX
@@ -20,12 +14,12 @@ TEXT ·count(SB), NOSPLIT|NOFRAME, $0-25
 	MOVQ BP, DX
 
 up:
-	MOVQ  stackFrame_caller(DX), DX
+	MOVQ  stackFrame_Caller(DX), DX
 	TESTQ DX, DX
 	JEQ   decline
 	DECQ  CX
 	JGT   up
-	MOVQ  stackFrame_pc(DX), DX
+	MOVQ  stackFrame_PC(DX), DX
 	CMPQ  DX, counter_pc(AX)
 	JNE   decline
 	DECQ  counter_left(AX)
