@@ -14,7 +14,13 @@ const maxCollectives = 4096
 type collectives struct {
 	sets   map[Members]*memberSet
 	uses   map[collectiveKey]*CollectiveUse
-	inside []uintptr // the goroutines that are in a call
+	inside []openCall
+}
+
+// openCall is the collective call that a goroutine is in.
+type openCall struct {
+	goroutine uintptr
+	site      *site
 }
 
 type memberSet struct {
@@ -45,12 +51,15 @@ func (r *Recorder) BeginCollective(members Members) CollectiveSpan {
 func (m *Meter) BeginCollective(members Members) CollectiveSpan {
 	r, all := m.recorder, &m.recorder.collectives
 	_, goroutine := caller.ThisFrame()
-	if !r.enter(goroutine) {
+	if r.collectiveSite(goroutine) != nil { // as when shmem's Close frees each team and window
 		return CollectiveSpan{}
 	}
 	s := CollectiveSpan{Span: m.Begin(Collective, 0), goroutine: goroutine}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if goroutine != 0 {
+		all.inside = append(all.inside, openCall{goroutine, s.counter.site})
+	}
 	if s.set, s.use = all.find(collectiveKey{s.counter.site, members}); s.use != nil {
 		work := max(s.start-r.waits.until(s.start)-s.set.leftAt, 0)
 		s.use.Calls++
@@ -61,17 +70,16 @@ func (m *Meter) BeginCollective(members Members) CollectiveSpan {
 	return s
 }
 
-// enter reports false if the goroutine is in a collective call already, as it is when shmem's Close frees each team and window.
-func (r *Recorder) enter(goroutine uintptr) bool {
+// collectiveSite is that of the collective call that the goroutine is in, or nil.
+func (r *Recorder) collectiveSite(goroutine uintptr) *site {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.Contains(r.collectives.inside, goroutine) {
-		return false
+	for _, call := range r.collectives.inside {
+		if call.goroutine == goroutine {
+			return call.site
+		}
 	}
-	if goroutine != 0 {
-		r.collectives.inside = append(r.collectives.inside, goroutine)
-	}
-	return true
+	return nil
 }
 
 // find counts a call among the key's members.
@@ -104,7 +112,7 @@ func (s CollectiveSpan) End() Mark {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.settle(now)
-	r.collectives.inside = slices.DeleteFunc(r.collectives.inside, func(g uintptr) bool { return g == s.goroutine })
+	r.collectives.inside = slices.DeleteFunc(r.collectives.inside, func(call openCall) bool { return call.goroutine == s.goroutine })
 	if s.use != nil {
 		s.use.Waiting += s.counter.site.waiting - s.waiting
 		s.set.leftAt = now - r.waits.until(now)

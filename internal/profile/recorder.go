@@ -60,6 +60,14 @@ func New(id Identity) *Recorder {
 // now is never 0, which stands for a call that is not timed.
 func (r *Recorder) now() time.Duration { return time.Since(r.start) | 1 }
 
+// siteOf is the site that the stack at fp leads to.
+func (r *Recorder) siteOf(fp *caller.Frame) *site {
+	p, _ := locate(fp, 0)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.siteAt(p)
+}
+
 // siteAt needs the lock.
 func (r *Recorder) siteAt(p position) *site {
 	s := r.byPosition[p]
@@ -84,10 +92,7 @@ type Window struct{ made *site }
 // Window is that of the constructor which the caller is in.
 func (r *Recorder) Window() Window {
 	fp, _ := caller.ThisFrame()
-	p, _ := locate(fp, 0)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return Window{r.siteAt(p)}
+	return Window{r.siteOf(fp)}
 }
 
 func (w Window) index() int {

@@ -36,17 +36,21 @@ func (w *waits) advance(now time.Duration) { w.total, w.since = w.until(now), ma
 
 // BeginWait begins a wait at the caller's site. One for a transfer needs no other rank's program, and counts as moving data.
 func (r *Recorder) BeginWait(transfer bool) Wait {
-	fp, _ := caller.ThisFrame()
-	p, _ := locate(fp, 0)
-	if p.call == nil { // a goroutine of the library's own holds nobody up
+	// A collective call knows its site already. Its waits lie deep, and a short job would notice a search of all their frames.
+	fp, goroutine := caller.ThisFrame()
+	s := r.collectiveSite(goroutine)
+	if s == nil {
+		s = r.siteOf(fp)
+	}
+	if s.Call == "" { // a goroutine of the library's own holds nobody up
 		return Wait{}
 	}
-	w := Wait{start: r.now(), transfer: transfer}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if w.site = r.siteAt(p); transfer {
+	w := Wait{site: s, start: r.now(), transfer: transfer}
+	if transfer {
 		return w
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	all := &r.waits
 	if all.advance(w.start); len(all.spare) == 0 {
 		all.spare, all.open = append(all.spare, len(all.open)), append(all.open, Wait{})
