@@ -58,7 +58,7 @@ func parseRequest(args []string) (*request, error) {
 		env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "ORIEL_") }), exported...)
 	}
 	r := &request{noCopy: f.noCopy, spec: launch.Spec{
-		Env: append(env, warned), Bind: bind, TagOutput: f.tag, Timeout: timeout,
+		Env: append(env, warned), Bind: bind, TagOutput: f.tag, Timeout: timeout, Writable: []string{cfg.Profile, cfg.CPUProfile},
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ForwardSignals: true,
 	}}
 

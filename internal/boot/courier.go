@@ -27,8 +27,5 @@ func (s supervised) Open(kind pmi.Profile, dir string) error {
 
 // Deliver sets no deadline, because the launcher may be stopped for any time. If the connection breaks, the reader sees that too.
 func (s supervised) Deliver(kind pmi.Profile, data []byte, last bool) {
-	for ; len(data) > pmi.MaxPiece; data = data[pmi.MaxPiece:] {
-		_ = s.conn.Send("cmd=profile piece=%s", pmi.Encode(data[:pmi.MaxPiece]))
-	}
-	_ = s.conn.Send("cmd=profile kind=%s last=%t piece=%s", kind, last, pmi.Encode(data))
+	_ = s.conn.SendProfile(kind, data, last)
 }

@@ -60,7 +60,7 @@ func newJob(s Spec, commands []command) (*job, error) {
 	j := &job{Spec: s, commands: commands, monitor: newMonitor(len(commands)), console: newConsole(s), stopKill: func() {}}
 	j.monitor.grace, j.failed = cfg.Grace, j.monitor.failed
 	var err error
-	j.server, err = newServer(j.monitor, s.Site.Layout(), s.overPort || !inheritsSockets)
+	j.server, err = newServer(j.monitor, newProfiles(len(commands), s.Writable), s.Site.Layout(), s.overPort || !inheritsSockets)
 	return j, err
 }
 

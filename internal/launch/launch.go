@@ -43,6 +43,9 @@ type Spec struct {
 	Stdout, Stderr io.Writer // nil discards
 	TagOutput      bool      // start each line with its rank
 
+	// Writable is the directories for profiles that the caller has just checked, which spares the launcher a second check.
+	Writable []string
+
 	Timeout        time.Duration // 0 means none
 	ForwardSignals bool
 	Started        func() // if not nil, called once the last rank has been started

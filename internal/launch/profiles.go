@@ -17,8 +17,9 @@ const largestProfile = 1 << 28
 // profiles takes what the ranks record, and writes it on the launcher's host. Ranks send their
 // records now and then as they run, so there is one even of a rank that is killed.
 type profiles struct {
-	size    int
-	writing sync.WaitGroup
+	size     int
+	writable []string // when the job began
+	writing  sync.WaitGroup
 
 	mu       sync.Mutex
 	dirs     map[pmi.Profile]string
@@ -28,8 +29,8 @@ type profiles struct {
 	err      error
 }
 
-func newProfiles(size int) *profiles {
-	return &profiles{size: size, dirs: map[pmi.Profile]string{}, pieces: map[int][]byte{}}
+func newProfiles(size int, writable []string) *profiles {
+	return &profiles{size: size, writable: writable, dirs: map[pmi.Profile]string{}, pieces: map[int][]byte{}}
 }
 
 func (p *profiles) open(request pmi.Line) (reply string, err error) {
@@ -37,17 +38,28 @@ func (p *profiles) open(request pmi.Line) (reply string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := report.CheckDirs(string(dir)); err != nil {
+	kind := pmi.Profile(request.Get("kind"))
+	if err := p.check(kind, string(dir)); err != nil {
 		why := []byte(errs.Detail(err))
 		return fmt.Sprintf("cmd=profile_dir_result rc=%d why=%s", errs.ClassOf(err), pmi.Encode(why[:min(len(why), pmi.MaxPiece)])), nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	kind := pmi.Profile(request.Get("kind"))
 	if p.dirs[kind] = string(dir); kind == pmi.Record {
 		p.records, p.finished = make([][]byte, p.size), 0
 	}
 	return "cmd=profile_dir_result rc=0", nil
+}
+
+// check trusts the launcher's caller only for the ranks' first program, since that may have changed the directory.
+func (p *profiles) check(kind pmi.Profile, dir string) error {
+	p.mu.Lock()
+	first := p.dirs[kind] == ""
+	p.mu.Unlock()
+	if first && slices.Contains(p.writable, dir) {
+		return nil
+	}
+	return report.CheckDirs(dir)
 }
 
 func (p *profiles) take(rank int, request pmi.Line) error {
@@ -80,7 +92,11 @@ func (p *profiles) write(failure string) {
 	records, dir := p.records, p.dirs[pmi.Record]
 	p.records = nil
 	p.writing.Go(func() {
-		err := report.Job{Size: p.size, Failure: failure, Records: profile.Decode(slices.Concat(records...))}.Write(dir)
+		job := report.Job{Size: p.size, Failure: failure}
+		for _, record := range records {
+			job.Records = append(job.Records, profile.Decode(record)...)
+		}
+		err := job.Write(dir)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.err = cmp.Or(p.err, err)

@@ -20,8 +20,8 @@ var asStarted = func() Spec {
 }()
 
 // Self runs n copies of this program, with the arguments, environment, directory
-// and standard streams that it started with.
-func Self(n int) (status int, err error) {
+// and standard streams that it started with. Writable is as in Spec.
+func Self(n int, writable ...string) (status int, err error) {
 	s := asStarted
 	if s.Path, err = os.Executable(); err != nil {
 		return statusFailed, errs.New(errs.Other, "cannot find this program's file to start %d copies of it: %v", n, err)
@@ -29,6 +29,6 @@ func Self(n int) (status int, err error) {
 	if dir, _ := syscall.Getwd(); dir == s.dir {
 		s.dir = "" // a user may inherit a directory whose path it has no right to follow
 	}
-	s.Ranks = n
+	s.Ranks, s.Writable = n, writable
 	return Run(context.Background(), s)
 }

@@ -32,9 +32,8 @@ type server struct {
 	programs []int          // of each rank, its program's number on the command line
 }
 
-func newServer(m *monitor, layout []int, overPort bool) (*server, error) {
-	s := &server{monitor: m, size: len(m.ranks), secrets: map[int][]byte{}, programs: make([]int, len(m.ranks))}
-	s.profiles = newProfiles(s.size)
+func newServer(m *monitor, p *profiles, layout []int, overPort bool) (*server, error) {
+	s := &server{monitor: m, profiles: p, size: len(m.ranks), secrets: map[int][]byte{}, programs: make([]int, len(m.ranks))}
 	s.open, s.shut = context.WithCancel(context.Background())
 	s.store = map[string]string{"PMI_process_mapping": processMapping(layout)}
 	if !overPort {

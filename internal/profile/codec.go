@@ -6,6 +6,7 @@ package profile
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"golang.org/x/exp/constraints"
 )
@@ -18,7 +19,7 @@ func (r *Record) Encode() []byte {
 	const usualSize = 4 << 10 // a buffer that grew from nothing would touch a new page at each step
 	fields := codec{data: make([]byte, 0, usualSize)}
 	r.visit(&fields)
-	return append(binary.AppendVarint(nil, int64(len(fields.data))), fields.data...)
+	return slices.Insert(fields.data, 0, binary.AppendVarint(nil, int64(len(fields.data)))...)
 }
 
 // Decode returns the records that can be read.

@@ -6,7 +6,12 @@ package pmi
 //	cmd=profile piece=BYTES                        any number of these, and then
 //	cmd=profile kind=KIND last=BOOL piece=BYTES    which has the final piece, and says what they were
 
-import "github.com/oriel-rma/oriel/internal/errs"
+import (
+	"encoding/base64"
+	"fmt"
+
+	"github.com/oriel-rma/oriel/internal/errs"
+)
 
 // Profile is a kind of profile.
 type Profile string
@@ -19,6 +24,22 @@ const (
 
 // MaxPiece is the most bytes that fit in a line, with room for its other words.
 const MaxPiece = 3000
+
+// SendProfile sends the pieces of a profile. It builds their lines in one buffer, since a short job would notice the pages that Send touches.
+func (c *Conn) SendProfile(kind Profile, data []byte, last bool) error {
+	line := make([]byte, 0, MaxLine)
+	send := func(words string, piece []byte) error {
+		line = base64.RawStdEncoding.AppendEncode(fmt.Appendf(line[:0], "cmd=profile %spiece=", words), piece)
+		_, err := c.Write(append(line, '\n'))
+		return err
+	}
+	for ; len(data) > MaxPiece; data = data[MaxPiece:] {
+		if err := send("", data[:MaxPiece]); err != nil {
+			return err
+		}
+	}
+	return send(fmt.Sprintf("kind=%s last=%t ", kind, last), data)
+}
 
 // CheckDir refuses a directory whose name would not fit in a line.
 func CheckDir(dir string) error {

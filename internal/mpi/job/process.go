@@ -119,7 +119,7 @@ func runCopies(n int, cfg config.Config) error {
 	if err := report.CheckDirs(cfg.Profile, cfg.CPUProfile); err != nil {
 		return err
 	}
-	status, err := launch.Self(n)
+	status, err := launch.Self(n, cfg.Profile, cfg.CPUProfile)
 	if err == nil {
 		os.Exit(status)
 	}
