@@ -60,12 +60,10 @@ func New(id Identity) *Recorder {
 // now is never 0, which stands for a call that is not timed.
 func (r *Recorder) now() time.Duration { return time.Since(r.start) | 1 }
 
-// siteOf is the site that the stack at fp leads to.
+// siteOf is the site that the stack at fp leads to. It asks a counter that never counts, since those are found without the lock.
 func (r *Recorder) siteOf(fp *caller.Frame) *site {
 	p, _ := locate(fp, 0)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.siteAt(p)
+	return r.counterFor(counterKey{position: p, link: r.local.link}).site
 }
 
 // siteAt needs the lock.
