@@ -3,6 +3,7 @@ package profile
 import (
 	"cmp"
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -15,14 +16,19 @@ func (r *Recorder) Record() *Record {
 	record := &Record{
 		Identity: r.identity, Start: r.start.UnixNano(), Offsets: slices.Clone(r.offsets),
 		Elapsed: now, Waiting: r.waits.until(now), Trace: slices.Clone(r.trace.events), Shortest: r.trace.shortest,
-		Sites: make([]Site, 0, len(r.sites)), Locks: make([]LockUse, 0, len(r.locks)),
+		Sites: make([]Site, 0, len(r.sites)), Locks: make([]LockUse, 0, len(r.locks)), Sizes: make([]int64, 0, bits.UintSize),
 	}
 	for _, s := range r.sites {
 		record.Sites = append(record.Sites, s.record())
 	}
 	r.addCounters(record)
+	// Records are made while the program runs, so they allocate little: most sites have one use, and those share an array.
+	firsts := make([]CollectiveUse, len(r.collectives.uses))
 	for key, use := range r.collectives.uses {
 		s := &record.Sites[key.site.index]
+		if s.Collectives == nil {
+			s.Collectives, firsts = firsts[:0:1], firsts[1:]
+		}
 		s.Collectives = append(s.Collectives, *use)
 	}
 	for _, use := range r.locks {
