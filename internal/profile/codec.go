@@ -16,8 +16,8 @@ const recordVersion = 1
 
 // Encode returns bytes that may be joined to those of other records.
 func (r *Record) Encode() []byte {
-	const usualSize = 4 << 10 // a buffer that grew from nothing would touch a new page at each step
-	fields := codec{data: make([]byte, 0, usualSize)}
+	const usualSite, usualEvent = 160, 12 // bytes; a buffer that grew from nothing would touch a new page at each step
+	fields := codec{data: make([]byte, 0, usualSite*(len(r.Sites)+1)+usualEvent*len(r.Trace))}
 	r.visit(&fields)
 	return slices.Insert(fields.data, 0, binary.AppendVarint(nil, int64(len(fields.data)))...)
 }

@@ -25,6 +25,7 @@ type Recorder struct {
 	links       map[link]*link
 	counters    map[counterKey]*counter
 	waits       waits
+	long        map[awaited]time.Duration // the time of long waits
 	collectives collectives
 	locks       map[lockKey]*LockUse
 	trace       trace
@@ -39,7 +40,7 @@ type site struct {
 	waiting   time.Duration
 	waits     int64 // those for another rank
 	longWaits int64
-	long      map[int]time.Duration // by the rank awaited
+	long      time.Duration // the time of those
 }
 
 // New starts a rank's clock.
@@ -47,7 +48,7 @@ func New(id Identity) *Recorder {
 	r := &Recorder{
 		identity: id, start: time.Now(), clockCost: time.Hour, trace: newTrace(id.Size),
 		byPlace: map[Place]*site{}, byPosition: map[position]*site{}, links: map[link]*link{},
-		counters: map[counterKey]*counter{}, locks: map[lockKey]*LockUse{},
+		counters: map[counterKey]*counter{}, locks: map[lockKey]*LockUse{}, long: map[awaited]time.Duration{},
 	}
 	for range 16 {
 		before := r.now()

@@ -21,6 +21,11 @@ func (r *Recorder) Record() *Record {
 	for _, s := range r.sites {
 		record.Sites = append(record.Sites, s.record())
 	}
+	for key, took := range r.long {
+		if 2*took > key.site.long {
+			record.Sites[key.site.index].Awaited = key.peer
+		}
+	}
 	r.addCounters(record)
 	// Records are made while the program runs, so they allocate little: most sites have one use, and those share an array.
 	firsts := make([]CollectiveUse, len(r.collectives.uses))
@@ -43,19 +48,10 @@ func (r *Recorder) Record() *Record {
 }
 
 func (s *site) record() Site {
-	out := Site{
+	return Site{
 		Place: s.Place, Waiting: s.waiting, Moving: time.Duration(s.blocked.Load()) - s.waiting,
-		LongWaits: s.longWaits, Window: NoSite, Awaited: Nobody,
+		LongWaits: s.longWaits, LongWaiting: s.long, Window: NoSite, Awaited: Nobody,
 	}
-	for took := range maps.Values(s.long) {
-		out.LongWaiting += took
-	}
-	for peer, took := range s.long {
-		if 2*took > out.LongWaiting {
-			out.Awaited = peer
-		}
-	}
-	return out
 }
 
 func (r *Record) addOpenWait(site int, start, took time.Duration) {
@@ -104,7 +100,7 @@ func (r *Recorder) addCounters(record *Record) {
 		}
 		byPeer[key] = peer
 	}
-	record.Peers = slices.Collect(maps.Values(byPeer))
+	record.Peers = slices.AppendSeq(make([]Peer, 0, len(byPeer)), maps.Values(byPeer))
 	for i := range record.Sites {
 		record.Sites[i].sumSteps(&bySite[i].moving, max(r.sites[i].waits, r.sites[i].transfers.Load()))
 	}

@@ -49,6 +49,9 @@ func (t *trace) add(e Event) {
 	if e.Duration < t.shortest {
 		return
 	}
+	if len(t.events) == cap(t.events) { // append would allocate a dozen times on the way
+		t.events = slices.Grow(t.events, min(3*len(t.events), t.room-len(t.events)))
+	}
 	if t.events = append(t.events, e); len(t.events) == t.room {
 		t.thin()
 	}

@@ -9,6 +9,12 @@ import (
 // longWait is more than a message takes, so a wait that long was for another rank's program.
 const longWait = time.Millisecond
 
+// awaited is a rank that a site has waited for.
+type awaited struct {
+	site *site
+	peer int
+}
+
 // Wait is a wait under way. The zero Wait is one that does not count.
 type Wait struct {
 	site     *site
@@ -79,11 +85,9 @@ func (r *Recorder) EndWait(w Wait, peer int) {
 	s.blocked.Add(int64(took))
 	s.waits++
 	if s.waiting += took; took >= longWait {
-		if s.long == nil {
-			s.long = map[int]time.Duration{}
-		}
 		s.longWaits++
-		s.long[peer] += took
+		s.long += took
+		r.long[awaited{s, peer}] += took
 	}
 	r.trace.add(Event{WaitEvent, s.index, peer, w.start, took})
 }

@@ -8,7 +8,7 @@ package pmi
 
 import (
 	"encoding/base64"
-	"fmt"
+	"strconv"
 
 	"github.com/oriel-rma/oriel/internal/errs"
 )
@@ -28,17 +28,17 @@ const MaxPiece = 3000
 // SendProfile sends the pieces of a profile. It builds their lines in one buffer, since a short job would notice the pages that Send touches.
 func (c *Conn) SendProfile(kind Profile, data []byte, last bool) error {
 	line := make([]byte, 0, MaxLine)
-	send := func(words string, piece []byte) error {
-		line = base64.RawStdEncoding.AppendEncode(fmt.Appendf(line[:0], "cmd=profile %spiece=", words), piece)
+	send := func(start string, piece []byte) error {
+		line = base64.RawStdEncoding.AppendEncode(append(line[:0], start...), piece)
 		_, err := c.Write(append(line, '\n'))
 		return err
 	}
 	for ; len(data) > MaxPiece; data = data[MaxPiece:] {
-		if err := send("", data[:MaxPiece]); err != nil {
+		if err := send("cmd=profile piece=", data[:MaxPiece]); err != nil {
 			return err
 		}
 	}
-	return send(fmt.Sprintf("kind=%s last=%t ", kind, last), data)
+	return send("cmd=profile kind="+string(kind)+" last="+strconv.FormatBool(last)+" piece=", data)
 }
 
 // CheckDir refuses a directory whose name would not fit in a line.
