@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/oriel-rma/oriel/internal/caller"
 )
 
 // Recorder keeps one rank's profile. Any number of goroutines may use it at once.
@@ -23,6 +25,7 @@ type Recorder struct {
 	links       map[link]*link
 	counters    map[counterKey]*counter
 	waits       waits
+	long        map[awaited]time.Duration // the time of long waits
 	collectives collectives
 	locks       map[lockKey]*LockUse
 	trace       trace
@@ -37,7 +40,7 @@ type site struct {
 	waiting   time.Duration
 	waits     int64 // those for another rank
 	longWaits int64
-	long      map[int]time.Duration // by the rank awaited
+	long      time.Duration // the time of those
 }
 
 // New starts a rank's clock.
@@ -45,7 +48,7 @@ func New(id Identity) *Recorder {
 	r := &Recorder{
 		identity: id, start: time.Now(), clockCost: time.Hour, trace: newTrace(id.Size),
 		byPlace: map[Place]*site{}, byPosition: map[position]*site{}, links: map[link]*link{},
-		counters: map[counterKey]*counter{}, locks: map[lockKey]*LockUse{},
+		counters: map[counterKey]*counter{}, locks: map[lockKey]*LockUse{}, long: map[awaited]time.Duration{},
 	}
 	for range 16 {
 		before := r.now()
@@ -57,6 +60,12 @@ func New(id Identity) *Recorder {
 
 // now is never 0, which stands for a call that is not timed.
 func (r *Recorder) now() time.Duration { return time.Since(r.start) | 1 }
+
+// siteOf is the site that the stack at fp leads to. It asks a counter that never counts, since those are found without the lock.
+func (r *Recorder) siteOf(fp *caller.Frame) *site {
+	p, _ := locate(fp, 0)
+	return r.counterFor(counterKey{position: p, link: r.local.link}).site
+}
 
 // siteAt needs the lock.
 func (r *Recorder) siteAt(p position) *site {
@@ -81,11 +90,8 @@ type Window struct{ made *site }
 
 // Window is that of the constructor which the caller is in.
 func (r *Recorder) Window() Window {
-	fp, _ := frame()
-	p, _ := locate(fp, 0)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return Window{r.siteAt(p)}
+	fp, _ := caller.ThisFrame()
+	return Window{r.siteOf(fp)}
 }
 
 func (w Window) index() int {

@@ -3,6 +3,7 @@ package profile
 import (
 	"cmp"
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -15,14 +16,24 @@ func (r *Recorder) Record() *Record {
 	record := &Record{
 		Identity: r.identity, Start: r.start.UnixNano(), Offsets: slices.Clone(r.offsets),
 		Elapsed: now, Waiting: r.waits.until(now), Trace: slices.Clone(r.trace.events), Shortest: r.trace.shortest,
-		Sites: make([]Site, 0, len(r.sites)), Locks: make([]LockUse, 0, len(r.locks)),
+		Sites: make([]Site, 0, len(r.sites)), Locks: make([]LockUse, 0, len(r.locks)), Sizes: make([]int64, 0, bits.UintSize),
 	}
 	for _, s := range r.sites {
 		record.Sites = append(record.Sites, s.record())
 	}
+	for key, took := range r.long {
+		if 2*took > key.site.long {
+			record.Sites[key.site.index].Awaited = key.peer
+		}
+	}
 	r.addCounters(record)
+	// Records are made while the program runs, so they allocate little: most sites have one use, and those share an array.
+	firsts := make([]CollectiveUse, len(r.collectives.uses))
 	for key, use := range r.collectives.uses {
 		s := &record.Sites[key.site.index]
+		if s.Collectives == nil {
+			s.Collectives, firsts = firsts[:0:1], firsts[1:]
+		}
 		s.Collectives = append(s.Collectives, *use)
 	}
 	for _, use := range r.locks {
@@ -37,19 +48,10 @@ func (r *Recorder) Record() *Record {
 }
 
 func (s *site) record() Site {
-	out := Site{
+	return Site{
 		Place: s.Place, Waiting: s.waiting, Moving: time.Duration(s.blocked.Load()) - s.waiting,
-		LongWaits: s.longWaits, Window: NoSite, Awaited: Nobody,
+		LongWaits: s.longWaits, LongWaiting: s.long, Window: NoSite, Awaited: Nobody,
 	}
-	for took := range maps.Values(s.long) {
-		out.LongWaiting += took
-	}
-	for peer, took := range s.long {
-		if 2*took > out.LongWaiting {
-			out.Awaited = peer
-		}
-	}
-	return out
 }
 
 func (r *Record) addOpenWait(site int, start, took time.Duration) {
@@ -98,7 +100,7 @@ func (r *Recorder) addCounters(record *Record) {
 		}
 		byPeer[key] = peer
 	}
-	record.Peers = slices.Collect(maps.Values(byPeer))
+	record.Peers = slices.AppendSeq(make([]Peer, 0, len(byPeer)), maps.Values(byPeer))
 	for i := range record.Sites {
 		record.Sites[i].sumSteps(&bySite[i].moving, max(r.sites[i].waits, r.sites[i].transfers.Load()))
 	}

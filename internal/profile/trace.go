@@ -30,7 +30,7 @@ const (
 	// A rank keeps mostEvents, unless that would give the job more than jobEvents; but at least fewestEvents.
 	mostEvents, fewestEvents, jobEvents = 4096, 32, 1 << 17
 	// shortestCall keeps out of the trace the calls of which only a sample is timed.
-	shortestCall = sampleEvery
+	shortestCall = 20 * time.Microsecond
 )
 
 // trace is a rank's longest events.
@@ -48,6 +48,9 @@ func newTrace(ranks int) trace {
 func (t *trace) add(e Event) {
 	if e.Duration < t.shortest {
 		return
+	}
+	if len(t.events) == cap(t.events) { // append would allocate a dozen times on the way
+		t.events = slices.Grow(t.events, min(3*len(t.events), t.room-len(t.events)))
 	}
 	if t.events = append(t.events, e); len(t.events) == t.room {
 		t.thin()
