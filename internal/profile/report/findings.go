@@ -8,8 +8,8 @@ import (
 
 // finding is a problem, in plain words.
 type finding struct {
-	Problem string
-	Advice  string
+	Problem string `json:"problem"`
+	Advice  string `json:"advice"`
 
 	cost  time.Duration // the part of the run that is at stake
 	cause string        // the same for findings that would say the same of different lines; or empty

@@ -1,6 +1,7 @@
 "use strict";
 // Whatever comes from the program is put into the page as text, never as markup.
 const data = JSON.parse(document.getElementById("data").textContent);
+for (const list of ["findings", "notes", "ranks", "cells", "sizes", "sites"]) data[list] ??= [];
 const byId = id => document.getElementById(id);
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue("--" + name);
 const sum = values => values.reduce((a, b) => a + b, 0);

@@ -50,7 +50,6 @@ var eventNames = [...]string{
 	profile.ExclusiveEpoch: `"exclusive lock","cat":"epoch"`, profile.WaitEvent: `"wait","cat":"wait"`,
 }
 
-// quoted is text as a JSON string. It escapes < and >, so that no name can end the page's script.
 func quoted(text string) string {
 	encoded, _ := json.Marshal(text) // any string can be
 	return string(encoded)
