@@ -56,6 +56,9 @@ type stamp struct {
 	Tick  uint64
 }
 
+// set copies field by field. A copy of the whole would wait for the narrower stores that have just made it.
+func (s *stamp) set(to *stamp) { s.Known, s.Rank, s.Tick = to.Known, to.Rank, to.Tick }
+
 func (s *stamp) at(rank int) uint64 {
 	if rank == s.Rank {
 		return s.Tick
@@ -111,7 +114,7 @@ func (t *timeline) releaseInto(now *stamp) uint64 {
 	if t.now.Tick++; race.Enabled {
 		t.snapshot(t.now.Tick).Release()
 	}
-	now.Known, now.Rank, now.Tick = t.now.Known, t.now.Rank, t.now.Tick
+	now.set(&t.now)
 	return t.changes.Add(1)
 }
 
@@ -143,4 +146,13 @@ func (t *timeline) learn(c clock) stamp {
 	return t.now
 }
 
-func (t *timeline) current() stamp { return t.learn(nil) }
+func (t *timeline) current() (now stamp) {
+	t.currentInto(&now)
+	return now
+}
+
+func (t *timeline) currentInto(now *stamp) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now.set(&t.now)
+}

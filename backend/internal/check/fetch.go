@@ -112,10 +112,10 @@ func (p *port) tellAndRead(to *sharedPart, f *fetch) error {
 		return p.tell(f.records[:], f.runs[:])
 	}
 	var by reader
-	if issued := &f.records[0].issued; f.hasSwapped() {
-		by.now = p.window.checker.timeline.current()
+	if f.hasSwapped() {
+		p.window.checker.timeline.currentInto(&by.now)
 	} else {
-		by.now.Known, by.now.Rank, by.now.Tick = issued.Known, issued.Rank, issued.Tick // a copy of the whole would stall on the stores that made it
+		by.now.set(&f.records[0].issued)
 	}
 	if err := p.tellElement(to, f, &by); err != nil || !by.ask {
 		return err

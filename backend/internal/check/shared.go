@@ -100,7 +100,8 @@ func (c *Checker) readShared(l *ledger, base int, reads []run) (ask bool, err er
 	if len(reads) == 0 {
 		return false, nil
 	}
-	r := reader{now: c.timeline.current()}
+	var r reader
+	c.timeline.currentInto(&r.now)
 	if err := l.lock(c.waiter); err != nil {
 		return false, err
 	}
