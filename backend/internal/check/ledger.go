@@ -130,10 +130,10 @@ func (l *ledger) enterElement(to *part, r *record, by *reader, again bool) (foun
 	switch l.entry(at).standFor(to, r, from); {
 	case !takesOver:
 		l.raiseKnown(at, r.issued.Known)
-	case by.learnt == nil: // it has read the entry, so its own clock covers the entry's
-		l.setKnown(at, by.now.Known)
+	case by.learnt == nil: // it has read the entry, so its own clock has the tick of the origin before it
+		l.raiseKnown(at, by.now.Known)
 	default:
-		l.setKnown(at, by.learnt)
+		l.raiseKnown(at, by.learnt)
 	}
 	return found
 }
@@ -152,8 +152,10 @@ func (e *entry) standFor(to *part, r *record, from source) {
 	case e.seen != 0:
 		e.seen = 0
 	}
-	e.source, e.rank, e.active = from, int32(r.By.Rank), r.active
-	e.issued, e.done = max(e.issued, r.issued.Tick), max(e.done, r.done) // the records of goroutines may pass each other
+	if r.issued.Tick > e.issued { // the records of goroutines may pass each other
+		e.source, e.rank, e.issued = from, int32(r.By.Rank), r.issued.Tick
+	}
+	e.done, e.active = max(e.done, r.done), r.active
 }
 
 // mayConflict reads only the first cache line of e.

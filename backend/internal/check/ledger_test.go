@@ -37,9 +37,10 @@ type model struct {
 	ledger    *ledger
 	parts     [2]part
 	timelines [origins]timeline
-	records   []record      // an id is the index of the window
-	fetched   map[int]clock // by record: what its origin knew once it had read
-	opened    link          // the last entry before the second window's
+	records   []record        // an id is the index of the window
+	fetched   map[int]clock   // by record: what its origin knew once it had read
+	opened    link            // the last entry before the second window's
+	held      [origins]record // issued, and not yet entered
 	elements  int
 	kept      int  // how many of the last records the ledger must have
 	exact     bool // it has dropped nothing
@@ -110,6 +111,12 @@ func (m *model) plain() {
 func (m *model) fetch() {
 	by := m.anyRank()
 	r := m.draw(by, []mode{atomicRead, atomicWrite}[m.IntN(2)])
+	if m.late && m.IntN(2) == 0 { // the records of a rank's goroutines pass each other
+		held := &m.held[r.issued.Rank]
+		if r, *held = *held, r; r.Runs == nil {
+			return
+		}
+	}
 	reading := reader{now: r.issued}
 	m.judge(&r, m.ledger.enterElement(&m.parts[r.id], &r, &reading, m.IntN(8) == 0))
 	m.fetched[len(m.records)-1] = m.learn(by, r.Runs[0], &reading)
@@ -149,7 +156,8 @@ func (m *model) judge(r *record, found *rival) {
 
 // learn returns what the reader then knows. It must follow the issue of each writer, and may follow no more than what those had read.
 func (m *model) learn(by *timeline, bytes run, r *reader) clock {
-	least, most, got := r.now.clock(), r.now.clock(), r.now.clock().join(r.learnt)
+	least := by.current().clock()
+	most, got := least, least.join(r.learnt)
 	for i := range m.records {
 		if earlier := &m.records[i]; earlier.releases && overlap(earlier.Runs, []run{bytes}) {
 			least, most = least.join(earlier.issued.clock()), most.join(earlier.issued.clock()).join(m.fetched[i])
@@ -163,7 +171,7 @@ func (m *model) learn(by *timeline, bytes run, r *reader) clock {
 }
 
 func TestALedgerFindsTheRacesAndTeachesTheClocksThatItsRecordsDo(t *testing.T) {
-	for seed := range uint64(48) {
+	for seed := range uint64(96) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := newModel(t, seed, seed%4 < 2)
 			synchronise := func() { m.anyRank().learn(m.anyRank().release().clock()) }
@@ -243,6 +251,19 @@ func TestALedgerKeepsAnAtomicThatCameBetweenTheRecordsOfASwap(t *testing.T) {
 	get.issued.Known = clock{1}
 	_, found := l.enter(&part{}, get)
 	assert.Equal(t, 1, found.by.Rank)
+}
+
+// The first goroutine has issued its atomic before the rank learnt a clock, and enters it after the second's.
+func TestALedgerKeepsTheClockOfAGoroutineThatAnotherPasses(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		l, first, second := testLedger(shared), atomicBy(0, atomicWrite), atomicBy(0, atomicWrite)
+		second.issued, second.done = stamp{clock{0, 7}, 0, 2}, 2
+		l.enterElement(&part{}, second, &reader{now: second.issued}, false)
+		l.enterElement(&part{}, first, &reader{now: first.issued}, false)
+		r := reader{now: stamp{Rank: 2}}
+		l.read(run{0, 8}, &r)
+		assert.Equal(t, clock{2, 7, 0, 0}, r.learnt)
+	}
 }
 
 func TestALedgerKeepsTheClockOfAnEntryThatItMoves(t *testing.T) {
