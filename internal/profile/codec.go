@@ -42,7 +42,7 @@ func (r *Record) visit(c *codec) {
 	c.flag(&r.Crowded)
 	numbers(c, &r.Rank, &r.Size, &r.Host)
 	numbers(c, &r.Start)
-	numbers(c, &r.Elapsed, &r.Waiting, &r.Shortest)
+	numbers(c, &r.Elapsed, &r.Waiting, &r.Shortest, &r.Running, &r.Queued)
 	list(c, &r.Offsets, func(o *Offset) { numbers(c, &o.At, &o.Ahead) })
 	list(c, &r.Sites, func(s *Site) { s.visit(c) })
 	list(c, &r.Peers, func(p *Peer) {

@@ -11,6 +11,8 @@ type Record struct {
 	Waiting time.Duration // the part of that in which any goroutine waited for another rank
 	Failure string        // the job's, if the rank knew of one
 
+	Running, Queued time.Duration // of the process's threads, on a core and waiting for one; 0 if that is not known
+
 	Sites []Site
 	Peers []Peer
 	Locks []LockUse

@@ -43,6 +43,7 @@ func recordAll(runtimes []*backend.Runtime) (records []*profile.Record) {
 			records = append(records, recordOf(rt))
 		}
 	}
+	profile.AddSlowdown(records...)
 	return records
 }
 
@@ -138,7 +139,9 @@ func (p *profiles) update() <-chan time.Time {
 func (p *profiles) finish() (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if record := recordOf(p.rt).Encode(); p.courier != nil {
+	last := recordOf(p.rt)
+	profile.AddSlowdown(last)
+	if record := last.Encode(); p.courier != nil {
 		p.courier.Deliver(pmi.Record, record, true)
 	} else {
 		p.gathered, err = p.rt.GatherProfiles(record)

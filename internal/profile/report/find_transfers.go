@@ -64,11 +64,20 @@ func (a *analysis) ordinaryMemory(explained map[*rank]time.Duration) (findings [
 	return findings
 }
 
+// atStake is the part of the run that some calls account for. The samples of very short ones hardly ever include
+// a wait for a core, so on a busy host their time is far less than their share of the run.
+func (r *rank) atStake(took time.Duration, calls int64) time.Duration {
+	if took < time.Duration(calls)*time.Microsecond {
+		return min(r.Slowed(took), r.moving+r.computing)
+	}
+	return min(took, r.moving)
+}
+
 // flushedPuts finds small puts and accumulates that are completed one by one.
 func (a *analysis) flushedPuts(explained map[*rank]time.Duration) (findings []finding) {
 	for _, s := range a.sites {
 		var flush *site
-		var delays []delay
+		var delays, stakes []delay
 		var calls, bytes int64
 		for _, put := range s.uses {
 			if at := put.flushedAt(); at != profile.NoSite {
@@ -77,16 +86,18 @@ func (a *analysis) flushedPuts(explained map[*rank]time.Duration) (findings []fi
 					took += put.rank.Sites[at].Moving
 				}
 				delays, calls, bytes = append(delays, delay{put.rank, min(took, put.rank.moving)}), calls+put.Calls, bytes+put.Bytes
+				stakes = append(stakes, delay{put.rank, put.rank.atStake(took, put.Calls)})
 			}
 		}
 		cost, who := typical(delays)
-		if !a.costly(cost) {
+		stake, _ := typical(stakes)
+		if !a.costly(stake) {
 			continue
 		}
-		a.explain(explained, delays)
+		a.explain(explained, stakes)
 		f := finding{
 			fmt.Sprintf("a flush after every small put: %v follows each %v", flush, s),
-			"Issue many and flush once, or join them into one larger put.", cost, "",
+			"Issue many and flush once, or join them into one larger put.", stake, "",
 		}
 		if flush == s {
 			f.Problem = fmt.Sprintf("a round trip for every small put: each %v waits until it is complete", s)

@@ -65,6 +65,18 @@ func TestSummaryFitsAScreenAndStaysText(t *testing.T) {
 	}
 }
 
+func TestFlushesAreFoundInARankThatSeldomHasACore(t *testing.T) {
+	const calls = 100_000
+	put := profile.Site{Place: profile.Place{Call: "win.Put", File: "main.go", Line: 1}, Calls: calls, Bytes: 8 * calls, Moving: 10 * time.Millisecond, Window: profile.NoSite}
+	flush := profile.Site{Place: profile.Place{Call: "win.Flush", File: "main.go", Line: 2}, Calls: calls, Moving: put.Moving, Window: profile.NoSite}
+	put.Steps[profile.Put], flush.Steps[profile.Flush] = calls, calls
+	r := &profile.Record{Identity: profile.Identity{Size: 1}, Elapsed: time.Second, Running: 50 * time.Millisecond, Sites: []profile.Site{put, flush}}
+	j := Job{Size: 1, Records: []*profile.Record{r}}
+	assert.Contains(t, written(t, j, summaryFile), "No findings", "it has slept for most of the run")
+	r.Queued = r.Elapsed - r.Running
+	assert.Contains(t, written(t, j, summaryFile), "1. a flush after every small put")
+}
+
 func TestRecordsThatAreMissingOrUnsoundAreNamed(t *testing.T) {
 	j := ring(4)
 	j.Records[2].Peers[0].Rank = 4
